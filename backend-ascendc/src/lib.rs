@@ -1,0 +1,1 @@
+//! Prints tilepipe kernels as Ascend C, builds them and runs them.

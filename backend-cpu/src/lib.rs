@@ -1,0 +1,1 @@
+//! Runs tilepipe kernels on the CPU: the fast device and the Ascend emulator.

@@ -1,0 +1,1 @@
+//! Benchmarks of tilepipe beside its peers and the machine's limits.
