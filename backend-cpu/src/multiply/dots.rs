@@ -1,0 +1,192 @@
+//! A few rows of A times a B whose columns are contiguous: dot products, with nothing packed.
+
+use std::marker::PhantomData;
+
+use half::{bf16, f16};
+use tilepipe_tile::{DType, Element};
+
+use super::{Problem, Workspace, even_ranges, ranges};
+use crate::simd::{Isa, Simd, Task};
+
+/// Columns of B that are summed together.
+const COLS: usize = 4;
+/// The most of the inner dimension that is summed in registers.
+const DEPTH: usize = 4096;
+
+/// Whether summing across lanes for each result is cheaper than transposing B.
+pub fn suits(isa: Isa, Problem { a, b, .. }: Problem) -> bool {
+    let vectors = b.rows / isa.width();
+    b.row_stride == 1 && vectors > 0 && a.rows <= (2 * vectors).min(16)
+}
+
+/// # Safety
+///
+/// The terms of [`multiply`](super::multiply) hold, and the problem [`suits`].
+pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
+    for depth in even_ranges(problem.b.rows, DEPTH, 16) {
+        let mut problem = problem.depth(depth);
+        // SAFETY: the caller vouches for A.
+        problem.a = unsafe { workspace.a.hold(isa, problem.a) };
+        isa.dispatch(Dots(problem));
+    }
+}
+
+/// A problem with A as contiguous rows of `f32`, and B as contiguous columns.
+struct Dots(Problem);
+
+impl Task for Dots {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Problem { a, b, .. } = self.0;
+        let most_rows = S::REGISTERS / 8;
+        // Every strip of A visits these columns while they are in the first-level cache.
+        let cached_cols = (8192 / (b.rows * b.dtype.size())).max(1);
+        let together = if a.rows <= most_rows {
+            b.cols
+        } else {
+            cached_cols
+        };
+        for cols in ranges(b.cols, together.next_multiple_of(COLS)) {
+            for rows in even_ranges(a.rows, most_rows, 1) {
+                let block = self.0.block(rows, cols.clone(), 0..b.rows);
+                match b.dtype {
+                    DType::F32 => with_type::<S, f32>(simd, &block),
+                    DType::F16 => with_type::<S, f16>(simd, &block),
+                    _ => with_type::<S, bf16>(simd, &block),
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn with_type<S: Simd, B: Element>(simd: S, block: &Problem) {
+    if block.a.rows == 1 {
+        simd.enter(Block::<B, 1>(block, PhantomData));
+    } else if block.a.rows == 2 {
+        simd.enter(Block::<B, 2>(block, PhantomData));
+    } else if const { S::REGISTERS >= 32 } {
+        match block.a.rows {
+            3 => simd.enter(Block::<B, 3>(block, PhantomData)),
+            _ => simd.enter(Block::<B, 4>(block, PhantomData)),
+        }
+    }
+}
+
+/// [`Dots`] for `ROWS` rows of A, with `B` the type of B.
+struct Block<'a, B, const ROWS: usize>(&'a Problem, PhantomData<B>);
+
+impl<B: Element, const ROWS: usize> Task for Block<'_, B, ROWS> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let problem = *self.0;
+        for col in (0..problem.b.cols).step_by(COLS) {
+            let count = COLS.min(problem.b.cols - col);
+            // SAFETY: the terms of `multiply`, for `count` columns from `col`.
+            unsafe {
+                let sums = Self::sums(simd, problem, col);
+                for (row, sums) in sums.into_iter().enumerate() {
+                    let mut totals = [0.0; COLS];
+                    simd.store_four_sums(totals.as_mut_ptr(), sums);
+                    if count == COLS {
+                        write(problem, row, col, &totals);
+                    } else {
+                        write_few(problem, row, col, &totals[..count]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
+impl<B: Element, const ROWS: usize> Block<'_, B, ROWS> {
+    /// The lanes of the dot products with four columns from `col`. The last column stands in for
+    /// those beyond it.
+    #[inline(always)]
+    unsafe fn sums<S: Simd>(simd: S, problem: Problem, col: usize) -> [[S::Float; COLS]; ROWS] {
+        let Problem { a, b, .. } = problem;
+        let column_bytes = b.transposed().row_bytes();
+        let columns_ahead = (4096 / (b.rows * size_of::<B>())).max(COLS);
+        let ahead = column_bytes.wrapping_mul(columns_ahead as isize);
+        let mut columns = [b.pointer; COLS];
+        for index in 0..COLS {
+            columns[index] = b.at(0, (col + index).min(b.cols - 1));
+        }
+        let mut sums = [[simd.splat(0.0); COLS]; ROWS];
+        let mut left = [simd.splat(0.0); ROWS];
+        let mut right = [simd.splat(0.0); COLS];
+        let mut step = 0;
+        // SAFETY: the steps add up to a row of A and a column of B.
+        unsafe {
+            let rows = a.pointer.cast::<f32>();
+            while step + S::WIDTH <= b.rows {
+                for index in 0..COLS {
+                    let pointer = columns[index].add(step * size_of::<B>());
+                    simd.prefetch(pointer.wrapping_offset(ahead));
+                    right[index] = simd.load_float(pointer, B::DTYPE);
+                }
+                for row in 0..ROWS {
+                    let pointer = rows.add(row * a.row_stride as usize + step);
+                    left[row] = simd.load_float(pointer.cast(), DType::F32);
+                }
+                Self::accumulate(simd, &mut sums, left, right);
+                step += S::WIDTH;
+            }
+            if step < b.rows {
+                for index in 0..COLS {
+                    let pointer = columns[index].add(step * size_of::<B>());
+                    right[index] = simd.load_float_partial(pointer, B::DTYPE, b.rows - step);
+                }
+                for row in 0..ROWS {
+                    let pointer = rows.add(row * a.row_stride as usize + step);
+                    left[row] = simd.load_float_partial(pointer.cast(), DType::F32, b.rows - step);
+                }
+                Self::accumulate(simd, &mut sums, left, right);
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn accumulate<S: Simd>(
+        simd: S,
+        sums: &mut [[S::Float; COLS]; ROWS],
+        left: [S::Float; ROWS],
+        right: [S::Float; COLS],
+    ) {
+        for row in 0..ROWS {
+            for col in 0..COLS {
+                sums[row][col] = simd.mul_add(left[row], right[col], sums[row][col]);
+            }
+        }
+    }
+}
+
+/// Writes `totals`, plus their start, to C from this row and column.
+#[inline(always)]
+unsafe fn write(problem: Problem, row: usize, col: usize, totals: &[f32]) {
+    let mut results = [0.0; COLS];
+    let results = &mut results[..totals.len()];
+    results.copy_from_slice(totals);
+    // SAFETY: the caller keeps within a row of C, and so of its start.
+    unsafe {
+        if let Some((addend, pitch)) = problem.addend() {
+            for (index, result) in results.iter_mut().enumerate() {
+                *result += *addend.add(row * pitch + col + index);
+            }
+        }
+        let to = problem.c.pointer.add(row * problem.c.pitch + col);
+        to.copy_from_nonoverlapping(results.as_ptr(), results.len());
+    }
+}
+
+#[inline(never)]
+unsafe fn write_few(problem: Problem, row: usize, col: usize, totals: &[f32]) {
+    // SAFETY: the caller's promise.
+    unsafe { write(problem, row, col, totals) }
+}

@@ -1,0 +1,163 @@
+//! The cube unit: `C = start + A · B` on one thread, summed in `f32`.
+//!
+//! There are three ways, chosen by shapes and strides alone:
+//!
+//! - Many rows: a block of B is packed into panels that stay in the second-level cache, and each
+//!   strip of a few rows of A sweeps across them. A is read where it lies.
+//! - A few rows, and B in rows: the same strips sweep across B where it lies, a few of its rows at a
+//!   time, so that it streams from memory once.
+//! - A few rows, and B in columns: dot products, again with B where it lies.
+#![allow(unsafe_code)]
+
+mod blocked;
+mod dots;
+mod strip;
+#[cfg(test)]
+mod tests;
+mod workspace;
+
+use std::ops::Range;
+
+use tilepipe_tile::DType;
+pub use workspace::Workspace;
+
+use crate::matrix::{Matrix, copy};
+use crate::simd::Isa;
+
+/// Where a product goes: `f32` rows that are `pitch` elements apart.
+#[derive(Clone, Copy, Debug)]
+pub struct Product {
+    pub pointer: *mut f32,
+    pub pitch: usize,
+}
+
+/// What a product is added to.
+#[derive(Clone, Copy, Debug)]
+pub enum Start {
+    /// Nothing. The old contents are not read.
+    Zero,
+    /// The old contents.
+    Keep,
+    /// One contiguous row, for every row.
+    Bias(*const f32),
+}
+
+/// A multiply, or a block of one, for which the terms of [`multiply`] hold.
+#[derive(Clone, Copy)]
+struct Problem {
+    c: Product,
+    a: Matrix,
+    b: Matrix,
+    start: Start,
+}
+
+impl Problem {
+    /// The share of these rows and columns that comes from this range of the inner dimension.
+    #[inline(always)]
+    fn block(self, rows: Range<usize>, cols: Range<usize>, depth: Range<usize>) -> Self {
+        let offset = rows.start * self.c.pitch + cols.start;
+        Self {
+            c: Product {
+                pointer: self.c.pointer.wrapping_add(offset),
+                ..self.c
+            },
+            start: match self.start {
+                _ if depth.start > 0 => Start::Keep,
+                Start::Bias(bias) => Start::Bias(bias.wrapping_add(cols.start)),
+                start => start,
+            },
+            a: self.a.block(rows, depth.clone()),
+            b: self.b.block(depth, cols),
+        }
+    }
+
+    #[inline(always)]
+    fn rows(self, rows: Range<usize>) -> Self {
+        self.block(rows, 0..self.b.cols, 0..self.b.rows)
+    }
+
+    #[inline(always)]
+    fn cols(self, cols: Range<usize>) -> Self {
+        self.block(0..self.a.rows, cols, 0..self.b.rows)
+    }
+
+    #[inline(always)]
+    fn depth(self, depth: Range<usize>) -> Self {
+        self.block(0..self.a.rows, 0..self.b.cols, depth)
+    }
+
+    /// The first row of what the product is added to, and the pitch of its rows.
+    #[inline(always)]
+    fn addend(self) -> Option<(*const f32, usize)> {
+        match self.start {
+            Start::Zero => None,
+            Start::Keep => Some((self.c.pointer, self.c.pitch)),
+            Start::Bias(bias) => Some((bias, 0)),
+        }
+    }
+}
+
+/// Cuts `0..length` into the fewest ranges of at most `limit`, of about one size, which is a
+/// multiple of `unit`.
+fn even_ranges(length: usize, limit: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
+    let size = length.div_ceil(length.div_ceil(limit).max(1));
+    ranges(length, size.next_multiple_of(unit).max(1))
+}
+
+/// Cuts `0..length` into ranges of `size` and a shorter last one.
+fn ranges(length: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    let starts = (0..length).step_by(size);
+    starts.map(move |start| start..length.min(start + size))
+}
+
+/// Sets `c`, of `a.rows` by `b.cols`, to `start + a · b`.
+///
+/// The order of the sums depends on shapes, strides and `isa`, never on addresses.
+///
+/// # Safety
+///
+/// `a` and `b` are readable float matrices with `a.cols == b.rows`, and a bias is readable for
+/// `b.cols` elements. The rows of `c` are writable, initialised for [`Start::Keep`], and overlap
+/// neither each other nor any input.
+pub unsafe fn multiply(
+    isa: Isa,
+    workspace: &mut Workspace,
+    c: Product,
+    a: Matrix,
+    b: Matrix,
+    start: Start,
+) {
+    debug_assert_eq!(a.cols, b.rows);
+    if a.rows == 0 || b.cols == 0 {
+        return;
+    }
+    let problem = Problem { c, a, b, start };
+    // SAFETY: the caller's promise.
+    unsafe {
+        if a.cols == 0 {
+            write_start(isa, problem);
+        } else if dots::suits(isa, problem) {
+            dots::multiply(isa, workspace, problem);
+        } else {
+            blocked::multiply(isa, workspace, problem);
+        }
+    }
+}
+
+/// An empty sum leaves only the start.
+unsafe fn write_start(isa: Isa, Problem { c, a, b, start }: Problem) {
+    let c = Matrix::row_major(c.pointer.cast(), DType::F32, a.rows, b.cols, c.pitch);
+    let (pointer, col_stride): (*const f32, _) = match start {
+        Start::Keep => return,
+        Start::Zero => (&0.0, 0),
+        Start::Bias(bias) => (bias, 1),
+    };
+    let source = Matrix {
+        pointer: pointer.cast(),
+        row_stride: 0,
+        col_stride,
+        ..c
+    };
+    // SAFETY: the terms of `multiply`.
+    unsafe { copy(isa, c, source) }
+}

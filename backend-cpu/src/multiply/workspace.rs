@@ -1,0 +1,46 @@
+//! Memory for packed operands.
+
+use std::mem::MaybeUninit;
+
+use tilepipe_tile::DType;
+
+use crate::matrix::{Matrix, copy};
+use crate::simd::Isa;
+
+/// One thread's room for packed operands. It grows on demand, to less than 1 MB.
+#[derive(Default)]
+pub struct Workspace {
+    pub(super) a: Buffer,
+    pub(super) b: Buffer,
+}
+
+#[repr(align(64))]
+struct CacheLine(#[expect(dead_code, reason = "reached through pointers")] [f32; 16]);
+
+#[derive(Default)]
+pub(super) struct Buffer(Box<[MaybeUninit<CacheLine>]>);
+
+impl Buffer {
+    /// Room for `length` floats, aligned to a cache line. Earlier contents may be lost.
+    pub fn reserve(&mut self, length: usize) -> *mut f32 {
+        let lines = length.div_ceil(16);
+        if self.0.len() < lines {
+            self.0 = Box::new_uninit_slice(lines);
+        }
+        self.0.as_mut_ptr().cast()
+    }
+
+    /// A copy of `source` as aligned rows of `f32`, valid until this buffer is next used.
+    ///
+    /// # Safety
+    ///
+    /// `source` is a readable float matrix outside this buffer.
+    pub unsafe fn hold(&mut self, isa: Isa, source: Matrix) -> Matrix {
+        let pitch = source.cols.next_multiple_of(16);
+        let pointer = self.reserve(source.rows * pitch).cast();
+        let held = Matrix::row_major(pointer, DType::F32, source.rows, source.cols, pitch);
+        // SAFETY: the room was just reserved, and the caller vouches for `source`.
+        unsafe { copy(isa, held, source) };
+        held
+    }
+}

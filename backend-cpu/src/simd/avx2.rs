@@ -1,0 +1,295 @@
+//! AVX2 with FMA and F16C: 8 lanes.
+
+use std::arch::x86_64::*;
+
+use tilepipe_tile::DType;
+use tilepipe_tile::expr::{Comparison, Lanes};
+
+use super::{MAX_WIDTH, Simd, Task, math, partial, register_methods};
+
+/// Proof that the CPU has AVX2, FMA and F16C.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Avx2(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        let present = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c");
+        present.then_some(Self(()))
+    }
+
+    #[inline(always)]
+    pub fn add_halves(self, value: __m256) -> __m128 {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm_add_ps(self.low(value), self.high(value)) }
+    }
+
+    register_methods! {
+        fn low(value: __m256) -> __m128 = _mm256_castps256_ps128(value);
+        fn high(value: __m256) -> __m128 = _mm256_extractf128_ps::<1>(value);
+        fn nan_lanes(value: __m256) -> __m256 = _mm256_cmp_ps::<_CMP_UNORD_Q>(value, value);
+        fn greater(a: __m256i, b: __m256i) -> __m256 = _mm256_castsi256_ps(_mm256_cmpgt_epi32(a, b));
+        fn equal(a: __m256i, b: __m256i) -> __m256 = _mm256_castsi256_ps(_mm256_cmpeq_epi32(a, b));
+        // Lanes that each fit 16 bits, packed.
+        fn pack(lanes: __m256i) -> __m128i =
+            _mm_packus_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256::<1>(lanes));
+        fn narrow(value: __m256, dtype: DType) -> __m128i = match dtype {
+            DType::F16 => _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(value),
+            _ => {
+                let bits = _mm256_castps_si256(value);
+                let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+                let bias = _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff));
+                let quiet = _mm256_or_si256(bits, _mm256_set1_epi32(1 << 22));
+                let nan = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_UNORD_Q>(value, value));
+                let rounded = _mm256_blendv_epi8(_mm256_add_epi32(bits, bias), quiet, nan);
+                let halves = _mm256_srli_epi32::<16>(rounded);
+                let high = _mm256_extracti128_si256::<1>(halves);
+                _mm_packus_epi32(_mm256_castsi256_si128(halves), high)
+            }
+        };
+        // Transposes each 4 x 4 block that four registers hold side by side.
+        fn transpose_blocks(a: __m256, b: __m256, c: __m256, d: __m256) -> [__m256; 4] = {
+            let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+            let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+            [
+                _mm256_shuffle_ps::<0x44>(ab_low, cd_low),
+                _mm256_shuffle_ps::<0xee>(ab_low, cd_low),
+                _mm256_shuffle_ps::<0x44>(ab_high, cd_high),
+                _mm256_shuffle_ps::<0xee>(ab_high, cd_high),
+            ]
+        };
+    }
+}
+
+impl Lanes for Avx2 {
+    type Float = __m256;
+    type Int = __m256i;
+    type Mask = __m256;
+
+    register_methods! {
+        fn splat(value: f32) -> __m256 = _mm256_set1_ps(value);
+        fn add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
+        fn sub(a: __m256, b: __m256) -> __m256 = _mm256_sub_ps(a, b);
+        fn mul(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
+        fn div(a: __m256, b: __m256) -> __m256 = _mm256_div_ps(a, b);
+        fn mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
+        // The instructions return `b` if either is NaN. For a NaN in `a`, all ones is a NaN too.
+        fn max(a: __m256, b: __m256) -> __m256 =
+            _mm256_or_ps(_mm256_max_ps(a, b), _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
+        fn min(a: __m256, b: __m256) -> __m256 =
+            _mm256_or_ps(_mm256_min_ps(a, b), _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
+        fn abs(a: __m256) -> __m256 = _mm256_andnot_ps(_mm256_set1_ps(-0.0), a);
+        fn neg(a: __m256) -> __m256 = _mm256_xor_ps(a, _mm256_set1_ps(-0.0));
+        fn sqrt(a: __m256) -> __m256 = _mm256_sqrt_ps(a);
+        fn compare(comparison: Comparison, a: __m256, b: __m256) -> __m256 = match comparison {
+            Comparison::Less => _mm256_cmp_ps::<_CMP_LT_OQ>(a, b),
+            Comparison::LessOrEqual => _mm256_cmp_ps::<_CMP_LE_OQ>(a, b),
+            Comparison::Greater => _mm256_cmp_ps::<_CMP_GT_OQ>(a, b),
+            Comparison::GreaterOrEqual => _mm256_cmp_ps::<_CMP_GE_OQ>(a, b),
+            Comparison::Equal => _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b),
+            Comparison::NotEqual => _mm256_cmp_ps::<_CMP_NEQ_UQ>(a, b),
+        };
+        fn select(mask: __m256, a: __m256, b: __m256) -> __m256 = _mm256_blendv_ps(b, a, mask);
+
+        fn splat_int(value: i32) -> __m256i = _mm256_set1_epi32(value);
+        fn add_int(a: __m256i, b: __m256i) -> __m256i = _mm256_add_epi32(a, b);
+        fn sub_int(a: __m256i, b: __m256i) -> __m256i = _mm256_sub_epi32(a, b);
+        fn mul_int(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi32(a, b);
+        fn max_int(a: __m256i, b: __m256i) -> __m256i = _mm256_max_epi32(a, b);
+        fn min_int(a: __m256i, b: __m256i) -> __m256i = _mm256_min_epi32(a, b);
+        fn select_int(mask: __m256, a: __m256i, b: __m256i) -> __m256i =
+            _mm256_blendv_epi8(b, a, _mm256_castps_si256(mask));
+
+        fn int_to_float(a: __m256i) -> __m256 = _mm256_cvtepi32_ps(a);
+        // Out of range, the instruction gives `i32::MIN`, whose complement is `i32::MAX`.
+        fn float_to_int(a: __m256) -> __m256i = {
+            let number = _mm256_and_ps(a, _mm256_cmp_ps::<_CMP_ORD_Q>(a, a));
+            let large = _mm256_cmp_ps::<_CMP_GE_OQ>(a, _mm256_set1_ps(i32::MAX as f32));
+            _mm256_xor_si256(_mm256_cvttps_epi32(number), _mm256_castps_si256(large))
+        };
+
+        fn and(a: __m256, b: __m256) -> __m256 = _mm256_and_ps(a, b);
+        fn or(a: __m256, b: __m256) -> __m256 = _mm256_or_ps(a, b);
+        fn not(a: __m256) -> __m256 = _mm256_xor_ps(a, _mm256_castsi256_ps(_mm256_set1_epi32(-1)));
+    }
+
+    #[inline(always)]
+    fn compare_int(self, comparison: Comparison, a: __m256i, b: __m256i) -> __m256 {
+        match comparison {
+            Comparison::Less => self.greater(b, a),
+            Comparison::LessOrEqual => self.not(self.greater(a, b)),
+            Comparison::Greater => self.greater(a, b),
+            Comparison::GreaterOrEqual => self.not(self.greater(b, a)),
+            Comparison::Equal => self.equal(a, b),
+            Comparison::NotEqual => self.not(self.equal(a, b)),
+        }
+    }
+
+    #[inline(always)]
+    fn exp(self, a: __m256) -> __m256 {
+        math::exp(self, a)
+    }
+
+    #[inline(always)]
+    fn ln(self, a: __m256) -> __m256 {
+        math::ln(self, a)
+    }
+}
+
+impl Simd for Avx2 {
+    const WIDTH: usize = 8;
+    const REGISTERS: usize = 16;
+
+    #[inline(always)]
+    fn enter<T: Task>(self, task: T) -> T::Output {
+        #[target_feature(enable = "avx2,fma,f16c")]
+        #[inline(never)]
+        fn enabled<T: Task>(simd: Avx2, task: T) -> T::Output {
+            task.run(simd)
+        }
+        // SAFETY: `self` proves that the CPU has these features.
+        unsafe { enabled(self, task) }
+    }
+
+    register_methods! {
+        fn to_bits(value: __m256) -> __m256i = _mm256_castps_si256(value);
+        fn with_bits(bits: __m256i) -> __m256 = _mm256_castsi256_ps(bits);
+        fn shift_to_exponent(value: __m256i) -> __m256i = _mm256_slli_epi32::<23>(value);
+        fn shift_from_exponent(value: __m256i) -> __m256i = _mm256_srai_epi32::<23>(value);
+        fn any(mask: __m256) -> bool = _mm256_movemask_ps(mask) != 0;
+        fn fence() -> () = _mm_sfence();
+        fn prefetch(pointer: *const u8) -> () = _mm_prefetch::<_MM_HINT_T0>(pointer.cast());
+        fn prefetch_far(pointer: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(pointer.cast());
+    }
+
+    #[inline(always)]
+    unsafe fn load_float(self, pointer: *const u8, dtype: DType) -> __m256 {
+        // SAFETY: the caller vouches for 8 elements.
+        unsafe {
+            match dtype {
+                DType::F32 => _mm256_loadu_ps(pointer.cast()),
+                DType::F16 => _mm256_cvtph_ps(_mm_loadu_si128(pointer.cast())),
+                _ => {
+                    let halves = _mm256_cvtepu16_epi32(_mm_loadu_si128(pointer.cast()));
+                    self.with_bits(_mm256_slli_epi32::<16>(halves))
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_float_partial(self, pointer: *const u8, dtype: DType, count: usize) -> __m256 {
+        // SAFETY: the caller vouches for `count` elements, and no other is touched.
+        unsafe {
+            if matches!(dtype, DType::F32) {
+                _mm256_maskload_ps(pointer.cast(), self.to_bits(self.first_lanes(count)))
+            } else {
+                self.load_float(partial::read(pointer, 2 * count).as_ptr().cast(), dtype)
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_float(self, pointer: *mut u8, dtype: DType, value: __m256) {
+        // SAFETY: the caller vouches for 8 elements.
+        unsafe {
+            match dtype {
+                DType::F32 => _mm256_storeu_ps(pointer.cast(), value),
+                _ => _mm_storeu_si128(pointer.cast(), self.narrow(value, dtype)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_float_partial(
+        self,
+        pointer: *mut u8,
+        dtype: DType,
+        value: __m256,
+        count: usize,
+    ) {
+        // SAFETY: the caller vouches for `count` elements, and no other is touched.
+        unsafe {
+            if matches!(dtype, DType::F32) {
+                _mm256_maskstore_ps(pointer.cast(), self.to_bits(self.first_lanes(count)), value);
+            } else {
+                let mut copy = partial::EMPTY;
+                self.store_float(copy.as_mut_ptr().cast(), dtype, value);
+                partial::write(pointer, &copy, 2 * count);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn stream_float(self, pointer: *mut u8, dtype: DType, value: __m256) {
+        // SAFETY: the caller vouches for 8 elements, their alignment and the fence.
+        unsafe {
+            match dtype {
+                DType::F32 => _mm256_stream_ps(pointer.cast(), value),
+                _ => _mm_stream_si128(pointer.cast(), self.narrow(value, dtype)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_mask(self, pointer: *const u8) -> __m256 {
+        // SAFETY: the caller vouches for 8 bytes.
+        let lanes = unsafe { _mm256_cvtepu8_epi32(_mm_loadu_si64(pointer)) };
+        self.greater(lanes, self.splat_int(0))
+    }
+
+    #[inline(always)]
+    unsafe fn store_mask(self, pointer: *mut u8, value: __m256) {
+        // SAFETY: the caller vouches for 8 bytes.
+        unsafe {
+            let halves = self.pack(_mm256_srli_epi32::<31>(self.to_bits(value)));
+            _mm_storeu_si64(pointer, _mm_packus_epi16(halves, halves));
+        }
+    }
+
+    #[inline(always)]
+    fn reduce_sum(self, value: __m256) -> f32 {
+        let four = self.add_halves(value);
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        }
+    }
+
+    #[inline(always)]
+    fn reduce_max(self, value: __m256) -> f32 {
+        if self.any(self.nan_lanes(value)) {
+            return f32::NAN;
+        }
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let four = _mm_max_ps(self.low(value), self.high(value));
+            let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_four_sums(self, pointer: *mut f32, [a, b, c, d]: [__m256; 4]) {
+        // SAFETY: `self` proves the instructions, and the caller vouches for four elements.
+        unsafe {
+            let sums = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
+            _mm_storeu_ps(pointer, self.add_halves(sums));
+        }
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: &mut [__m256; MAX_WIDTH]) {
+        let top = self.transpose_blocks(rows[0], rows[1], rows[2], rows[3]);
+        let bottom = self.transpose_blocks(rows[4], rows[5], rows[6], rows[7]);
+        for i in 0..4 {
+            // SAFETY: `self` proves that the CPU has these instructions.
+            unsafe {
+                rows[i] = _mm256_permute2f128_ps::<0x20>(top[i], bottom[i]);
+                rows[i + 4] = _mm256_permute2f128_ps::<0x31>(top[i], bottom[i]);
+            }
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Every primitive on every instruction set, against scalar code.
