@@ -1,1 +1,78 @@
-//! Products against f64.
+//! Products against f64, on every instruction set.
+
+use super::*;
+use crate::matrix::testing::{FLOATS, Layout, Owned, Random};
+
+/// Multiplies random matrices of one shape in the given layout of B, and checks every element.
+fn check(random: &mut Random, [rows, depth, cols]: [usize; 3], b_layout: Layout) {
+    let (a_type, b_type) = (random.pick(&FLOATS), random.pick(&FLOATS));
+    let a_layout = random.pick(&Layout::ALL);
+    let a = Owned::random(random, a_type, rows, depth, a_layout);
+    let b = Owned::random(random, b_type, depth, cols, b_layout);
+    let bias = Owned::random(random, DType::F32, rows, cols, Layout::OneRow);
+    let (left, right) = (a.to_vec(), b.to_vec());
+    let terms = |at: usize| {
+        let (row, column) = (
+            &left[at / cols * depth..][..depth],
+            right.iter().skip(at % cols),
+        );
+        row.iter().zip(column.step_by(cols)).map(|(a, b)| a * b)
+    };
+    let exact: Vec<(f64, f64)> = (0..rows * cols)
+        .map(|at| (terms(at).sum(), terms(at).map(f64::abs).sum()))
+        .collect();
+
+    for isa in Isa::available() {
+        let c = Owned::random(random, DType::F32, rows, cols, Layout::PaddedRows);
+        let (start, before) = match random.bits() % 3 {
+            0 => (Start::Zero, vec![0.0; rows * cols]),
+            1 => (Start::Keep, c.to_vec()),
+            _ => (Start::Bias(bias.matrix.pointer.cast()), bias.to_vec()),
+        };
+        let product = Product {
+            pointer: c.matrix.pointer.cast_mut().cast(),
+            pitch: c.matrix.row_stride as usize,
+        };
+        let workspace = &mut Workspace::default();
+        // SAFETY: separate allocations of matching shapes.
+        unsafe { multiply(isa, workspace, product, a.matrix, b.matrix, start) };
+
+        let case = format!(
+            "{isa} {rows}x{depth}x{cols} {a_type} {a_layout:?}, {b_type} {b_layout:?}, {start:?}"
+        );
+        for (at, actual) in c.to_vec().into_iter().enumerate() {
+            let (sum, magnitude) = exact[at];
+            let error = (actual - before[at] - sum).abs();
+            assert!(error <= 2e-6 * (1.0 + magnitude), "{case}: {error} at {at}");
+        }
+        assert!(c.guards_are_intact(), "{case}");
+    }
+}
+
+#[test]
+fn small_ragged_products_match() {
+    let mut random = Random::new(2);
+    for layout in Layout::ALL.into_iter().cycle().take(1200) {
+        let rows = random.pick(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 11, 13, 17, 50]);
+        let depth = random.pick(&[0, 1, 3, 4, 9, 16, 33, 64, 131]);
+        let cols = random.pick(&[0, 1, 4, 7, 16, 24, 33, 48, 63, 64, 80, 128, 133]);
+        check(&mut random, [rows, depth, cols], layout);
+    }
+}
+
+#[test]
+fn products_of_several_cache_blocks_match() {
+    let mut random = Random::new(3);
+    let shapes = [
+        [19, 1100, 300],
+        [1, 4200, 70],
+        [9, 4200, 13],
+        [3, 70, 5000],
+        [20, 40, 4000],
+    ];
+    for shape in shapes {
+        for layout in [Layout::Rows, Layout::PaddedColumns] {
+            check(&mut random, shape, layout);
+        }
+    }
+}
