@@ -5,7 +5,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use super::{Comparison, Lanes};
 
 /// An element-wise function of `N` floats, used in expressions through
-/// [`Expr::apply`](super::Expr::apply) and [`call`](super::call).
+/// [`Expression::apply`](super::Expression::apply) and [`call`](super::call).
 ///
 /// ```
 /// use tilepipe_tile::expr::{Function, Lane, Lanes};

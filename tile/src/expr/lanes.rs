@@ -65,7 +65,7 @@ pub trait Lanes: Copy {
     fn abs(self, a: Self::Float) -> Self::Float;
     /// The square root.
     fn sqrt(self, a: Self::Float) -> Self::Float;
-    /// `e` to the power `a`: exactly 1 at 0, 0 at minus infinity. A subnormal result may be 0.
+    /// `e` to the power `a`: exactly 1 at 0, 0 at minus infinity. Results below 2e-38 may be 0.
     fn exp(self, a: Self::Float) -> Self::Float;
     /// The natural logarithm: minus infinity at 0, NaN below.
     fn ln(self, a: Self::Float) -> Self::Float;

@@ -1,13 +1,39 @@
 //! Tile expressions.
+//!
+//! Operators and the methods of [`Expression`] build a typed tree from tiles, constants and
+//! run-time integers. Nothing is computed until a statement such as
+//! [`Core::set`](crate::Core::set) uses it. The CPU then runs the whole tree as one SIMD loop, and
+//! the lowering turns it into vector instructions. Values are `f32`, `i32` or `bool`: 16-bit floats
+//! widen when they are read and narrow when they are stored.
+//!
+//! An expression is `Copy`, and using one twice computes it twice. [`Expression::share`] names a
+//! value instead. A function over expressions is plain Rust:
+//!
+//! ```
+//! use tilepipe_tile::prelude::*;
+//!
+//! fn squared_error<B: Backend>(x: impl FloatExpr<B>, y: impl FloatExpr<B>) -> impl FloatExpr<B> {
+//!     (x.expr() - y).share(|difference| difference * difference)
+//! }
+//! ```
 
+mod expression;
 mod function;
 mod lanes;
+mod leaf;
+pub mod math;
+mod node;
+mod operation;
+mod operators;
+mod reduction;
+mod share;
+mod value;
 
+pub use expression::{Expr, Expression, FloatExpr, IntoExpr, call, col_index, row_index, select};
 pub use function::{Function, Instruction, IntoLane, Lane};
 pub use lanes::{Comparison, Lanes};
-
-/// What an expression computes with.
-pub trait Value {}
-impl Value for f32 {}
-impl Value for i32 {}
-impl Value for bool {}
+#[doc(hidden)]
+pub use leaf::{Gather, Leaf};
+pub use node::Node;
+pub use reduction::{Along, Axis, Max, Min, PerCol, PerRow, Reducer, Reduction, Sum};
+pub use value::{Number, Value};

@@ -1,0 +1,139 @@
+//! The host side of a backend.
+
+use super::{BufferInfo, TensorId};
+use crate::error::ArgumentError;
+use crate::expr::Comparison;
+use crate::side::SideKind;
+use crate::{Backend, Chip, DType, Kernel, Name, Pipe, Result, Shapes, Site};
+
+/// How a kernel uses one of the caller's tensors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Role {
+    /// It only reads.
+    Input,
+    /// It writes every element, and reads none.
+    Output,
+    /// It reads and writes.
+    InOut,
+}
+
+/// A condition on shapes that must hold before a launch.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Requirement<I> {
+    /// The kernel's line.
+    pub site: Site,
+    pub(crate) what: Name,
+    pub(crate) axis: Option<usize>,
+    /// The value in question.
+    pub found: I,
+    /// How it must compare with `wanted`.
+    pub comparison: Comparison,
+    /// What it is compared with.
+    pub wanted: I,
+}
+
+impl<I> Requirement<I> {
+    /// Words for [`found`](Self::found).
+    pub fn subject(&self) -> String {
+        match self.axis {
+            Some(axis) => format!("axis {axis} of `{}`", self.what),
+            None => self.what.to_string(),
+        }
+    }
+
+    /// The verdict for known values of `found` and `wanted`.
+    pub fn check(&self, found: i64, wanted: i64) -> Result<()> {
+        let comparison = self.comparison;
+        if comparison.holds(found, wanted) {
+            return Ok(());
+        }
+        Err(ArgumentError::Requirement {
+            what: self.subject(),
+            found,
+            comparison,
+            wanted,
+        }
+        .into())
+    }
+}
+
+/// One phase of a kernel. Every core finishes it before any starts the next.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Phase<'a, I> {
+    /// The kernel's line.
+    pub site: Site,
+    /// The kind of core that a block is.
+    pub side: SideKind,
+    /// The number of blocks: never more than the chip has, and maybe below 1.
+    pub blocks: I,
+    /// The vector cores in each block of a mixed phase.
+    pub sub_cores: usize,
+    /// Every queue and scratch tile declared so far.
+    pub buffers: &'a [BufferInfo],
+}
+
+/// Holds a launch's tensors and runs its phases on cores of type `B`.
+pub trait Host<B: Backend> {
+    /// The length of one axis of one of the caller's tensors.
+    fn extent(&self, tensor: TensorId, axis: usize) -> B::Int;
+
+    /// The kernel declares one of the caller's tensors.
+    fn bind(&self, site: Site, tensor: TensorId, role: Role);
+
+    /// Provides a row-major tensor for this launch, with the next unused id.
+    fn workspace(&self, site: Site, name: &str, dtype: DType, shape: &[B::Int])
+    -> Result<TensorId>;
+
+    /// Refuses the launch, now or when it happens, unless the requirement holds.
+    fn require(&self, requirement: Requirement<B::Int>) -> Result<()>;
+
+    /// Calls `body` once for each block, or once in all to record it.
+    fn phase(
+        &self,
+        phase: &Phase<'_, B::Int>,
+        body: &(dyn Fn(&B) -> Result<()> + Sync),
+    ) -> Result<()>;
+
+    /// The author names a value of the schedule.
+    fn named(&self, _name: &str, value: B::Int) -> B::Int {
+        value
+    }
+}
+
+/// Plans `kernel` for `chip` and `shapes`, and runs it on `host`.
+pub fn run<K: Kernel, B: Backend>(
+    kernel: &K,
+    chip: &Chip,
+    shapes: &Shapes,
+    host: &dyn Host<B>,
+) -> Result<()> {
+    let attempt = || {
+        refuse_duplicates(shapes)?;
+        let plan = kernel.plan(chip, shapes)?;
+        let pipe = Pipe::new(host, chip, shapes, kernel.kernel_type());
+        kernel.run(&plan, &pipe)?;
+        match pipe.unused_tensor() {
+            Some(name) => Err(ArgumentError::Unused {
+                tensor: name.into(),
+            }
+            .into()),
+            None => Ok(()),
+        }
+    };
+    attempt().map_err(|error: crate::Error| error.in_kernel(kernel.name()))
+}
+
+fn refuse_duplicates(shapes: &Shapes) -> Result<()> {
+    for (index, tensor) in shapes.tensors().iter().enumerate() {
+        if shapes.position(tensor.name())? != index {
+            return Err(ArgumentError::Duplicate {
+                tensor: tensor.name().into(),
+            }
+            .into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! What a backend implements. Kernel authors need only the name [`Backend`].
+//!
+//! The traits here are small and untyped. Positions, sides and the queue typestate are checked by
+//! the compiler above them, and the queue rules that types cannot see by one shared ledger, so a
+//! backend only ever receives legal sequences. It checks what depends on run-time numbers: bounds
+//! and shapes.
+//!
+//! A [`Device`](crate::Device) gives [`run`] a [`Host`], which runs each phase's body on its cores.
+
+mod host;
+mod raw;
+mod scalar;
+mod statement;
+mod units;
+
+pub use host::{Host, Phase, Requirement, Role, run};
+pub use raw::{Base, BufferId, BufferInfo, Matrix, Operand, RawView, Region, TensorId, TileId};
+pub use scalar::{Operation, Scalar};
+pub use statement::{Input, Operands, Sink, Spread, Statement, Tagged};
+pub use units::{
+    Backend, Copies, CubeUnit, Identity, Product, Queues, Spmd, Step, Transfer, VectorUnit,
+};

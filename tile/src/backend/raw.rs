@@ -1,0 +1,148 @@
+//! Tensors, buffers and views without their types. `I` is the backend's integer.
+
+use crate::position::Place;
+use crate::{DType, MAX_RANK, Name, Site};
+
+/// A tensor: its index in the launch's [`Shapes`](crate::Shapes), or a later one for a workspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TensorId(pub usize);
+
+/// A queue or a scratch tile: its index in [`Phase::buffers`](super::Phase::buffers).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BufferId(pub u32);
+
+impl BufferId {
+    /// The index.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One tile, from its allocation until it is freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct TileId {
+    /// Its queue or scratch declaration.
+    pub buffer: BufferId,
+    /// A number that no other live tile has, below the total count of the phase's buffers.
+    pub slot: u32,
+    /// A number that no earlier tile of this core and phase had. It is 0 for scratch.
+    pub serial: u64,
+}
+
+/// The declaration of a queue or a scratch tile.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferInfo {
+    /// The author's name for it.
+    pub name: Name,
+    /// Where it was declared.
+    pub site: Site,
+    /// What it holds.
+    pub dtype: DType,
+    /// Where its tiles live.
+    pub place: Place,
+    /// A queue's source and destination, or `None` for scratch.
+    pub route: Option<[Place; 2]>,
+    /// The most rows and columns of a tile.
+    pub capacity: [usize; 2],
+    /// The number of buffers.
+    pub count: usize,
+    /// The most tiles enqueued at once, or 0 for no FIFO.
+    pub depth: usize,
+    /// The first of its `count` [slots](TileId::slot).
+    pub first_slot: usize,
+}
+
+/// A rectangle, as `[rows, columns]` of what it is cut from.
+///
+/// Unless it is empty, it must lie within `0..limit` and within its base.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Region<I> {
+    /// The first row and column.
+    pub start: [I; 2],
+    /// The numbers of rows and columns, which may be 0.
+    pub shape: [I; 2],
+    /// Where the views that it was sliced from end.
+    pub limit: [I; 2],
+}
+
+/// A matrix within a tensor. Its element `(r, c)` is the tensor's element at `origin`, moved
+/// `r * steps[0]` along `axes[0]` and `c * steps[1]` along `axes[1]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Matrix<I> {
+    /// The tensor.
+    pub tensor: TensorId,
+    /// A coordinate for each of the tensor's axes, then zeros.
+    pub origin: [I; MAX_RANK],
+    /// Two different axes. Without one, the matrix has a single row or column.
+    pub axes: [Option<u8>; 2],
+    /// At least 1.
+    pub steps: [usize; 2],
+    /// The hint of [`Global::streamed`](crate::Global::streamed).
+    pub is_streamed: bool,
+    /// The tensor's name and rank if the coordinates did not match it. No backend sees that.
+    pub(crate) misfit: Option<(&'static str, u8)>,
+}
+
+/// What a view is cut from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base<I> {
+    /// A queue tile, cross-core ones included, or a scratch tile.
+    Tile(TileId),
+    /// A tensor in GM.
+    Tensor(Matrix<I>),
+}
+
+/// A [`View`](crate::View) without its types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RawView<I> {
+    /// What it is cut from.
+    pub base: Base<I>,
+    /// The part of `base`, before any transposition.
+    pub region: Region<I>,
+    /// The element type.
+    pub dtype: DType,
+    /// The position.
+    pub place: Place,
+    /// Whether it shows the region's transpose. Only a view of L1 can.
+    pub is_transposed: bool,
+}
+
+impl<I: Copy> RawView<I> {
+    /// The rows and columns that the kernel sees.
+    pub fn shape(&self) -> [I; 2] {
+        let [rows, cols] = self.region.shape;
+        if self.is_transposed {
+            [cols, rows]
+        } else {
+            [rows, cols]
+        }
+    }
+
+    pub(crate) fn operand(&self) -> Operand<I> {
+        let Base::Tile(tile) = self.base else {
+            unreachable!("operands are on chip by type")
+        };
+        Operand {
+            tile,
+            region: self.region,
+            dtype: self.dtype,
+        }
+    }
+}
+
+/// Part of an on-chip tile, as an operand of the vector unit or the cube.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Operand<I> {
+    /// The tile.
+    pub tile: TileId,
+    /// The part.
+    pub region: Region<I>,
+    /// The element type.
+    pub dtype: DType,
+}

@@ -1,0 +1,91 @@
+//! One vector statement, as a backend sees it.
+
+use super::Operand;
+use crate::expr::{Axis, Lanes, Reduction};
+use crate::sealed::Sealed;
+use crate::{DType, Site};
+
+/// How an operand's elements line up with a statement of `rows × cols`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Spread {
+    /// The operand is `rows × cols` too.
+    Full,
+    /// The operand is `1 × rows`: one value for each row.
+    PerRow,
+    /// The operand is `1 × cols`: one value for each column.
+    PerCol,
+    /// The operand has `rows` rows or one, and an index picks the column.
+    Gathered,
+}
+
+/// What one slot of an expression reads.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Input<I> {
+    /// Part of a tile in UB.
+    Tile(Operand<I>, Spread),
+    /// A run-time integer, which saturates to `i32`.
+    Scalar(I),
+    /// Nothing: the slot belongs to an optional term that is absent, and is never read.
+    Absent,
+}
+
+/// An expression's inputs and where its values go.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Statement<'a, I> {
+    /// The kernel's line.
+    pub site: Site,
+    /// The rows and columns over which the expression is evaluated. Either may be 0.
+    pub shape: [I; 2],
+    /// The inputs, by slot.
+    pub inputs: &'a [Input<I>],
+    /// Receives each value, if [`Sink::STORE`] is set. It may be the very region of a
+    /// [`Spread::Full`] input, but may not overlap an input in any other way.
+    pub destination: Option<Operand<I>>,
+    /// One row that receives the reduction of the `f32` values, if [`Sink::REDUCE`] is set.
+    /// Reducing nothing gives [`Reduction::identity`].
+    pub reduced: Option<Operand<I>>,
+}
+
+/// What a statement does with its values, as constants that a backend can specialise on.
+pub trait Sink: Sealed + 'static {
+    /// The element type of [`Statement::destination`].
+    const STORE: Option<DType>;
+    /// The reduction into [`Statement::reduced`], with one result for each row or column.
+    const REDUCE: Option<(Reduction, Axis)>;
+}
+
+/// Lanes of any of the three kinds of value.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Tagged<L: Lanes> {
+    /// `f32`
+    Float(L::Float),
+    /// `i32`
+    Int(L::Int),
+    /// `bool`
+    Mask(L::Mask),
+}
+
+/// Gives an expression its inputs at some position of the statement.
+///
+/// An expression asks for a slot only as the kind, type and spread that it declared in
+/// [`Statement::inputs`]. Those arguments are constants once its evaluation is inlined.
+pub trait Operands<L: Lanes> {
+    /// The arithmetic.
+    fn lanes(&self) -> L;
+    /// A tile of floats, widened.
+    fn float(&self, slot: usize, dtype: DType, spread: Spread) -> L::Float;
+    /// A tile of `i32`.
+    fn int(&self, slot: usize, spread: Spread) -> L::Int;
+    /// A tile of `bool`.
+    fn mask(&self, slot: usize, spread: Spread) -> L::Mask;
+    /// A run-time integer.
+    fn scalar(&self, slot: usize) -> L::Int;
+    /// A tile of floats, at these columns.
+    fn gather(&self, slot: usize, dtype: DType, columns: L::Int) -> L::Float;
+    /// The row or column within the statement.
+    fn index(&self, axis: Axis) -> L::Int;
+}

@@ -1,0 +1,116 @@
+//! Copies between positions, and single values out of GM.
+
+use super::Core;
+use crate::backend::{Base, Matrix, RawView, Transfer};
+use crate::error::{AccessError, ErrorKind};
+use crate::position::{Carries, Co1, CopiesTo, InUb, Place};
+use crate::side::{Cube, On, Vector};
+use crate::{Backend, DType, Global, Int, Readable, Result, Tile, Writable};
+
+/// How a store combines with what GM already holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Atomic {
+    /// Adds to it. The order among cores is not fixed, so float sums can vary.
+    Add,
+    /// Keeps the larger value.
+    Max,
+    /// Keeps the smaller value.
+    Min,
+}
+
+impl<B: Backend, S> Core<'_, B, S> {
+    /// Copies `source` to `destination`, which has the same shape: `DataCopy`, `LoadData` or
+    /// `Fixpipe`, as the two positions demand.
+    #[track_caller]
+    pub fn copy<'d, 's, D, X>(self, destination: D, source: X)
+    where
+        D: Tile<'d, B, Access: Writable>,
+        X: Tile<'s, B, Access: Readable>,
+        X::Position: CopiesTo<D::Position> + Carries<X::Element, D::Element>,
+        S: On<<X::Position as CopiesTo<D::Position>>::Side>,
+    {
+        self.transfer(&destination.view().raw, &source.view().raw, false);
+    }
+
+    /// Copies an accumulator out with negative values clamped to 0: `Fixpipe` with its own ReLU.
+    #[track_caller]
+    pub fn copy_relu<'d, 's, D, X>(self, destination: D, accumulator: X)
+    where
+        D: Tile<'d, B, Access: Writable>,
+        X: Tile<'s, B, Position = Co1>,
+        Co1: CopiesTo<D::Position> + Carries<X::Element, D::Element>,
+        S: On<Cube>,
+    {
+        self.transfer(&destination.view().raw, &accumulator.view().raw, true);
+    }
+
+    /// Runs `body` with its stores to tensors combined by `mode`, which ends with it.
+    #[track_caller]
+    pub fn atomically<R>(self, mode: Atomic, body: impl FnOnce(Core<'_, B, S>) -> R) -> R {
+        let outer = self.state.atomic.replace(Some(mode));
+        let result = body(self);
+        self.state.atomic.set(outer);
+        result
+    }
+
+    /// Reads one integer, such as a length or an index. Slices made from it are bounds-checked.
+    #[track_caller]
+    pub fn read<A: Readable>(
+        self,
+        tensor: &Global<B, i32, A>,
+        coordinates: impl AsRef<[Int<B>]>,
+    ) -> Int<B> {
+        let element = tensor.element(coordinates).raw;
+        let value = self.attempt(|state, site| {
+            check_coordinates(&element)?;
+            state.backend.read(site, &element)
+        });
+        value.map_or(0.into(), Int)
+    }
+
+    /// Prints a tile in UB under `label`, for debugging.
+    #[track_caller]
+    pub fn print<'a>(self, label: &str, tile: impl Tile<'a, B, Position: InUb>)
+    where
+        S: On<Vector>,
+    {
+        self.attempt(|state, site| state.backend.print(site, label, &tile.view().raw));
+    }
+
+    #[track_caller]
+    fn transfer(self, destination: &RawView<B::Int>, source: &RawView<B::Int>, relu: bool) {
+        self.attempt(|state, site| {
+            check_coordinates(destination)?;
+            check_coordinates(source)?;
+            let atomic = state
+                .atomic
+                .get()
+                .filter(|_| destination.place == Place::Gm);
+            if atomic.is_some() && destination.dtype == DType::Bool {
+                return Err(ErrorKind::Misplaced("a store of bool cannot be atomic").into());
+            }
+            state.backend.copy(&Transfer {
+                site,
+                destination,
+                source,
+                relu,
+                atomic,
+            })
+        });
+    }
+}
+
+pub(super) fn check_coordinates<I>(view: &RawView<I>) -> Result<()> {
+    match view.base {
+        Base::Tensor(Matrix {
+            misfit: Some((name, rank)),
+            ..
+        }) => Err(AccessError::Coordinates {
+            tensor: name.into(),
+            rank: rank.into(),
+        }
+        .into()),
+        _ => Ok(()),
+    }
+}

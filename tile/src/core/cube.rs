@@ -1,0 +1,99 @@
+//! Matrix multiplication.
+
+use super::Core;
+use crate::backend::{Operand, Product};
+use crate::position::{A2, B2, C2, Co1, CubeOperand};
+use crate::side::{Cube, On};
+use crate::{Backend, Float, RuntimeBool, Tile, View, always_copy};
+
+/// What a [`multiply`](Core::multiply) adds its product to.
+pub struct Start<'a, B: Backend> {
+    restart: RuntimeBool<B>,
+    bias: Option<View<'a, B, f32, C2>>,
+}
+
+always_copy!([B: Backend] Start<'_, B>);
+
+impl<'a, B: Backend> Start<'a, B> {
+    /// Nothing: the product replaces the accumulator.
+    pub fn zero() -> Self {
+        Self {
+            restart: true.into(),
+            bias: None,
+        }
+    }
+
+    /// What the accumulator holds.
+    pub fn accumulate() -> Self {
+        Self {
+            restart: false.into(),
+            bias: None,
+        }
+    }
+
+    /// A `1 × n` bias, in every row.
+    pub fn bias(
+        bias: impl Tile<'a, B, Element = f32, Position = C2, Access = crate::ReadWrite>,
+    ) -> Self {
+        Self {
+            restart: true.into(),
+            bias: Some(bias.view()),
+        }
+    }
+
+    /// This start if `condition` holds, as on the first step along K, else
+    /// [`accumulate`](Self::accumulate).
+    #[must_use]
+    pub fn when(self, condition: RuntimeBool<B>) -> Self {
+        Self {
+            restart: self.restart & condition,
+            ..self
+        }
+    }
+}
+
+impl<B: Backend, S> Core<'_, B, S> {
+    /// `Mmad`: `accumulator = start + left · right`, summed in `f32`.
+    ///
+    /// On a chip the operands are whole tiles of one element type, and the inner length is not 0.
+    /// [`MatmulStage`](crate::stages::MatmulStage) multiplies L1 tiles of any size.
+    #[track_caller]
+    pub fn multiply<'c, 'l, 'r>(
+        self,
+        accumulator: impl Tile<'c, B, Element = f32, Position: CubeOperand<Co1>>,
+        left: impl Tile<'l, B, Element: Float, Position: CubeOperand<A2>>,
+        right: impl Tile<'r, B, Element: Float, Position: CubeOperand<B2>>,
+        start: Start<'_, B>,
+    ) where
+        S: On<Cube>,
+    {
+        let accumulator = accumulator.view().raw.operand();
+        self.product(
+            accumulator,
+            left.view().raw.operand(),
+            right.view().raw.operand(),
+            start,
+        );
+    }
+
+    #[track_caller]
+    fn product(
+        self,
+        accumulator: Operand<B::Int>,
+        left: Operand<B::Int>,
+        right: Operand<B::Int>,
+        start: Start<'_, B>,
+    ) {
+        let (restart, bias) = (start.restart.0, start.bias.map(|bias| bias.raw.operand()));
+        self.attempt(|state, site| {
+            state.backend.multiply(&Product {
+                site,
+                accumulator,
+                left,
+                right,
+                restart,
+                bias,
+            })
+        });
+    }
+}

@@ -1,0 +1,192 @@
+//! Vector statements.
+
+use super::Core;
+use crate::backend::{Input, Operand, Sink, Spread, Statement};
+use crate::expr::{Along, Axis, IntoExpr, Max, Min, Node, PerCol, PerRow, Reducer, Reduction, Sum};
+use crate::position::InUb;
+use crate::sealed::Sealed;
+use crate::side::{On, Vector};
+use crate::{Backend, Brand, DType, Element, Int, Tile, View};
+
+/// The part of `D` that a statement wrote.
+type Written<'a, B, D> = View<
+    'a,
+    B,
+    <D as Tile<'a, B>>::Element,
+    <D as Tile<'a, B>>::Position,
+    <D as Tile<'a, B>>::Access,
+>;
+
+impl<B: Backend, S> Core<'_, B, S> {
+    /// Writes `value` to every element of `destination`, and returns what it wrote.
+    ///
+    /// Every tile in `value` has the destination's shape, unless it is read
+    /// [`per_row`](Tile::per_row) or [`per_col`](Tile::per_col). The destination may be one of
+    /// them. A whole [`Scratch`](crate::Scratch) takes its shape from `value`.
+    #[track_caller]
+    pub fn set<'a, D>(
+        self,
+        destination: D,
+        value: impl IntoExpr<B, Value = <D::Element as Element>::Value>,
+    ) -> Written<'a, B, D>
+    where
+        D: Tile<'a, B, Position: InUb>,
+        S: On<Vector>,
+    {
+        let value = value.into_node();
+        let destination = fit(destination, |whole| shape_of(&value, whole));
+        let (shape, stored) = (destination.shape(), Some(destination.raw.operand()));
+        self.statement::<_, Store<D::Element>>(shape, stored, None, &value);
+        destination
+    }
+
+    /// Reduces `value` to one result for each row or column, and returns what it wrote: one row,
+    /// which [`per_row`](Tile::per_row) or [`per_col`](Tile::per_col) spreads again.
+    ///
+    /// `reducer` is [`Sum`], [`Max`] or [`Min`], and `along` is [`PerRow`] or [`PerCol`]. The shape
+    /// is that of the tiles in `value`.
+    #[track_caller]
+    pub fn reduce<'a, D, R: Reducer, A: Along>(
+        self,
+        _reducer: R,
+        _along: A,
+        results: D,
+        value: impl IntoExpr<B, Value = f32>,
+    ) -> Written<'a, B, D>
+    where
+        D: Tile<'a, B, Element = f32, Position: InUb>,
+        S: On<Vector>,
+    {
+        let value = value.into_node();
+        let shape = shape_of(&value, [1.into(); 2]);
+        let results = fit(results, |_| [1.into(), shape[A::AXIS as usize]]);
+        self.statement::<_, Reduce<R, A>>(shape, None, Some(results.raw.operand()), &value);
+        results
+    }
+
+    /// [`set`](Self::set) and [`reduce`](Self::reduce) in one pass. The reduction sees `value`
+    /// before it is narrowed to the destination's type. Returns the results.
+    #[track_caller]
+    pub fn set_and_reduce<'d, 'a, D, X, R: Reducer, A: Along>(
+        self,
+        destination: D,
+        _reducer: R,
+        _along: A,
+        results: X,
+        value: impl IntoExpr<B, Value = f32>,
+    ) -> Written<'a, B, X>
+    where
+        D: Tile<'d, B, Element: crate::Float, Position: InUb>,
+        X: Tile<'a, B, Element = f32, Position: InUb>,
+        S: On<Vector>,
+    {
+        let value = value.into_node();
+        let destination = fit(destination, |whole| shape_of(&value, whole));
+        let shape = destination.shape();
+        let results = fit(results, |_| [1.into(), shape[A::AXIS as usize]]);
+        let (stored, reduced) = (Some(destination.raw.operand()), Some(results.raw.operand()));
+        self.statement::<_, (Store<D::Element>, Reduce<R, A>)>(shape, stored, reduced, &value);
+        results
+    }
+
+    #[track_caller]
+    fn statement<N: Node<B::Int>, K: Sink>(
+        self,
+        shape: [Int<B>; 2],
+        destination: Option<Operand<B::Int>>,
+        reduced: Option<Operand<B::Int>>,
+        value: &N,
+    ) {
+        self.attempt(|state, site| {
+            let inputs = &mut *state.inputs.borrow_mut();
+            inputs.clear();
+            value.visit(&mut |input| inputs.push(input));
+            let shape = shape.map(|len| len.0);
+            let statement = Statement {
+                site,
+                shape,
+                inputs,
+                destination,
+                reduced,
+            };
+            state.backend.evaluate::<N, K>(&statement, value)
+        });
+    }
+}
+
+macro_rules! reductions {
+    ($($method:ident $reducer:ident $along:ident $doc:literal)*) => {
+        impl<B: Backend, S> Core<'_, B, S> {$(
+            #[doc = $doc]
+            #[doc = "See [`reduce`](Self::reduce)."]
+            #[track_caller]
+            pub fn $method<'a, D>(
+                self,
+                results: D,
+                value: impl IntoExpr<B, Value = f32>,
+            ) -> Written<'a, B, D>
+            where
+                D: Tile<'a, B, Element = f32, Position: InUb>,
+                S: On<Vector>,
+            {
+                self.reduce($reducer, $along, results, value)
+            }
+        )*}
+    };
+}
+
+reductions! {
+    row_sum Sum PerRow "The sum of each row."
+    row_max Max PerRow "The largest value of each row."
+    row_min Min PerRow "The smallest value of each row."
+    col_sum Sum PerCol "The sum of each column."
+    col_max Max PerCol "The largest value of each column."
+    col_min Min PerCol "The smallest value of each column."
+}
+
+/// The view that a statement writes: a whole scratch tile shrinks to `shape`.
+fn fit<'a, B: Backend, D: Tile<'a, B>>(
+    destination: D,
+    shape: impl FnOnce([Int<B>; 2]) -> [Int<B>; 2],
+) -> Written<'a, B, D> {
+    let whole = destination.view();
+    if D::TAKES_SHAPE {
+        whole.corner(shape(whole.shape()))
+    } else {
+        whole
+    }
+}
+
+/// The shape that the tiles in `value` imply, with `fallback` for what they leave open.
+fn shape_of<B: Backend>(value: &impl Node<B::Int>, fallback: [Int<B>; 2]) -> [Int<B>; 2] {
+    let (mut full, mut shape) = (None, fallback);
+    value.visit(&mut |input| match input {
+        Input::Tile(operand, Spread::Full) => full = full.or(Some(operand.region.shape.map(Int))),
+        Input::Tile(operand, Spread::PerRow) => shape[0] = Int(operand.region.shape[1]),
+        Input::Tile(operand, Spread::PerCol) => shape[1] = Int(operand.region.shape[1]),
+        _ => {}
+    });
+    full.unwrap_or(shape)
+}
+
+struct Store<T>(Brand<T>);
+struct Reduce<R, A>(Brand<(R, A)>);
+
+impl<T> Sealed for Store<T> {}
+impl<R, A> Sealed for Reduce<R, A> {}
+impl<T, R, A> Sealed for (Store<T>, Reduce<R, A>) {}
+
+impl<T: Element> Sink for Store<T> {
+    const STORE: Option<DType> = Some(T::DTYPE);
+    const REDUCE: Option<(Reduction, Axis)> = None;
+}
+
+impl<R: Reducer, A: Along> Sink for Reduce<R, A> {
+    const STORE: Option<DType> = None;
+    const REDUCE: Option<(Reduction, Axis)> = Some((R::REDUCTION, A::AXIS));
+}
+
+impl<T: Element, R: Reducer, A: Along> Sink for (Store<T>, Reduce<R, A>) {
+    const STORE: Option<DType> = Store::<T>::STORE;
+    const REDUCE: Option<(Reduction, Axis)> = Reduce::<R, A>::REDUCE;
+}

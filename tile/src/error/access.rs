@@ -1,0 +1,50 @@
+//! Wrong accesses to tensors and tiles.
+
+use super::CoreId;
+use crate::Site;
+
+/// The kernel touched memory wrongly.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields mean")]
+pub enum AccessError {
+    #[error("{start}..{end} is outside axis {axis} of `{name}`, which ends at {limit}")]
+    OutOfBounds {
+        name: String,
+        axis: usize,
+        start: i64,
+        end: i64,
+        limit: i64,
+    },
+    #[error("`{tensor}` has {rank} axes, which these coordinates do not match")]
+    Coordinates { tensor: String, rank: usize },
+    #[error("a tile of {shape:?} does not fit the buffers of `{queue}`, which hold {capacity:?}")]
+    TooLarge {
+        queue: String,
+        shape: [i64; 2],
+        capacity: [usize; 2],
+    },
+    #[error("`{name}` has shape {found:?} here, but {operation} needs {expected:?}")]
+    ShapeMismatch {
+        name: String,
+        operation: &'static str,
+        found: [i64; 2],
+        expected: [i64; 2],
+    },
+    #[error("the statement writes part of `{name}` that it also reads at other positions")]
+    Overlap { name: String },
+    #[error("a gather index is outside the {columns} columns of `{name}`")]
+    GatherIndex { name: String, columns: usize },
+    #[error(
+        "race on `{tensor}` at {index:?}: this core {access} what {other} {other_access} at \
+         {other_site} in the same phase"
+    )]
+    Race {
+        tensor: String,
+        index: Vec<usize>,
+        access: &'static str,
+        other: CoreId,
+        other_access: &'static str,
+        other_site: Site,
+    },
+}

@@ -1,0 +1,162 @@
+//! The leaves of an expression.
+
+use std::marker::PhantomData;
+
+use super::reduction::Spreading;
+use super::share::Names;
+use super::{Along, Expr, Lanes, Node, Number, Value};
+use crate::backend::{Input, Operand, Operands, RawView, Spread};
+use crate::sealed::Sealed;
+use crate::{Backend, Brand, Element, Float, always_copy};
+
+/// Part of a tile, which it keeps borrowed.
+pub struct Leaf<'a, B: Backend, T, S> {
+    operand: Operand<B::Int>,
+    brand: Brand<(&'a (), T, S)>,
+}
+
+always_copy!([B: Backend, T, S] Leaf<'_, B, T, S>);
+
+impl<B: Backend, T, S> Leaf<'_, B, T, S> {
+    pub(crate) fn of(view: &RawView<B::Int>) -> Expr<B, Self> {
+        Expr::new(Self {
+            operand: view.operand(),
+            brand: PhantomData,
+        })
+    }
+}
+
+impl<B: Backend, T, S> Sealed for Leaf<'_, B, T, S> {}
+
+impl<B: Backend, T: Element, S: Spreading> Node<B::Int> for Leaf<'_, B, T, S> {
+    type Value = T::Value;
+    const INPUTS: usize = 1;
+
+    fn visit(&self, visitor: &mut impl FnMut(Input<B::Int>)) {
+        visitor(Input::Tile(self.operand, S::SPREAD));
+    }
+
+    #[inline(always)]
+    fn compute<L: Lanes>(
+        &self,
+        operands: &impl Operands<L>,
+        _: &impl Names<L>,
+        slot: usize,
+    ) -> <T::Value as Value>::Of<L> {
+        T::Value::load(operands, slot, T::DTYPE, S::SPREAD)
+    }
+}
+
+/// A tile read at computed columns.
+pub struct Gather<'a, B: Backend, T, C> {
+    table: Leaf<'a, B, T, ()>,
+    columns: C,
+}
+
+always_copy!([B: Backend, T, C: Copy] Gather<'_, B, T, C>);
+
+impl<B: Backend, T, C> Gather<'_, B, T, C> {
+    pub(crate) fn of(view: &RawView<B::Int>, columns: C) -> Expr<B, Self> {
+        Expr::new(Self {
+            table: Leaf::of(view).node,
+            columns,
+        })
+    }
+}
+
+impl<B: Backend, T, C> Sealed for Gather<'_, B, T, C> {}
+
+impl<B: Backend, T: Float, C: Node<B::Int, Value = i32>> Node<B::Int> for Gather<'_, B, T, C> {
+    type Value = f32;
+    const INPUTS: usize = 1 + C::INPUTS;
+
+    fn visit(&self, visitor: &mut impl FnMut(Input<B::Int>)) {
+        visitor(Input::Tile(self.table.operand, Spread::Gathered));
+        self.columns.visit(visitor);
+    }
+
+    #[inline(always)]
+    fn compute<L: Lanes>(
+        &self,
+        operands: &impl Operands<L>,
+        names: &impl Names<L>,
+        slot: usize,
+    ) -> L::Float {
+        operands.gather(
+            slot,
+            T::DTYPE,
+            self.columns.compute(operands, names, slot + 1),
+        )
+    }
+}
+
+/// A number known when the kernel is planned.
+#[derive(Clone, Copy)]
+pub struct Constant<V>(pub(super) V);
+
+impl<V> Sealed for Constant<V> {}
+
+impl<I, V: Number> Node<I> for Constant<V> {
+    type Value = V;
+    const INPUTS: usize = 0;
+
+    fn visit(&self, _: &mut impl FnMut(Input<I>)) {}
+
+    #[inline(always)]
+    fn compute<L: Lanes>(
+        &self,
+        operands: &impl Operands<L>,
+        _: &impl Names<L>,
+        _: usize,
+    ) -> V::Of<L> {
+        V::splat_lanes(operands.lanes(), self.0)
+    }
+}
+
+/// A run-time integer.
+#[derive(Clone, Copy)]
+pub struct RuntimeInt<I>(pub(super) I);
+
+impl<I> Sealed for RuntimeInt<I> {}
+
+impl<I: Copy> Node<I> for RuntimeInt<I> {
+    type Value = i32;
+    const INPUTS: usize = 1;
+
+    fn visit(&self, visitor: &mut impl FnMut(Input<I>)) {
+        visitor(Input::Scalar(self.0));
+    }
+
+    #[inline(always)]
+    fn compute<L: Lanes>(
+        &self,
+        operands: &impl Operands<L>,
+        _: &impl Names<L>,
+        slot: usize,
+    ) -> L::Int {
+        operands.scalar(slot)
+    }
+}
+
+/// The row or column within the statement.
+#[derive(Clone, Copy)]
+pub struct Index<A>(pub(super) A);
+
+impl<A> Sealed for Index<A> {}
+
+impl<I, A: Along> Node<I> for Index<A> {
+    type Value = i32;
+    const INPUTS: usize = 0;
+
+    fn visit(&self, _: &mut impl FnMut(Input<I>)) {}
+
+    #[inline(always)]
+    fn compute<L: Lanes>(
+        &self,
+        operands: &impl Operands<L>,
+        _: &impl Names<L>,
+        _: usize,
+    ) -> L::Int {
+        operands.index(A::AXIS)
+    }
+}

@@ -1,0 +1,176 @@
+//! Tensors in global memory.
+
+use std::marker::PhantomData;
+
+use crate::backend::{Base, Matrix, Scalar, TensorId};
+use crate::error::ArgumentError;
+use crate::position::Gm;
+use crate::{
+    Backend, Block, Blocks, Brand, Element, Int, MAX_RANK, Read, Result, Tile, View, always_copy,
+};
+
+/// A tensor in GM, declared on a [`Pipe`](crate::Pipe) and sliced by coordinates.
+///
+/// Its last two axes form matrices; a tensor of one axis is a single row.
+pub struct Global<B: Backend, T, A = Read> {
+    id: TensorId,
+    name: &'static str,
+    rank: usize,
+    extents: [Int<B>; MAX_RANK],
+    is_streamed: bool,
+    brand: Brand<(T, A)>,
+}
+
+always_copy!([B: Backend, T, A] Global<B, T, A>);
+
+impl<B: Backend, T: Element, A> Global<B, T, A> {
+    pub(crate) fn new(
+        id: TensorId,
+        name: &'static str,
+        rank: usize,
+        extent: impl Fn(usize) -> Int<B>,
+    ) -> Self {
+        let extents = std::array::from_fn(|axis| if axis < rank { extent(axis) } else { 1.into() });
+        Self {
+            id,
+            name,
+            rank,
+            extents,
+            is_streamed: false,
+            brand: PhantomData,
+        }
+    }
+
+    /// The name it was declared by.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The length of each axis.
+    pub fn extents(&self) -> &[Int<B>] {
+        &self.extents[..self.rank]
+    }
+
+    /// The length of each axis, for a tensor that must have `N`.
+    pub fn shape<const N: usize>(&self) -> Result<[Int<B>; N]> {
+        let wrong = || ArgumentError::Rank {
+            tensor: self.name.into(),
+            found: self.rank,
+            expected: N,
+        };
+        Ok(self.extents().try_into().map_err(|_| wrong())?)
+    }
+
+    /// The rows and columns of each matrix.
+    pub fn matrix_shape(&self) -> [Int<B>; 2] {
+        self.last_two_axes().map(|axis| self.extent(axis))
+    }
+
+    /// The number of matrices: the product of the leading axes.
+    pub fn matrix_count(&self) -> Int<B> {
+        self.extents[..self.leading()]
+            .iter()
+            .fold(1.into(), |product: Int<B>, &len| product * len)
+    }
+
+    /// Hints that each element is touched once, so that copies may bypass the caches.
+    #[must_use]
+    pub fn streamed(self, is_streamed: bool) -> Self {
+        Self {
+            is_streamed,
+            ..self
+        }
+    }
+
+    /// Every matrix, cut into tiles of at most `tile`.
+    pub fn blocks(&self, tile: [usize; 2]) -> Blocks<B> {
+        Blocks::new(self.matrix_count(), self.matrix_shape(), tile)
+    }
+
+    /// Every matrix, cut into bands of at most `rows` whole rows.
+    pub fn row_blocks(&self, rows: usize) -> Blocks<B> {
+        let shape = self.matrix_shape();
+        Blocks::new(self.matrix_count(), shape, (rows, shape[1]))
+    }
+
+    /// Every matrix, cut into strips of at most `cols` whole columns.
+    pub fn col_blocks(&self, cols: usize) -> Blocks<B> {
+        let shape = self.matrix_shape();
+        Blocks::new(self.matrix_count(), shape, (shape[0], cols))
+    }
+
+    /// One of this tensor's [`blocks`](Self::blocks), or the same part of another tensor's.
+    pub fn tile(&self, block: Block<B>) -> View<'static, B, T, Gm, A> {
+        self.matrix(block.matrix())
+            .rows(block.rows())
+            .cols(block.cols())
+    }
+
+    /// Matrix number `index`, counting through the leading axes in row-major order.
+    pub fn matrix(&self, index: impl Into<Int<B>>) -> View<'static, B, T, Gm, A> {
+        let mut coordinates = [Int::from(0); MAX_RANK];
+        let mut rest = index.into();
+        for axis in (1..self.leading()).rev() {
+            coordinates[axis] = rest % self.extents[axis];
+            rest = rest / self.extents[axis];
+        }
+        coordinates[0] = rest;
+        self.at(&coordinates[..self.leading()])
+    }
+
+    /// The matrix at these coordinates, one for each leading axis.
+    pub fn at(&self, coordinates: impl AsRef<[Int<B>]>) -> View<'static, B, T, Gm, A> {
+        self.window(self.last_two_axes(), coordinates.as_ref())
+    }
+
+    /// The matrix whose rows run along `axes[0]` and columns along `axes[1]`, at these coordinates
+    /// on the other axes. Columns along any axis but the last are slow on a chip.
+    pub fn across(
+        &self,
+        axes: [usize; 2],
+        coordinates: impl AsRef<[Int<B>]>,
+    ) -> View<'static, B, T, Gm, A> {
+        self.window(axes.map(Some), coordinates.as_ref())
+    }
+
+    /// The single element at these coordinates, one for each axis.
+    pub fn element(&self, coordinates: impl AsRef<[Int<B>]>) -> View<'static, B, T, Gm, A> {
+        self.window([None; 2], coordinates.as_ref())
+    }
+
+    fn leading(&self) -> usize {
+        self.rank.saturating_sub(2)
+    }
+
+    fn last_two_axes(&self) -> [Option<usize>; 2] {
+        [self.rank.checked_sub(2), self.rank.checked_sub(1)]
+    }
+
+    fn extent(&self, axis: Option<usize>) -> Int<B> {
+        axis.and_then(|axis| self.extents().get(axis).copied())
+            .unwrap_or(1.into())
+    }
+
+    fn window(
+        &self,
+        axes: [Option<usize>; 2],
+        coordinates: &[Int<B>],
+    ) -> View<'static, B, T, Gm, A> {
+        let mut origin = [B::Int::constant(0); MAX_RANK];
+        let fixed = (0..self.rank).filter(|&axis| !axes.contains(&Some(axis)));
+        let fits = fixed.clone().count() == coordinates.len()
+            && coordinates.len() + axes.iter().flatten().count() == self.rank;
+        for (axis, coordinate) in fixed.zip(coordinates) {
+            origin[axis] = coordinate.0;
+        }
+        let matrix = Matrix {
+            tensor: self.id,
+            origin,
+            axes: axes.map(|axis| axis.filter(|_| fits).map(|axis| axis as u8)),
+            steps: [1; 2],
+            is_streamed: self.is_streamed,
+            misfit: (!fits).then_some((self.name, self.rank as u8)),
+        };
+        View::new(Base::Tensor(matrix), axes.map(|axis| self.extent(axis)))
+    }
+}

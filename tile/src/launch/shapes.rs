@@ -1,0 +1,154 @@
+//! The tensors of a launch, without their data.
+
+use ndarray::{Dimension, IxDyn};
+
+use crate::error::ArgumentError;
+use crate::{DType, Name, Result};
+
+/// The names, element types and shapes of a launch's tensors: enough to plan, emit or profile.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Shapes {
+    tensors: Vec<TensorInfo>,
+}
+
+/// One entry of [`Shapes`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TensorInfo {
+    name: Name,
+    dtype: DType,
+    shape: IxDyn,
+    is_writable: bool,
+    is_last_axis_broadcast: bool,
+}
+
+impl Shapes {
+    /// No tensors yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a read-only tensor.
+    #[must_use]
+    pub fn input(mut self, name: impl Into<Name>, dtype: DType, shape: &[usize]) -> Self {
+        self.tensors.push(TensorInfo::input(name, dtype, shape));
+        self
+    }
+
+    /// Adds an output or in-out tensor.
+    #[must_use]
+    pub fn output(mut self, name: impl Into<Name>, dtype: DType, shape: &[usize]) -> Self {
+        self.tensors.push(TensorInfo::output(name, dtype, shape));
+        self
+    }
+
+    /// The tensors, in the order they were added.
+    pub fn tensors(&self) -> &[TensorInfo] {
+        &self.tensors
+    }
+
+    /// The tensor of this name, if it was given.
+    pub fn find(&self, name: &str) -> Option<&TensorInfo> {
+        self.tensors.iter().find(|tensor| tensor.name == name)
+    }
+
+    /// The tensor of this name, or an error that lists the ones given.
+    pub fn get(&self, name: &str) -> Result<&TensorInfo> {
+        Ok(&self.tensors[self.position(name)?])
+    }
+
+    /// The shape of a tensor that must have `N` axes.
+    pub fn of<const N: usize>(&self, name: &str) -> Result<[usize; N]> {
+        let shape = self.get(name)?.shape();
+        let wrong = || ArgumentError::Rank {
+            tensor: name.into(),
+            found: shape.len(),
+            expected: N,
+        };
+        Ok(shape.try_into().map_err(|_| wrong())?)
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+        let missing = || ArgumentError::Missing {
+            tensor: name.into(),
+            given: self
+                .tensors
+                .iter()
+                .map(|tensor| tensor.name.to_string())
+                .collect(),
+        };
+        Ok(self
+            .tensors
+            .iter()
+            .position(|tensor| tensor.name == name)
+            .ok_or_else(missing)?)
+    }
+}
+
+impl FromIterator<TensorInfo> for Shapes {
+    fn from_iter<I: IntoIterator<Item = TensorInfo>>(tensors: I) -> Self {
+        Self {
+            tensors: tensors.into_iter().collect(),
+        }
+    }
+}
+
+impl TensorInfo {
+    /// A read-only tensor.
+    pub fn input(name: impl Into<Name>, dtype: DType, shape: &[usize]) -> Self {
+        let (name, shape) = (name.into(), IxDyn(shape));
+        Self {
+            name,
+            dtype,
+            shape,
+            is_writable: false,
+            is_last_axis_broadcast: false,
+        }
+    }
+
+    /// An output or in-out tensor.
+    pub fn output(name: impl Into<Name>, dtype: DType, shape: &[usize]) -> Self {
+        Self {
+            is_writable: true,
+            ..Self::input(name, dtype, shape)
+        }
+    }
+
+    /// Says whether one stored element stands for the whole of an input's last axis.
+    #[must_use]
+    pub fn with_last_axis_broadcast(mut self, is_broadcast: bool) -> Self {
+        self.is_last_axis_broadcast = is_broadcast && !self.is_writable && self.matrix()[1] > 1;
+        self
+    }
+
+    /// The name the kernel knows it by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.shape.slice()
+    }
+
+    /// The last two axes; an absent one counts as 1.
+    pub fn matrix(&self) -> [usize; 2] {
+        let mut axes = self.shape().iter().rev().copied();
+        let cols = axes.next().unwrap_or(1);
+        [axes.next().unwrap_or(1), cols]
+    }
+
+    /// Whether the caller gave it as an output.
+    pub fn is_writable(&self) -> bool {
+        self.is_writable
+    }
+
+    /// Whether the last axis has stride 0. Otherwise a kernel always sees stride 1 there.
+    pub fn is_last_axis_broadcast(&self) -> bool {
+        self.is_last_axis_broadcast
+    }
+}

@@ -1,0 +1,95 @@
+//! Copies for the views whose last axis a chip cannot walk.
+
+use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
+
+use super::{Argument, Arguments};
+use crate::array::with_typed;
+use crate::error::ArgumentError;
+use crate::{AnyView, AnyViewMut, Element, Result};
+
+impl Arguments<'_> {
+    /// For devices: calls `launch` with views whose last axis has stride 1 (or 0, for an input).
+    ///
+    /// Any other view goes through a contiguous copy. A copied output is written back only if
+    /// `launch` succeeds.
+    pub fn staged(mut self, launch: &mut dyn FnMut(Arguments<'_>) -> Result<()>) -> Result<()> {
+        let Some(index) = self
+            .tensors
+            .iter()
+            .position(|(_, argument)| needs_copy(argument))
+        else {
+            return launch(self);
+        };
+        let (name, argument) = self.tensors.remove(index);
+        let mut resume = |staged: Argument<'_>| {
+            let mut tensors: Vec<_> = self
+                .iter_mut()
+                .map(|(name, argument)| (name.clone(), reborrow(argument)))
+                .collect();
+            tensors.insert(index, (name.clone(), shorten(staged)));
+            Arguments { tensors }.staged(launch)
+        };
+        match argument {
+            Argument::Input(any) => with_typed!(AnyView, any, view => {
+                let copy = compact_copy(&name, view.view())?;
+                let whole = copy.broadcast(view.raw_dim()).expect("only broadcast axes were cut");
+                resume(Argument::Input(Element::erase(whole)))
+            }),
+            Argument::Output(mut any) => with_typed!(AnyViewMut, &mut any, view => {
+                let mut copy = compact_copy(&name, view.view())?;
+                resume(Argument::Output(Element::erase_mut(copy.view_mut())))?;
+                view.assign(&copy);
+                Ok(())
+            }),
+        }
+    }
+}
+
+fn needs_copy(argument: &Argument<'_>) -> bool {
+    let (shape, strides) = match argument {
+        Argument::Input(view) => (view.shape(), view.strides()),
+        Argument::Output(view) => (view.shape(), view.strides()),
+    };
+    shape.last() > Some(&1) && !shape.contains(&0) && !matches!(strides.last(), Some(0 | 1))
+}
+
+fn reborrow<'a>(argument: &'a mut Argument<'_>) -> Argument<'a> {
+    match argument {
+        Argument::Input(view) => Argument::Input(view.view()),
+        Argument::Output(view) => Argument::Output(view.view_mut()),
+    }
+}
+
+/// ndarray's views are invariant in their lifetime, so shortening it takes a call.
+fn shorten<'short, 'long: 'short>(argument: Argument<'long>) -> Argument<'short> {
+    match argument {
+        Argument::Input(any) => {
+            Argument::Input(with_typed!(AnyView, any, view => Element::erase(view.reborrow())))
+        }
+        Argument::Output(any) => Argument::Output(
+            with_typed!(AnyViewMut, any, view => Element::erase_mut(view.reborrow())),
+        ),
+    }
+}
+
+/// A row-major copy in which each broadcast axis has length 1, so that it is no larger than the
+/// memory the view covers.
+fn compact_copy<T: Element>(name: &str, mut view: ArrayViewD<'_, T>) -> Result<ArrayD<T>> {
+    for axis in 0..view.ndim() {
+        if view.strides()[axis] == 0 {
+            view.slice_axis_inplace(Axis(axis), Slice::from(..1));
+        }
+    }
+    let mut elements = Vec::new();
+    elements
+        .try_reserve_exact(view.len())
+        .map_err(|_| ArgumentError::Allocation {
+            name: name.into(),
+            shape: view.shape().to_vec(),
+            dtype: T::DTYPE,
+        })?;
+    elements.resize(view.len(), T::default());
+    let mut copy = ArrayD::from_shape_vec(view.raw_dim(), elements).expect("the lengths agree");
+    copy.assign(&view);
+    Ok(copy)
+}

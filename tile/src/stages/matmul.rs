@@ -1,0 +1,97 @@
+//! The cube's inner loop.
+
+use crate::prelude::*;
+use crate::{Allocated, Dequeued, IntoShape, QueueTile};
+
+/// The side of a fractal, to which the cube pads every length.
+const FRACTAL: usize = 16;
+
+/// Multiplies L1 tiles of any inner length, by streaming slices of them through L0A and L0B.
+///
+/// It owns four of the five buffers that a chip allows in L0A, L0B and the bias table together, so
+/// the multiplies of a kernel share one stage.
+pub struct MatmulStage<B: Backend, L, R = L> {
+    left: Queue<B, L, A2>,
+    right: Queue<B, R, B2>,
+    accumulators: Queue<B, f32, Co1>,
+}
+
+impl<B: Backend, L: Float, R: Float> MatmulStage<B, L, R> {
+    /// Declares the L0 queues for products of up to `m × k` by `k × n`.
+    #[track_caller]
+    pub fn new(pipe: &Pipe<'_, B>, [m, k, n]: [usize; 3]) -> Self {
+        let chip = pipe.chip();
+        let [padded_m, padded_n] =
+            [m, n].map(|len| len.max(1).div_ceil(FRACTAL).saturating_mul(FRACTAL));
+        let half = |memory, element: usize| chip.capacity(memory) / 2 / element;
+        let fitting = (half(Memory::L0A, size_of::<L>()) / padded_m)
+            .min(half(Memory::L0B, size_of::<R>()) / padded_n);
+        let slice = if chip.is_cpu() {
+            k
+        } else {
+            k.min((fitting / FRACTAL).max(1) * FRACTAL)
+        };
+        let fit_twice = padded_m.saturating_mul(padded_n) <= half(Memory::L0C, size_of::<f32>());
+        Self {
+            left: pipe.queue("left_l0", [m, slice]),
+            right: pipe.queue("right_l0", [slice, n]),
+            accumulators: pipe.queue(
+                "accumulator",
+                Buffers::new(1 + usize::from(fit_twice), [m, n]),
+            ),
+        }
+    }
+
+    /// An accumulator of `shape` for [`accumulate`](Self::accumulate).
+    #[track_caller]
+    pub fn accumulator(
+        &self,
+        cube: Core<'_, B, Cube>,
+        shape: impl IntoShape<B>,
+    ) -> QueueTile<B, f32, Co1, Allocated> {
+        cube.alloc(&self.accumulators, shape)
+    }
+
+    /// `accumulator = start + left · right`. Either operand may be [transposed](Tile::t). With an
+    /// inner length of 0 the accumulator is left as it was.
+    #[track_caller]
+    pub fn accumulate(
+        &self,
+        cube: Core<'_, B, Cube>,
+        accumulator: View<'_, B, f32, Co1>,
+        left: View<'_, B, L, A1>,
+        right: View<'_, B, R, B1>,
+        start: Start<'_, B>,
+    ) {
+        let slices = left.shape()[1]
+            .max(right.shape()[0])
+            .tiles(self.left.capacity()[1]);
+        cube.as_one_step(|| {
+            cube.for_each(slices, |cube, slice| {
+                let left = cube.fetch(&self.left, left.cols(slice));
+                let right = cube.fetch(&self.right, right.rows(slice));
+                cube.multiply(
+                    accumulator,
+                    &left,
+                    &right,
+                    start.when(slice.start().equals(0)),
+                );
+                cube.free(left);
+                cube.free(right)
+            });
+        });
+    }
+
+    /// `left · right`, ready to be copied out. The caller frees it.
+    #[track_caller]
+    pub fn product(
+        &self,
+        cube: Core<'_, B, Cube>,
+        left: View<'_, B, L, A1>,
+        right: View<'_, B, R, B1>,
+    ) -> QueueTile<B, f32, Co1, Dequeued> {
+        let accumulator = self.accumulator(cube, [left.shape()[0], right.shape()[1]]);
+        self.accumulate(cube, accumulator.view(), left, right, Start::zero());
+        cube.deque(cube.enque(accumulator))
+    }
+}

@@ -1,0 +1,241 @@
+//! Rectangles of tensors and tiles.
+
+use std::marker::PhantomData;
+
+use crate::backend::{Base, RawView, Region, Scalar};
+use crate::expr::{self, Expr, Gather, IntoExpr, Leaf};
+use crate::position::{Gm, InL1, InUb, Position};
+use crate::sealed::Sealed;
+use crate::{Backend, Brand, Element, Float, Int, IntoShape, Span, always_copy};
+
+/// An input: the kernel only reads it.
+#[derive(Clone, Copy, Debug)]
+pub enum Read {}
+
+/// An output: the kernel only writes it.
+#[derive(Clone, Copy, Debug)]
+pub enum Write {}
+
+/// An in-out tensor, a workspace, or any on-chip tile.
+#[derive(Clone, Copy, Debug)]
+pub enum ReadWrite {}
+
+/// An access that allows reading.
+#[diagnostic::on_unimplemented(
+    message = "an output tensor cannot be read",
+    note = "declare it with `pipe.in_out` or `pipe.workspace` to read it too"
+)]
+pub trait Readable: Sealed {}
+
+/// An access that allows writing.
+#[diagnostic::on_unimplemented(
+    message = "an input tensor cannot be written",
+    note = "declare it with `pipe.output` or `pipe.in_out`"
+)]
+pub trait Writable: Sealed {}
+
+impl Sealed for Read {}
+impl Sealed for Write {}
+impl Sealed for ReadWrite {}
+#[diagnostic::do_not_recommend]
+impl Readable for Read {}
+#[diagnostic::do_not_recommend]
+impl Readable for ReadWrite {}
+#[diagnostic::do_not_recommend]
+impl Writable for Write {}
+#[diagnostic::do_not_recommend]
+impl Writable for ReadWrite {}
+
+/// A rectangle of `T` at position `P`: part of a tensor, a queue tile or a scratch tile.
+///
+/// It borrows the tile it shows, so it cannot outlive an `enque` or a `free`. Making one is free,
+/// and its bounds are checked where it is used.
+pub struct View<'a, B: Backend, T, P, A = ReadWrite> {
+    pub(crate) raw: RawView<B::Int>,
+    brand: Brand<(&'a (), T, P, A)>,
+}
+
+always_copy!([B: Backend, T, P, A] View<'_, B, T, P, A>);
+
+impl<B: Backend, T: Element, P: Position, A> View<'_, B, T, P, A> {
+    pub(crate) fn new(base: Base<B::Int>, [rows, cols]: [Int<B>; 2]) -> Self {
+        let shape = [rows.0, cols.0];
+        let region = Region {
+            start: [B::Int::constant(0); 2],
+            shape,
+            limit: shape,
+        };
+        let raw = RawView {
+            base,
+            region,
+            dtype: T::DTYPE,
+            place: P::PLACE,
+            is_transposed: false,
+        };
+        Self {
+            raw,
+            brand: PhantomData,
+        }
+    }
+
+    fn narrow(mut self, axis: usize, span: Span<B>) -> Self {
+        let axis = axis ^ usize::from(self.raw.is_transposed);
+        let region = &mut self.raw.region;
+        let start = Int::<B>(region.start[axis]);
+        region.limit[axis] = (start + Int(region.shape[axis]))
+            .min(Int(region.limit[axis]))
+            .0;
+        region.start[axis] = (start + span.start()).0;
+        region.shape[axis] = span.len().0;
+        self
+    }
+}
+
+impl<B: Backend, T: Element, A> View<'_, B, T, Gm, A> {
+    /// Every `steps[0]`-th row and `steps[1]`-th column, from the first. A step counts as at least
+    /// 1. Stepping columns is slow on a chip.
+    pub fn step_by(mut self, steps: [usize; 2]) -> Self {
+        let RawView {
+            base: Base::Tensor(matrix),
+            region,
+            ..
+        } = &mut self.raw
+        else {
+            return self;
+        };
+        for (side, step) in steps.into_iter().enumerate().filter(|&(_, step)| step > 1) {
+            let start = Int::<B>(region.start[side]);
+            if let Some(axis) = matrix.axes[side] {
+                let origin = &mut matrix.origin[usize::from(axis)];
+                *origin = (start * matrix.steps[side] + Int(*origin)).0;
+                region.start[side] = B::Int::constant(0);
+                region.limit[side] = (Int::<B>(region.limit[side]) - start).div_ceil(step).0;
+                matrix.steps[side] = matrix.steps[side].saturating_mul(step);
+            }
+            region.shape[side] = Int::<B>(region.shape[side]).div_ceil(step).0;
+        }
+        self
+    }
+}
+
+/// What every tile and view offers: its element, position and shape, and slices of it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tile whose data can be used",
+    note = "pass a reference to an Allocated or Dequeued queue tile, a reference to a scratch tile, or a slice of a tensor"
+)]
+pub trait Tile<'a, B: Backend>: Sealed + Sized {
+    /// What it holds.
+    type Element: Element;
+    /// Where it lives.
+    type Position: Position;
+    /// [`Read`], [`Write`] or [`ReadWrite`].
+    type Access;
+
+    /// Whether a statement that writes this tile decides its shape, as for a whole scratch tile.
+    #[doc(hidden)]
+    const TAKES_SHAPE: bool = false;
+
+    /// All of it.
+    fn view(self) -> ViewOf<'a, B, Self>;
+
+    /// The numbers of rows and columns.
+    fn shape(self) -> [Int<B>; 2] {
+        self.view().raw.shape().map(Int)
+    }
+
+    /// Some of the rows.
+    fn rows(self, span: impl Into<Span<B>>) -> ViewOf<'a, B, Self> {
+        self.view().narrow(0, span.into())
+    }
+
+    /// Some of the columns. In UB the first must lie on a 32-byte boundary.
+    fn cols(self, span: impl Into<Span<B>>) -> ViewOf<'a, B, Self> {
+        self.view().narrow(1, span.into())
+    }
+
+    /// One row.
+    fn row(self, index: impl Into<Int<B>>) -> ViewOf<'a, B, Self> {
+        self.rows(Span::new(index, 1))
+    }
+
+    /// The top left corner, of this shape.
+    fn corner(self, shape: impl IntoShape<B>) -> ViewOf<'a, B, Self> {
+        let [rows, cols] = shape.into_shape();
+        self.rows(Span::new(0, rows)).cols(Span::new(0, cols))
+    }
+
+    /// The transpose of an L1 tile, for loading into L0.
+    fn t(self) -> ViewOf<'a, B, Self>
+    where
+        Self::Position: InL1,
+    {
+        self.t_if(true)
+    }
+
+    /// The transpose if `condition` holds, else the tile as it is.
+    fn t_if(self, condition: bool) -> ViewOf<'a, B, Self>
+    where
+        Self::Position: InL1,
+    {
+        let mut view = self.view();
+        view.raw.is_transposed ^= condition;
+        view
+    }
+
+    /// Reads a `1 × n` tile as one value for each of a statement's `n` rows.
+    fn per_row(self) -> Expr<B, Leaf<'a, B, Self::Element, expr::PerRow>>
+    where
+        Self::Position: InUb,
+    {
+        Leaf::of(&self.view().raw)
+    }
+
+    /// Reads a `1 × n` tile as one value for each of a statement's `n` columns.
+    fn per_col(self) -> Expr<B, Leaf<'a, B, Self::Element, expr::PerCol>>
+    where
+        Self::Position: InUb,
+    {
+        Leaf::of(&self.view().raw)
+    }
+
+    /// [`per_row`](Self::per_row) or [`per_col`](Self::per_col), for code that is generic over
+    /// the direction.
+    fn spread<A: expr::Along>(self, _along: A) -> Expr<B, Leaf<'a, B, Self::Element, A>>
+    where
+        Self::Position: InUb,
+    {
+        Leaf::of(&self.view().raw)
+    }
+
+    /// For each element of a statement, the element of this tile in the same row and in column
+    /// `columns`. A tile of one row serves every row. An index out of range is a fault.
+    fn gather<C>(self, columns: C) -> Expr<B, Gather<'a, B, Self::Element, C::Node>>
+    where
+        Self::Position: InUb,
+        Self::Element: Float,
+        C: IntoExpr<B, Value = i32>,
+    {
+        Gather::of(&self.view().raw, columns.into_node())
+    }
+}
+
+/// The [`View`] of a [`Tile`].
+type ViewOf<'a, B, X> = View<
+    'a,
+    B,
+    <X as Tile<'a, B>>::Element,
+    <X as Tile<'a, B>>::Position,
+    <X as Tile<'a, B>>::Access,
+>;
+
+impl<B: Backend, T, P, A> Sealed for View<'_, B, T, P, A> {}
+
+impl<'a, B: Backend, T: Element, P: Position, A> Tile<'a, B> for View<'a, B, T, P, A> {
+    type Element = T;
+    type Position = P;
+    type Access = A;
+
+    fn view(self) -> Self {
+        self
+    }
+}
