@@ -1,1 +1,3 @@
 //! Prints tilepipe kernels as Ascend C, builds them and runs them.
+
+pub mod toolchain;

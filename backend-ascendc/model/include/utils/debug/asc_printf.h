@@ -1,0 +1,4 @@
+// Device printing is the host's own printf.
+#pragma once
+
+#include <cstdio>

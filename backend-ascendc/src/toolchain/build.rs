@@ -1,0 +1,216 @@
+//! The steps from sources to an executable.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use super::cache::{self, digest};
+use super::compiler::Compiler;
+use super::error::{AtPath, ToolchainError};
+use super::model_files::MODEL_FILES;
+use super::program::Program;
+use super::rewrite::rewrite;
+use super::sources::{Sources, has_extension};
+
+/// Without contraction, results do not depend on whether the host has fused multiply-add.
+const RUNTIME_FLAGS: [&str; 5] = [
+    "-std=c++17",
+    "-O2",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-exceptions",
+];
+
+/// A kernel only forwards to the runtime, so optimising it would just slow the build. The vendor's
+/// compiler rejects narrowing in braces, where g++ would only warn.
+const KERNEL_FLAGS: [&str; 6] = [
+    "-std=c++17",
+    "-O0",
+    "-pipe",
+    "-ffp-contract=off",
+    "-Werror=narrowing",
+    "-Werror=return-type",
+];
+
+const CANN_FLAGS: [&str; 3] = ["--npu-arch=dav-2201", "-std=c++17", "-O2"];
+
+static MODEL_DIGEST: LazyLock<String> =
+    LazyLock::new(|| digest((MODEL_FILES, RUNTIME_FLAGS, KERNEL_FLAGS)));
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Target {
+    HostModel,
+    Cann,
+}
+
+/// A compiler, and the cache of what it has built.
+///
+/// Builds are cached by content, so a program is compiled once however many threads and processes
+/// ask for it. The cache is the folder `TILEPIPE_CACHE_DIR`, by default `~/.cache/tilepipe`, and may
+/// be deleted whenever nothing is using it.
+#[derive(Clone, Debug)]
+pub struct Toolchain {
+    target: Target,
+    compiler: Compiler,
+    cache_folder: Option<PathBuf>,
+    defines: Vec<String>,
+}
+
+impl Toolchain {
+    /// Builds for the host model with the system's C++ compiler: `CXX`, else `c++`, `g++` or `clang++`.
+    ///
+    /// The first build also compiles the model, which takes some seconds.
+    pub fn host_model() -> Result<Self, ToolchainError> {
+        Ok(Self::new(Target::HostModel, Compiler::system()?))
+    }
+
+    /// Builds for the host model with the given C++ compiler.
+    pub fn host_model_with(command: &str) -> Result<Self, ToolchainError> {
+        let tried = vec![command.to_owned()];
+        let compiler = Compiler::first_of(&tried).ok_or(ToolchainError::NoCompiler { tried })?;
+        Ok(Self::new(Target::HostModel, compiler))
+    }
+
+    /// Builds for an Atlas A2 with CANN's `bisheng`, from the path or `ASCEND_HOME_PATH`.
+    ///
+    /// This route follows the vendor's documentation and is untested on hardware.
+    pub fn cann() -> Result<Self, ToolchainError> {
+        Ok(Self::new(Target::Cann, Compiler::bisheng()?))
+    }
+
+    fn new(target: Target, compiler: Compiler) -> Self {
+        Self {
+            target,
+            compiler,
+            cache_folder: cache::default_folder(),
+            defines: Vec::new(),
+        }
+    }
+
+    /// Keeps builds in this folder instead of the default one.
+    #[must_use]
+    pub fn cache_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache_folder = Some(folder.into());
+        self
+    }
+
+    /// Defines a macro for every source, as `-Dname=value` does.
+    #[must_use]
+    pub fn define(mut self, name: &str, value: impl std::fmt::Display) -> Self {
+        self.defines.push(format!("-D{name}={value}"));
+        self
+    }
+
+    /// Compiles and links the sources, or finds the result in the cache.
+    pub fn build(&self, sources: &Sources) -> Result<Program, ToolchainError> {
+        let cache = self
+            .cache_folder
+            .as_deref()
+            .ok_or(ToolchainError::NoCacheFolder)?;
+        let units = sources.units()?;
+        let name = digest((sources, &self.defines));
+        let path = match self.target {
+            Target::HostModel => {
+                let folder = cache.join(format!(
+                    "model-{}",
+                    digest((&self.compiler, &*MODEL_DIGEST))
+                ));
+                cache::entry(&folder, &name, |scratch| {
+                    self.link_with_model(&folder, scratch, sources, &units)
+                })
+            }
+            Target::Cann => {
+                let folder = cache.join(format!("cann-{}", digest((&self.compiler, CANN_FLAGS))));
+                cache::entry(&folder, &name, |scratch| {
+                    self.build_with_cann(scratch, sources, &units)
+                })
+            }
+        };
+        path.map(Program::new)
+    }
+
+    fn build_with_cann(
+        &self,
+        scratch: &Path,
+        sources: &Sources,
+        units: &[&str],
+    ) -> Result<PathBuf, ToolchainError> {
+        sources.write(scratch, str::to_owned)?;
+        // Host files are compiled as Ascend C too, which is what puts ACL on their include path.
+        self.compiler.run(scratch, |command| {
+            command
+                .args(CANN_FLAGS)
+                .args(&self.defines)
+                .args(["-I.", "-x", "asc"])
+                .args(units)
+        })
+    }
+
+    fn link_with_model(
+        &self,
+        folder: &Path,
+        scratch: &Path,
+        sources: &Sources,
+        units: &[&str],
+    ) -> Result<PathBuf, ToolchainError> {
+        let model = cache::entry(folder, "model", |scratch| self.build_model(scratch))?;
+        let objects = units
+            .iter()
+            .map(|unit| self.compile_unit(folder, &model, sources, unit));
+        let objects = objects.collect::<Result<Vec<_>, _>>()?;
+        self.compiler.run(scratch, |command| {
+            command.args(objects).arg(model.join("runtime.o"))
+        })
+    }
+
+    /// Unpacks the model and compiles its runtime, as one unit so that the standard headers are read once.
+    fn build_model(&self, scratch: &Path) -> Result<PathBuf, ToolchainError> {
+        let model = scratch.join("model");
+        let runtime: String = (MODEL_FILES.iter())
+            .filter(|(name, _)| has_extension(name, ["cpp"]))
+            .map(|(name, _)| format!("#include \"{name}\"\n"))
+            .collect();
+        let files = MODEL_FILES
+            .iter()
+            .fold(Sources::new(), |files, &(name, text)| {
+                files.file(name, text)
+            });
+        files
+            .file("runtime.cpp", runtime)
+            .write(&model, str::to_owned)?;
+        let object = self.compiler.run(&model, |command| {
+            command
+                .args(RUNTIME_FLAGS)
+                .args(["-Iinclude", "-c", "runtime.cpp"])
+        })?;
+        fs::rename(&object, model.join("runtime.o")).at(&object)?;
+        Ok(model)
+    }
+
+    /// Objects are cached one by one, so programs that share a host file compile it once.
+    fn compile_unit(
+        &self,
+        folder: &Path,
+        model: &Path,
+        sources: &Sources,
+        unit: &str,
+    ) -> Result<PathBuf, ToolchainError> {
+        let inputs = sources.reachable_from(unit);
+        let name = format!("{}.o", digest((unit, &inputs, &self.defines)));
+        cache::entry(folder, &name, |scratch| {
+            inputs.write(scratch, rewrite)?;
+            self.compiler.run(scratch, |command| {
+                command.args(KERNEL_FLAGS).args(&self.defines);
+                command.args(["-I.", "-I"]).arg(model.join("include"));
+                command.args([
+                    "-include",
+                    "ascend_model/dialect.h",
+                    "-c",
+                    "-x",
+                    "c++",
+                    unit,
+                ])
+            })
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! The text files of one program.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path};
+
+use super::error::{AtPath, ToolchainError};
+
+const UNIT_EXTENSIONS: [&str; 3] = ["asc", "cpp", "cc"];
+const HEADER_EXTENSIONS: [&str; 3] = ["h", "hpp", "inc"];
+
+/// The source files of one program, by relative path.
+///
+/// Each `.asc`, `.cpp` and `.cc` file is compiled, unless another file includes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Sources {
+    files: BTreeMap<String, String>,
+}
+
+impl Sources {
+    /// No files yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a file, or replaces the one of that name. Reports and diagnostics use the name.
+    #[must_use]
+    pub fn file(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.files.insert(name.into(), text.into());
+        self
+    }
+
+    /// Reads the sources and headers of a project and its subfolders, as they now stand.
+    ///
+    /// Hidden folders and CMake's build folders are left out.
+    pub fn from_folder(folder: impl AsRef<Path>) -> Result<Self, ToolchainError> {
+        let mut sources = Self::new();
+        sources.read_folder(folder.as_ref(), "")?;
+        Ok(sources)
+    }
+
+    /// The text of a file, if there is one of that name.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.files.get(name).map(String::as_str)
+    }
+
+    fn read_folder(&mut self, folder: &Path, prefix: &str) -> Result<(), ToolchainError> {
+        for entry in fs::read_dir(folder).at(folder)? {
+            let entry = entry.at(folder)?;
+            let (path, file_name) = (entry.path(), entry.file_name());
+            let file_name = file_name.to_string_lossy();
+            let name = format!("{prefix}{file_name}");
+            if file_name.starts_with('.') {
+                continue;
+            }
+            if entry.file_type().at(&path)?.is_dir() {
+                if !path.join("CMakeCache.txt").exists() && file_name != "CMakeFiles" {
+                    self.read_folder(&path, &format!("{name}/"))?;
+                }
+            } else if has_extension(&name, UNIT_EXTENSIONS)
+                || has_extension(&name, HEADER_EXTENSIONS)
+            {
+                let bytes = fs::read(&path).at(&path)?;
+                self.files
+                    .insert(name, String::from_utf8_lossy(&bytes).into_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// The files to compile. There is at least one.
+    pub(super) fn units(&self) -> Result<Vec<&str>, ToolchainError> {
+        let is_included = |name: &str| self.files.values().any(|text| mentions(text, name));
+        let units: Vec<&str> = (self.files.keys().map(String::as_str))
+            .filter(|name| has_extension(name, UNIT_EXTENSIONS) && !is_included(name))
+            .collect();
+        if units.is_empty() {
+            return Err(ToolchainError::NoSources);
+        }
+        Ok(units)
+    }
+
+    /// A unit and every file that it may include, so that editing another leaves its object valid.
+    pub(super) fn reachable_from(&self, unit: &str) -> Self {
+        let mut reached = Self::new();
+        let mut pending = vec![unit];
+        while let Some(name) = pending.pop() {
+            let text = &self.files[name];
+            if reached
+                .files
+                .insert(name.to_owned(), text.clone())
+                .is_none()
+            {
+                let names = self.files.keys().map(String::as_str);
+                pending.extend(names.filter(|other| mentions(text, other)));
+            }
+        }
+        reached
+    }
+
+    /// Writes every file under a folder, passing its text through `transform`.
+    pub(super) fn write(
+        &self,
+        folder: &Path,
+        transform: impl Fn(&str) -> String,
+    ) -> Result<(), ToolchainError> {
+        for (name, text) in &self.files {
+            let is_plain = |part| matches!(part, Component::Normal(_));
+            if name.starts_with(['-', '@']) || !Path::new(name).components().all(is_plain) {
+                return Err(ToolchainError::SourceName { name: name.clone() });
+            }
+            let path = folder.join(name);
+            let parent = path.parent().unwrap_or(folder);
+            fs::create_dir_all(parent).at(parent)?;
+            fs::write(&path, transform(text)).at(&path)?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn has_extension<const N: usize>(name: &str, extensions: [&str; N]) -> bool {
+    name.rsplit_once('.')
+        .is_some_and(|(_, extension)| extensions.contains(&extension))
+}
+
+/// Whether an `#include`, or a `#define` that could feed one, names a file like this one.
+fn mentions(text: &str, name: &str) -> bool {
+    let file_name = name.rsplit('/').next().unwrap_or(name);
+    text.lines()
+        .filter_map(|line| line.trim_start().strip_prefix('#'))
+        .map(str::trim_start)
+        .filter(|directive| directive.starts_with("include") || directive.starts_with("define"))
+        .any(|directive| {
+            directive
+                .split(['"', '<', '>', '/'])
+                .any(|part| part == file_name)
+        })
+}
