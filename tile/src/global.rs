@@ -73,6 +73,12 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
             .fold(1.into(), |product: Int<B>, &len| product * len)
     }
 
+    /// The number of elements.
+    pub fn element_count(&self) -> Int<B> {
+        let [rows, cols] = self.matrix_shape();
+        self.matrix_count() * rows * cols
+    }
+
     /// Hints that each element is touched once, so that copies may bypass the caches.
     #[must_use]
     pub fn streamed(self, is_streamed: bool) -> Self {

@@ -57,6 +57,7 @@ mod scratch;
 pub mod side;
 mod span;
 pub mod stages;
+mod tiling;
 mod view;
 
 pub use self::core::{Atomic, Core, Start};

@@ -167,6 +167,15 @@ impl<'a, B: Backend> Pipe<'a, B> {
         Int(self.host.named(name, value.0))
     }
 
+    /// How many cores to ask a phase for, if its `tasks` together cost about as much as light
+    /// vector work on `elements` elements. A tiny launch then stays on the calling thread.
+    pub fn cores_for(&self, tasks: Int<B>, elements: Int<B>) -> Int<B> {
+        match self.chip.grain() {
+            1 => tasks,
+            grain => tasks.min(elements.div_ceil(grain).max(1)),
+        }
+    }
+
     /// Refuses the launch unless `found` compares so with `wanted`. `what` names `found`.
     #[track_caller]
     pub fn require(

@@ -48,17 +48,38 @@ impl<B: Backend> OnlineSoftmax<B> {
         weights: View<'_, B, impl Float, Q>,
     ) {
         let rows = scores.shape()[0];
-        let (maximum, sum) = (self.maximum.corner((1, rows)), self.sum(rows));
-        let next = core.row_max(&self.block, scores);
-        core.set(next, next.max(maximum));
-        let correction = core.set(
-            self.correction(step, rows),
-            ((maximum - next) * self.scale).exp(),
-        );
-        core.set(maximum, next);
+        let (maximum, sum) = (self.maximum(rows), self.sum(rows));
+        let correction = self.raise_maximum(core, step, core.row_max(&self.block, scores));
         let weight = ((scores - maximum.per_row()) * self.scale).exp();
         let block_sum = core.set_and_reduce(weights, Sum, PerRow, &self.block, weight);
         core.set(sum, sum.mul_add(correction, block_sum));
+    }
+
+    /// Takes in the [`maximum`](Self::maximum) and [`sum`](Self::sum) of another part of the same
+    /// rows, as block number `step`. Returns the factor for what was accumulated with that part.
+    #[track_caller]
+    pub fn merge<P: InUb>(
+        &self,
+        core: Core<'_, B, Vector>,
+        step: Int<B>,
+        [other_maximum, other_sum]: [View<'_, B, f32, P>; 2],
+    ) -> View<'_, B, f32, VecCalc> {
+        let rows = other_maximum.shape()[1];
+        let correction = self.raise_maximum(core, step, core.set(&self.block, other_maximum));
+        let factor = core.set(
+            &self.block,
+            ((other_maximum - self.maximum(rows)) * self.scale).exp(),
+        );
+        core.set(
+            self.sum(rows),
+            self.sum(rows).mul_add(correction, other_sum * factor),
+        );
+        factor
+    }
+
+    /// For each row, the largest score so far, before scaling.
+    pub fn maximum(&self, rows: Int<B>) -> View<'_, B, f32, VecCalc> {
+        self.maximum.corner((1, rows))
     }
 
     /// For each row, the factor by which block number `step` shrank all earlier weights.
@@ -78,5 +99,24 @@ impl<B: Backend> OnlineSoftmax<B> {
         self.maximum
             .corner((1, rows))
             .mul_add(self.scale, self.sum(rows).ln())
+    }
+
+    /// Lifts the maximum to at least `candidate`, which it overwrites, and returns the correction.
+    #[track_caller]
+    fn raise_maximum(
+        &self,
+        core: Core<'_, B, Vector>,
+        step: Int<B>,
+        candidate: View<'_, B, f32, VecCalc>,
+    ) -> View<'_, B, f32, VecCalc> {
+        let rows = candidate.shape()[1];
+        let maximum = self.maximum(rows);
+        let next = core.set(candidate, candidate.max(maximum));
+        let correction = core.set(
+            self.correction(step, rows),
+            ((maximum - next) * self.scale).exp(),
+        );
+        core.set(maximum, next);
+        correction
     }
 }

@@ -1,0 +1,88 @@
+//! Activation functions, alone or fused into another kernel.
+
+use std::marker::PhantomData;
+
+use tilepipe_tile::expr::{Comparison, math};
+use tilepipe_tile::prelude::*;
+
+/// An activation function. In an expression, use `x.apply(activation)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Activation {
+    /// `x`
+    #[default]
+    None,
+    /// `max(x, 0)`
+    Relu,
+    /// `x`, times this slope below zero.
+    LeakyRelu(f32),
+    /// `x / (1 + exp(-x))`
+    Silu,
+    /// `x/2 * (1 + erf(x / sqrt(2)))`
+    Gelu,
+    /// `x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 x³)))`
+    GeluTanh,
+}
+
+impl Function<1> for Activation {
+    #[inline(always)]
+    fn apply<L: Lanes>(&self, [x]: [Lane<L>; 1]) -> Lane<L> {
+        match *self {
+            Self::None => x,
+            Self::Relu => x.max(0.0),
+            Self::LeakyRelu(slope) => x.choose(Comparison::GreaterOrEqual, 0.0, x, x * slope),
+            Self::Silu => math::Silu.apply([x]),
+            Self::Gelu => math::Gelu.apply([x]),
+            Self::GeluTanh => math::GeluTanh.apply([x]),
+        }
+    }
+}
+
+/// `out = activation(x)`, both of one shape.
+#[derive(Clone, Copy, Debug)]
+pub struct Activate<T> {
+    activation: Activation,
+    element: PhantomData<T>,
+}
+
+impl<T: Float> Activate<T> {
+    /// The kernel for this function.
+    pub fn new(activation: Activation) -> Self {
+        Self {
+            activation,
+            element: PhantomData,
+        }
+    }
+}
+
+impl<T: Float> Kernel for Activate<T> {
+    type Plan = [usize; 2];
+
+    fn name(&self) -> &str {
+        "activation"
+    }
+
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+        Ok(chip.elementwise_tile(shapes.get("out")?.matrix()[1], 2 * 2 * size_of::<T>()))
+    }
+
+    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
+        let x = pipe.input::<T>("x")?.streamed(true);
+        let out = pipe.output::<T>("out")?;
+        pipe.require_shape(&x, out.extents())?;
+        let x_queue = pipe.queue::<T, VecIn>("x_queue", tile);
+        let out_queue = pipe.queue::<T, VecOut>("out_queue", tile);
+
+        let blocks = out.blocks(tile);
+        pipe.vector_phase(
+            pipe.cores_for(blocks.count(), out.element_count()),
+            |core| {
+                core.for_tiles(blocks, |core, block| {
+                    let x = core.fetch(&x_queue, x.tile(block));
+                    core.store(&out_queue, out.tile(block), x.apply(self.activation));
+                    core.free(x)
+                })
+            },
+        )
+    }
+}

@@ -1,0 +1,215 @@
+//! Attention's plan: block sizes from the shapes and the chip's memories.
+
+use tilepipe_tile::prelude::*;
+
+use super::{Attention, Causal};
+
+/// The block sizes of [`Attention`], to override its own choice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AttentionTiling {
+    pub(super) queries: usize,
+    pub(super) keys: usize,
+    pub(super) lead: usize,
+    pub(super) vector_buffers: usize,
+}
+
+impl AttentionTiling {
+    /// Blocks of `queries × keys` scores, with no overlap between blocks.
+    pub fn new(queries: usize, keys: usize) -> Self {
+        Self {
+            queries,
+            keys,
+            lead: 0,
+            vector_buffers: 1,
+        }
+    }
+
+    /// How many blocks of keys are scored ahead of the one being accumulated. At most 14 count,
+    /// because a cross-core flag counts to 15.
+    #[must_use]
+    pub fn lead(self, lead: usize) -> Self {
+        Self {
+            lead: lead.min(14),
+            ..self
+        }
+    }
+
+    /// The number of UB buffers for scores, and for weights.
+    #[must_use]
+    pub fn vector_buffers(self, vector_buffers: usize) -> Self {
+        Self {
+            vector_buffers,
+            ..self
+        }
+    }
+}
+
+/// All that attention fixes before it runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub(super) tiling: AttentionTiling,
+    pub(super) head_size: usize,
+    pub(super) value_size: usize,
+    /// Whether a task's rows are the heads of a group, so that decoding reads K and V once.
+    pub(super) folds_heads: bool,
+    pub(super) splitting: Option<Splitting>,
+}
+
+/// When queries are too few to occupy the cores, their keys are split too.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Splitting {
+    /// Split until there are this many tasks,
+    pub(super) tasks: usize,
+    /// but leave each at least this many keys.
+    pub(super) keys: usize,
+}
+
+/// The typical shapes that a plan is made for.
+struct Problem {
+    matrices: usize,
+    group: usize,
+    queries: usize,
+    keys: usize,
+    head_size: usize,
+    value_size: usize,
+    element: usize,
+    mask_element: usize,
+    /// How many keys a query sees, if causality or a window makes a band of them.
+    band: Option<usize>,
+}
+
+impl Plan {
+    pub(super) fn new<T: Float>(
+        kernel: &Attention<T>,
+        chip: &Chip,
+        shapes: &Shapes,
+    ) -> Result<Self> {
+        let [batches, heads, queries, head_size] = shapes.of("q")?;
+        let [_, kv_heads, keys, value_size] = shapes.of("v")?;
+        let is_banded = kernel.causal != Causal::None || kernel.window != [None; 2];
+        let problem = Problem {
+            matrices: batches.saturating_mul(kv_heads),
+            group: (heads / kv_heads.max(1)).max(1),
+            queries,
+            keys,
+            head_size,
+            value_size,
+            element: size_of::<T>(),
+            mask_element: shapes.find("mask").map_or(0, |mask| mask.dtype().size()),
+            band: is_banded
+                .then(|| kernel.window[0].map_or(keys, |left| left.saturating_mul(2).min(keys))),
+        };
+        let plan = if chip.is_cpu() {
+            problem.for_cpu(chip)
+        } else {
+            problem.for_chip(chip)
+        };
+        Ok(Self {
+            tiling: kernel.tiling.unwrap_or(plan.tiling),
+            ..plan
+        })
+    }
+}
+
+impl Problem {
+    fn plan(
+        &self,
+        tiling: AttentionTiling,
+        folds_heads: bool,
+        splitting: Option<Splitting>,
+    ) -> Plan {
+        Plan {
+            tiling,
+            head_size: self.head_size,
+            value_size: self.value_size,
+            folds_heads,
+            splitting,
+        }
+    }
+
+    fn for_cpu(&self, chip: &Chip) -> Plan {
+        let folds_heads = self.queries < self.group;
+        let (rows, others) = if folds_heads {
+            (self.group, self.queries)
+        } else {
+            (self.queries, self.group)
+        };
+        // Tall blocks spread the cost of packing K; short ones waste less beyond the diagonal.
+        let tallest = self.band.map_or(192, |band| (band / 10).clamp(48, 192));
+        let blocks = rows.div_ceil(tallest).max(1);
+        let queries = rows.div_ceil(blocks).next_multiple_of(6).min(rows.max(1));
+        // The scores, the weights and a block each of K and V stay in the second-level cache.
+        let per_key = size_of::<f32>() * (2 * queries + self.head_size + self.value_size);
+        let keys = (chip.capacity(Memory::L1) / 2 / per_key / 64).clamp(1, 8) * 64;
+        let splitting = Splitting {
+            tasks: 32,
+            keys: 512,
+        };
+        let tasks = self.matrices.saturating_mul(others).saturating_mul(blocks);
+        let splits = tasks < splitting.tasks && self.keys >= 2 * splitting.keys;
+        self.plan(
+            AttentionTiling::new(queries.max(1), keys),
+            folds_heads,
+            splits.then_some(splitting),
+        )
+    }
+
+    /// Depends on the lengths only through whether this is decoding, so that one emitted source is
+    /// right for all of them.
+    fn for_chip(&self, chip: &Chip) -> Plan {
+        let is_decoding = self.queries == 1;
+        let tallest = if is_decoding { 16 } else { 128 };
+        let sizes = [
+            (128, 128),
+            (64, 128),
+            (64, 64),
+            (32, 128),
+            (32, 64),
+            (16, 256),
+            (16, 128),
+            (16, 64),
+            (16, 32),
+        ];
+        let candidates = sizes
+            .into_iter()
+            .filter(|&(queries, _)| queries <= tallest)
+            .flat_map(|(queries, keys)| {
+                [2, 1].map(|buffers| {
+                    AttentionTiling::new(queries, keys)
+                        .lead(1)
+                        .vector_buffers(buffers)
+                })
+            });
+        // If even the smallest does not fit, the lowering refuses it with the numbers.
+        let tiling = candidates
+            .into_iter()
+            .find(|tiling| self.fits(chip, tiling, is_decoding));
+        let tiling = tiling.unwrap_or(AttentionTiling::new(16, 16).lead(1));
+        let splitting = Splitting {
+            tasks: chip.cube_cores(),
+            keys: 512,
+        };
+        self.plan(tiling, is_decoding, is_decoding.then_some(splitting))
+    }
+
+    fn fits(&self, chip: &Chip, tiling: &AttentionTiling, splits: bool) -> bool {
+        const F32: usize = size_of::<f32>();
+        let AttentionTiling {
+            queries,
+            keys,
+            vector_buffers,
+            ..
+        } = *tiling;
+        let [head, value] =
+            [self.head_size, self.value_size].map(|size| size.min(1 << 20).next_multiple_of(16));
+        let per_key = vector_buffers * (F32 + self.element) + self.mask_element;
+        let per_value = (2 + usize::from(splits)) * F32 + self.element;
+        let statistics = 8 * F32;
+        let ub =
+            queries.div_ceil(chip.sub_cores()) * (keys * per_key + value * per_value + statistics);
+        let l1 = self.element * (queries * head + 2 * keys * (head + value + queries));
+        ub <= chip.vector_budget()
+            && l1 <= chip.capacity(Memory::L1)
+            && queries * keys.max(value) * F32 <= chip.capacity(Memory::L0C)
+    }
+}
