@@ -7,9 +7,12 @@
 mod activation;
 mod add;
 mod attention;
+mod epilogue;
+mod matmul;
 mod softmax;
 
 pub use activation::{Activate, Activation};
 pub use add::Add;
 pub use attention::{Attention, AttentionTiling, Causal};
+pub use matmul::{Matmul, MatmulPlan, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
 pub use softmax::Softmax;

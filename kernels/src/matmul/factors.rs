@@ -1,0 +1,154 @@
+//! The two operands of a product, and the parts of them that a block of the output needs.
+
+use tilepipe_tile::error::ArgumentError;
+use tilepipe_tile::expr::Comparison;
+use tilepipe_tile::prelude::*;
+use tilepipe_tile::{MAX_RANK, Readable};
+
+/// How the right operand of a product is stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WeightLayout {
+    /// `[.., K, N]`.
+    #[default]
+    Plain,
+    /// `[.., N, K]`.
+    Transposed,
+    /// `[⌈N / width⌉, K, width]`: one matrix, cut into panels of whole columns. What the last panel
+    /// holds beyond column `N` is never read.
+    Panels,
+}
+
+pub(super) struct Factors<B: Backend, L, R, A> {
+    a: Global<B, L>,
+    b: Global<B, R, A>,
+    pub transpose_a: bool,
+    layout: WeightLayout,
+    /// The output's leading axes, aligned to the end.
+    batch: [Int<B>; MAX_RANK],
+}
+
+impl<B: Backend, L, R, A> Clone for Factors<B, L, R, A> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B: Backend, L, R, A> Copy for Factors<B, L, R, A> {}
+
+impl<B: Backend, L: Float, R: Float, A: Readable> Factors<B, L, R, A> {
+    /// Refuses the launch unless the product of `a` and `b` has the shape of `out`.
+    pub fn new<T: Float, O>(
+        pipe: &Pipe<B>,
+        (a, transpose_a): (Global<B, L>, bool),
+        (b, layout): (Global<B, R, A>, WeightLayout),
+        out: &Global<B, T, O>,
+    ) -> Result<Self> {
+        let mut batch = [Int::from(1); MAX_RANK];
+        batch[MAX_RANK - leading(out).len()..].copy_from_slice(leading(out));
+        let factors = Self {
+            a,
+            b,
+            transpose_a,
+            layout,
+            batch,
+        };
+        let equal = |what: &'static str, found, wanted| {
+            pipe.require(what, found, Comparison::Equal, wanted)
+        };
+        let [rows, cols] = out.matrix_shape();
+        let [a_rows, inner] = swapped_if(transpose_a, a.matrix_shape());
+        let [b_rows, b_cols] = swapped_if(factors.transposes_b(), b.matrix_shape());
+        equal("the row count of `a`", a_rows, rows)?;
+        equal("the inner length of `b`", b_rows, inner)?;
+        require_broadcast(pipe, "a leading axis of `a`", &a, out)?;
+        if layout == WeightLayout::Panels {
+            let [panels, _, width] = b.shape()?;
+            equal("the panel count of `b`", panels, cols.div_ceil(width))?;
+        } else {
+            equal("the column count of `b`", b_cols, cols)?;
+            require_broadcast(pipe, "a leading axis of `b`", &b, out)?;
+        }
+        Ok(factors)
+    }
+
+    pub fn inner(&self) -> Int<B> {
+        swapped_if(self.transpose_a, self.a.matrix_shape())[1]
+    }
+
+    pub fn transposes_b(&self) -> bool {
+        self.layout == WeightLayout::Transposed
+    }
+
+    /// What `block` needs of `a`, as it is stored.
+    pub fn left(&self, block: Block<B>, inner: Span<B>) -> View<'static, B, L, Gm, Read> {
+        let [rows, cols] = swapped_if(self.transpose_a, [block.rows(), inner]);
+        self.matrix_of(&self.a, block).rows(rows).cols(cols)
+    }
+
+    /// What `block` needs of `b`, as it is stored. With panels, the block lies within one.
+    pub fn right(&self, block: Block<B>, inner: Span<B>) -> View<'static, B, R, Gm, A> {
+        if self.layout == WeightLayout::Panels {
+            let (first, width) = (block.cols().start(), self.b.matrix_shape()[1]);
+            let cols = Span::new(first % width, block.cols().len());
+            return self.b.at([first / width]).rows(inner).cols(cols);
+        }
+        let [rows, cols] = swapped_if(self.transposes_b(), [inner, block.cols()]);
+        self.matrix_of(&self.b, block).rows(rows).cols(cols)
+    }
+
+    /// The matrix of `tensor` that broadcasts to the one `block` lies in.
+    fn matrix_of<T: Float, X>(
+        &self,
+        tensor: &Global<B, T, X>,
+        block: Block<B>,
+    ) -> View<'static, B, T, Gm, X> {
+        let extents = leading(tensor);
+        let mut coordinates = [Int::from(0); MAX_RANK];
+        let mut rest = block.matrix();
+        for (axis, &len) in (0..extents.len()).rev().zip(self.batch.iter().rev()) {
+            coordinates[axis] = (rest % len).min(extents[axis] - 1);
+            rest = rest / len;
+        }
+        tensor.at(&coordinates[..extents.len()])
+    }
+}
+
+pub(super) fn swapped_if<X>(condition: bool, [first, second]: [X; 2]) -> [X; 2] {
+    if condition {
+        [second, first]
+    } else {
+        [first, second]
+    }
+}
+
+fn leading<B: Backend, T: Float, A>(tensor: &Global<B, T, A>) -> &[Int<B>] {
+    let extents = tensor.extents();
+    &extents[..extents.len().saturating_sub(2)]
+}
+
+fn require_broadcast<B: Backend, T: Float, A, U: Float, O>(
+    pipe: &Pipe<B>,
+    what: &'static str,
+    tensor: &Global<B, T, A>,
+    out: &Global<B, U, O>,
+) -> Result<()> {
+    if leading(tensor).len() > leading(out).len() {
+        let (found, expected) = (out.extents().len(), tensor.extents().len());
+        return Err(ArgumentError::Rank {
+            tensor: out.name().into(),
+            found,
+            expected,
+        }
+        .into());
+    }
+    let mut pairs = leading(tensor).iter().rev().zip(leading(out).iter().rev());
+    pairs.try_for_each(|(&len, &wanted)| {
+        pipe.require(
+            what,
+            len.equals(1).select(wanted, len),
+            Comparison::Equal,
+            wanted,
+        )
+    })
+}

@@ -1,0 +1,243 @@
+//! Matrix multiplication, with a fused bias, activation and residual.
+
+mod factors;
+mod pack;
+mod product;
+mod split_k;
+mod tiling;
+
+use std::marker::PhantomData;
+
+pub use factors::WeightLayout;
+pub use pack::PackPanels;
+pub use split_k::SplitKMatmul;
+use tilepipe_tile::Readable;
+use tilepipe_tile::expr::{Comparison, PerCol};
+use tilepipe_tile::prelude::*;
+pub use tiling::{MatmulPlan, MatmulTiling};
+
+use self::factors::Factors;
+use self::product::{CubeBias, Product};
+use self::tiling::Route;
+use crate::Activation;
+use crate::epilogue::Epilogue;
+
+/// `out = activation(a · b + bias) + residual`, summed in `f32`.
+///
+/// | Tensor | Type | Shape |
+/// |---|---|---|
+/// | `a` | `T` | `[.., M, K]`, or `[.., K, M]` if [transposed](Self::transpose_a) |
+/// | `b` | `W` | as its [`WeightLayout`] says |
+/// | `bias`, optional | `T` | `[N]` |
+/// | `residual`, optional, and `out` | `T` | `[.., M, N]` |
+///
+/// The leading axes of `a` and `b` broadcast to those of `out`.
+#[derive(Clone, Copy, Debug)]
+pub struct Matmul<T, W = T> {
+    transpose_a: bool,
+    layout: WeightLayout,
+    activation: Activation,
+    tiling: Option<MatmulTiling>,
+    elements: PhantomData<(T, W)>,
+}
+
+impl<T: Float, W: Float> Default for Matmul<T, W> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: Float, W: Float> Matmul<T, W> {
+    /// A plain product.
+    pub fn new() -> Self {
+        Self {
+            transpose_a: false,
+            layout: WeightLayout::Plain,
+            activation: Activation::None,
+            tiling: None,
+            elements: PhantomData,
+        }
+    }
+
+    /// Says whether `a` is stored as `[.., K, M]`.
+    #[must_use]
+    pub fn transpose_a(self, transpose_a: bool) -> Self {
+        Self {
+            transpose_a,
+            ..self
+        }
+    }
+
+    /// Says how `b` is stored.
+    #[must_use]
+    pub fn layout(self, layout: WeightLayout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// Applies `activation` after the bias.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    /// Uses exactly these tiles, instead of choosing them.
+    #[must_use]
+    pub fn tiling(self, tiling: MatmulTiling) -> Self {
+        Self {
+            tiling: Some(tiling),
+            ..self
+        }
+    }
+
+    fn multiply<B: Backend, R: Float, A: Readable>(
+        &self,
+        plan: &MatmulPlan,
+        pipe: &Pipe<B>,
+        b: Global<B, R, A>,
+    ) -> Result<()> {
+        let (a, out) = (pipe.input::<T>("a")?, pipe.output::<T>("out")?);
+        let factors = Factors::new(pipe, (a, self.transpose_a), (b, self.layout), &out)?;
+        let bias = pipe.optional_input::<T>("bias")?;
+        let residual = pipe.optional_input::<T>("residual")?;
+        bias.map_or(Ok(()), |bias| {
+            pipe.require_shape(&bias, &out.matrix_shape()[1..])
+        })?;
+        residual.map_or(Ok(()), |residual| {
+            pipe.require_shape(&residual, out.extents())
+        })?;
+        let has_inner = if plan.route == Route::Vector {
+            Comparison::Equal
+        } else {
+            Comparison::Greater
+        };
+        pipe.require("the inner length", factors.inner(), has_inner, 0)?;
+
+        let blocks = plan.blocks(pipe, &out);
+        let bias_of = |block: Block<B>| bias.map(|bias| bias.matrix(0).cols(block.cols()));
+        let [rows, _, cols] = plan.tiling.shape();
+        let new_epilogue = || {
+            let terms = [bias.is_some(), residual.is_some()];
+            Epilogue::new(
+                pipe,
+                [plan.epilogue_rows, cols],
+                self.activation,
+                PerCol,
+                terms,
+            )
+        };
+        let residual_of = |block| residual.map(|residual| residual.tile(block));
+
+        match plan.route {
+            Route::Cube => {
+                let product = Product::new(pipe, factors, plan.tiling);
+                let cube_bias = bias.map(|_| CubeBias::new(pipe, cols));
+                pipe.cube_phase(blocks.count(), |cube| {
+                    cube.for_tiles(blocks, |cube, block| {
+                        let bias = cube_bias.as_ref().zip(bias_of(block));
+                        let bias = bias.map(|(queues, bias)| queues.fetch(cube, bias));
+                        let start = bias.as_ref().map_or(Start::zero(), Start::bias);
+                        let sums = product.of(cube, block, Span::new(0, factors.inner()), start);
+                        match self.activation {
+                            Activation::Relu => cube.copy_relu(out.tile(block), &sums),
+                            _ => cube.copy(out.tile(block), &sums),
+                        }
+                        bias.map(|bias| cube.free(bias));
+                        cube.free(sums)
+                    })
+                })
+            }
+            Route::Mixed => {
+                let product = Product::new(pipe, factors, plan.tiling);
+                let channel = pipe.queue::<f32, CubeToVector>("sums_channel", [rows, cols]);
+                let landing = pipe.queue::<f32, VecIn>("sums", [plan.epilogue_rows, cols]);
+                let epilogue = new_epilogue();
+                pipe.mixed_phase(blocks.count(), |core| {
+                    core.for_tiles(blocks, |core, block| {
+                        core.cube(|cube| {
+                            let inner = Span::new(0, factors.inner());
+                            let sums = product.of(cube, block, inner, Start::zero());
+                            cube.send(&channel, block.shape(), |tile| cube.copy(tile, &sums));
+                            cube.free(sums);
+                        });
+                        core.vector(|vector| {
+                            let whole = vector.deque_next(&channel, block.shape());
+                            let bands = vector.share(block.rows().len()).tiles(plan.epilogue_rows);
+                            vector.for_each(bands, |vector, band| {
+                                let sums = vector.fetch(&landing, whole.rows(band));
+                                let band = block.with_rows(block.rows().slice(band));
+                                epilogue.store(
+                                    vector,
+                                    out.tile(band),
+                                    sums.view(),
+                                    bias_of(band),
+                                    residual_of(band),
+                                );
+                                vector.free(sums)
+                            });
+                            vector.free(whole)
+                        });
+                    })
+                })
+            }
+            Route::Vector => {
+                let zeros = pipe.scratch::<f32>("sums", [plan.epilogue_rows, cols]);
+                let epilogue = new_epilogue();
+                let blocks = out.blocks([plan.epilogue_rows, cols]);
+                pipe.vector_phase(blocks.count(), |vector| {
+                    vector.for_tiles(blocks, |vector, block| {
+                        let sums = vector.set(zeros.corner(block.shape()), 0.0);
+                        epilogue.store(
+                            vector,
+                            out.tile(block),
+                            sums,
+                            bias_of(block),
+                            residual_of(block),
+                        );
+                    })
+                })
+            }
+        }
+    }
+}
+
+impl<T: Float, W: Float> Kernel for Matmul<T, W> {
+    type Plan = MatmulPlan;
+
+    fn name(&self) -> &str {
+        "matmul"
+    }
+
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<MatmulPlan> {
+        MatmulPlan::new(self, chip, shapes)
+    }
+
+    fn run<B: Backend>(&self, plan: &MatmulPlan, pipe: &Pipe<B>) -> Result<()> {
+        let b = pipe.input::<W>("b")?;
+        if W::DTYPE == T::DTYPE || pipe.chip().multiplies(T::DTYPE, W::DTYPE) {
+            self.multiply(plan, pipe, b)
+        } else {
+            self.multiply(plan, pipe, converted::<B, W, T>(pipe, b)?)
+        }
+    }
+}
+
+/// A phase in which the vector cores convert `weights`, for a cube that needs operands of one type.
+fn converted<B: Backend, W: Float, T: Float>(
+    pipe: &Pipe<B>,
+    weights: Global<B, W>,
+) -> Result<Global<B, T, ReadWrite>> {
+    // The queues last for the whole kernel, and so must leave room for the epilogue's.
+    const TILE: [usize; 2] = [8, 256];
+    let converted = pipe.workspace::<T>("converted_b", weights.extents())?;
+    let input = pipe.queue::<W, VecIn>("weights", TILE);
+    let output = pipe.queue::<T, VecOut>("converted", TILE);
+    let blocks = weights.blocks(TILE);
+    pipe.vector_phase(blocks.count(), |core| {
+        core.for_tiles(blocks, |core, block| {
+            let weights = core.fetch(&input, weights.tile(block));
+            core.store(&output, converted.tile(block), &weights);
+            core.free(weights)
+        })
+    })?;
+    Ok(converted)
+}

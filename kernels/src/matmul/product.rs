@@ -1,0 +1,80 @@
+//! The cube's side of a product: from GM, through L1 and L0, to an accumulator.
+
+use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::MatmulStage;
+use tilepipe_tile::{Dequeued, QueueTile, Readable};
+
+use super::MatmulTiling;
+use super::factors::{Factors, swapped_if};
+
+pub(super) struct Product<B: Backend, L, R, A> {
+    factors: Factors<B, L, R, A>,
+    step: usize,
+    left: Queue<B, L, A1>,
+    right: Queue<B, R, B1>,
+    stage: MatmulStage<B, L, R>,
+}
+
+impl<B: Backend, L: Float, R: Float, A: Readable> Product<B, L, R, A> {
+    pub fn new(pipe: &Pipe<B>, factors: Factors<B, L, R, A>, tiling: MatmulTiling) -> Self {
+        let [rows, step, cols] = tiling.shape();
+        Self {
+            factors,
+            step,
+            left: pipe.queue("a_l1", swapped_if(factors.transpose_a, [rows, step])),
+            right: pipe.queue("b_l1", swapped_if(factors.transposes_b(), [step, cols])),
+            stage: MatmulStage::new(pipe, tiling.shape()),
+        }
+    }
+
+    /// `start` plus what `inner`, which is not empty, contributes to `block`. The caller frees it.
+    pub fn of(
+        &self,
+        cube: Core<B, Cube>,
+        block: Block<B>,
+        inner: Span<B>,
+        start: Start<B>,
+    ) -> QueueTile<B, f32, Co1, Dequeued> {
+        let sums = self.stage.accumulator(cube, block.shape());
+        cube.for_each(inner.tiles(self.step), |cube, step| {
+            let a = cube.fetch(&self.left, self.factors.left(block, step));
+            let b = cube.fetch(&self.right, self.factors.right(block, step));
+            let (left, right) = (
+                a.t_if(self.factors.transpose_a),
+                b.t_if(self.factors.transposes_b()),
+            );
+            let start = start.when(step.start().equals(inner.start()));
+            self.stage.accumulate(cube, sums.view(), left, right, start);
+            cube.free(a);
+            cube.free(b)
+        });
+        cube.deque(cube.enque(sums))
+    }
+}
+
+/// The way of a bias into the cube's bias table.
+pub(super) struct CubeBias<B: Backend, T> {
+    staged: Queue<B, T, C1>,
+    table: Queue<B, f32, C2>,
+}
+
+impl<B: Backend, T: Float> CubeBias<B, T> {
+    pub fn new(pipe: &Pipe<B>, cols: usize) -> Self {
+        Self {
+            staged: pipe.queue("bias_l1", Buffers::single([1, cols])),
+            table: pipe.queue("bias_table", Buffers::single([1, cols])),
+        }
+    }
+
+    /// The caller frees the tile.
+    pub fn fetch(
+        &self,
+        cube: Core<B, Cube>,
+        bias: View<B, T, Gm, Read>,
+    ) -> QueueTile<B, f32, C2, Dequeued> {
+        let staged = cube.fetch(&self.staged, bias);
+        let loaded = cube.fetch(&self.table, &staged);
+        cube.free(staged);
+        loaded
+    }
+}
