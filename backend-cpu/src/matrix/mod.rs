@@ -88,7 +88,8 @@ impl Matrix {
     }
 
     /// The same elements as one row, if they are one run of memory.
-    fn flattened(self) -> Option<Self> {
+    #[inline(always)]
+    pub fn flattened(self) -> Option<Self> {
         let one_run = self.col_stride == 1 && self.row_stride == self.cols as isize;
         one_run.then_some(self.block(0..1, 0..self.rows * self.cols))
     }

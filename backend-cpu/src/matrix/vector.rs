@@ -41,11 +41,17 @@ impl Task for Convert {
 #[inline(always)]
 unsafe fn convert_rows<S: Simd>(simd: S, destination: Matrix, source: Matrix) {
     let tail = source.cols % S::WIDTH;
+    // The hardware does not foresee short rows that lie far apart.
+    let ahead = match source.cols {
+        0..=256 => source.row_bytes().wrapping_mul(8),
+        _ => 1024,
+    };
     for row in 0..source.rows {
         let (mut to, mut from) = (destination.at(row, 0).cast_mut(), source.at(row, 0));
         // SAFETY: the steps add up to one row, which the caller vouches for.
         unsafe {
             for _ in 0..source.cols / S::WIDTH {
+                simd.prefetch(from.wrapping_offset(ahead));
                 simd.store_float(to, destination.dtype, simd.load_float(from, source.dtype));
                 to = to.add(S::WIDTH * destination.dtype.size());
                 from = from.add(S::WIDTH * source.dtype.size());

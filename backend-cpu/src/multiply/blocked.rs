@@ -1,104 +1,120 @@
-//! Cutting a multiply into strips of A and cached blocks of B.
+//! Any multiply, as strips of A that sweep across cached blocks of B.
 
 use std::ops::Range;
 
 use tilepipe_tile::DType;
 
-use super::strip::{self, Strip};
-use super::workspace::Buffer;
-use super::{Problem, Workspace, even_ranges, ranges};
-use crate::matrix::{Matrix, copy};
+use super::lookahead::Lookahead;
+use super::panels::Panels;
+use super::strip::{self, Strips};
+use super::{Problem, Workspace, even_ranges};
+use crate::matrix::Matrix;
 use crate::simd::{Isa, Simd, Task};
 
-/// Up to this many rows, packing B costs more than it saves.
-const FEW_ROWS: usize = 2 * strip::ROWS;
 /// The most of the inner dimension that is summed in registers.
 const DEPTH: usize = 512;
-/// The most elements in a packed block of B.
-const BLOCK: usize = 128 * 1024;
+/// Strips are grouped until a group takes this many steps, which outweighs setting it up.
+const GROUP_STEPS: usize = 2048;
 
 /// # Safety
 ///
 /// The terms of [`multiply`](super::multiply) hold, and no dimension is zero.
 pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
-    isa.dispatch(Blocked {
-        isa,
-        workspace,
-        problem,
-    });
+    let Problem { a, b, .. } = problem;
+    // With few rows, the next block is on its way in for most of this one's time, and needs room.
+    let share = if a.rows <= 256 { 4 } else { 2 };
+    let elements = super::cache::second_level_bytes() / share / size_of::<f32>();
+    let panel = strip::panel_width(isa);
+    let depth = b.rows.div_ceil(b.rows.div_ceil(DEPTH));
+    let width = (elements / depth / panel).max(1) * panel;
+    let mut due = None;
+    for cols in even_ranges(b.cols, width, panel) {
+        for depth in even_ranges(b.rows, DEPTH, 16) {
+            let next = problem.block(0..a.rows, cols.clone(), depth);
+            if let Some(block) = due.replace(next) {
+                isa.dispatch(Block::new(isa, workspace, block, Some(next.b)));
+            }
+        }
+    }
+    if let Some(block) = due {
+        isa.dispatch(Block::new(isa, workspace, block, None));
+    }
 }
 
-struct Blocked<'a> {
+/// The part of a multiply whose B fits the second-level cache.
+struct Block<'a> {
     isa: Isa,
     workspace: &'a mut Workspace,
     problem: Problem,
+    /// The next block's B, until it is queued for prefetching.
+    next: Option<Matrix>,
 }
 
-impl Task for Blocked<'_> {
+impl Task for Block<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(mut self, simd: S) {
         let Problem { a, b, .. } = self.problem;
-        let panel = strip::panel_vectors::<S>() * S::WIDTH;
-        let streams = a.rows <= FEW_ROWS && b.col_stride == 1;
-        let depth = if streams { streamed_rows(b) } else { DEPTH };
-        let width = if streams {
-            b.cols
-        } else {
-            BLOCK / DEPTH.min(b.rows)
-        };
-        for cols in even_ranges(b.cols, width, panel) {
-            for depth in even_ranges(b.rows, depth, 1) {
-                let block = self.problem.block(0..a.rows, cols.clone(), depth);
-                // SAFETY: the block lies within the problem.
-                unsafe { self.multiply_block(simd, block, streams) };
+        let width = strip::panel_vectors::<S>() * S::WIDTH;
+        let in_place = is_panel_already(self.problem);
+        // SAFETY: the terms of `multiply`; B stays in place only with contiguous rows.
+        let panels = unsafe { Panels::new(self.isa, &mut self.workspace.b, b, width, in_place) };
+        let strip_steps = b.rows * (b.cols / width).max(1);
+        // Transposing A goes by whole squares.
+        let fewest = if a.has_contiguous_rows() { 1 } else { 8 };
+        let group = strip::ROWS * (GROUP_STEPS / strip_steps).clamp(fewest, 16);
+        for rows in groups(a.rows, group) {
+            self.look_ahead::<S>(rows.clone(), group, strip_steps);
+            let steps = strip_steps * rows.len().div_ceil(strip::ROWS);
+            let mut cursor = self.workspace.lookahead.take::<S>(steps);
+            let mut problem = self.problem.rows(rows);
+            // SAFETY: the terms of `multiply`.
+            problem.a = unsafe { self.workspace.a.float_rows(self.isa, problem.a) };
+            for (b, col) in [(panels.whole, 0), (panels.rest, panels.whole.cols)] {
+                if b.cols == 0 {
+                    continue;
+                }
+                let strips = Strips {
+                    problem: Problem {
+                        b,
+                        ..problem.cols(col..col + b.cols)
+                    },
+                    panel_bytes: panels.panel_bytes,
+                    ahead: 0,
+                    cursor: std::mem::take(&mut cursor),
+                };
+                // SAFETY: the panels hold B in the layout that strips need.
+                unsafe { strips.multiply(simd) };
             }
         }
     }
 }
 
-/// How many rows of a streamed B to take at a time: about 8 KB, which stays in the first-level
-/// cache beside the next 8 KB, but enough rows to outweigh the pass over C.
-fn streamed_rows(b: Matrix) -> usize {
-    (8192 / (b.cols * b.dtype.size())).clamp(8, DEPTH)
-}
+impl<'a> Block<'a> {
+    fn new(isa: Isa, workspace: &'a mut Workspace, problem: Problem, next: Option<Matrix>) -> Self {
+        Self {
+            isa,
+            workspace,
+            problem,
+            next,
+        }
+    }
 
-/// A block of B as whole panels, and a narrower one for the columns left over.
-struct Panels {
-    whole: Matrix,
-    panel_bytes: isize,
-    ahead: isize,
-    rest: Matrix,
-}
-
-impl Blocked<'_> {
+    /// Asks for the next group's rows of A and C, and for the next block of B once it is due: any
+    /// earlier, A and C would push it out of the cache again.
     #[inline(always)]
-    unsafe fn multiply_block<S: Simd>(&mut self, simd: S, block: Problem, streams: bool) {
-        let width = strip::panel_vectors::<S>() * S::WIDTH;
-        let in_place = streams || is_panel_already(block);
-        // SAFETY: the panels hold the block of B in the layout that a strip needs.
-        unsafe {
-            let panels = Panels::new(self.isa, &mut self.workspace.b, block.b, width, in_place);
-            for rows in strips(block.a.rows) {
-                let mut problem = block.rows(rows);
-                if problem.a.dtype != DType::F32 {
-                    problem.a = self.workspace.a.hold(self.isa, problem.a);
-                }
-                for (b, col) in [(panels.whole, 0), (panels.rest, panels.whole.cols)] {
-                    let strip = Strip {
-                        problem: Problem {
-                            b,
-                            ..problem.cols(col..col + b.cols)
-                        },
-                        panel_bytes: panels.panel_bytes,
-                        ahead: panels.ahead,
-                    };
-                    if b.cols > 0 {
-                        strip.multiply(simd);
-                    }
-                }
-            }
+    fn look_ahead<S: Simd>(&mut self, rows: Range<usize>, group: usize, strip_steps: usize) {
+        let lookahead = &mut self.workspace.lookahead;
+        let all_rows = self.problem.a.rows;
+        let steps_after = (all_rows - rows.end) / strip::ROWS * strip_steps;
+        let is_due = |next: &mut Matrix| steps_after < 2 * Lookahead::steps_for::<S>(*next);
+        if let Some(next) = self.next.take_if(is_due) {
+            lookahead.push(next);
+        }
+        if rows.end < all_rows {
+            let next = self.problem.rows(rows.end..all_rows.min(rows.end + group));
+            lookahead.hurry([next.a, next.product()]);
         }
     }
 }
@@ -110,68 +126,20 @@ fn is_panel_already(Problem { a, b, .. }: Problem) -> bool {
     dense && (aligned || a.rows <= 48)
 }
 
-/// Cuts rows into strips. A strip of one or two rows is slow, so the last two share theirs.
-fn strips(rows: usize) -> impl Iterator<Item = Range<usize>> {
+/// Cuts rows into groups of whole strips, and one or two short strips. A very short strip is slow,
+/// so it takes rows from the one before.
+fn groups(rows: usize, group: usize) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     std::iter::from_fn(move || {
-        let size = match rows - start {
-            0 => return None,
-            left if left <= strip::ROWS => left,
-            left if left < 2 * strip::ROWS => left.div_ceil(2),
-            _ => strip::ROWS,
+        let left = rows - start;
+        let size = match (left / strip::ROWS, left % strip::ROWS) {
+            (0, 0) => return None,
+            (0, _) => left,
+            (1, 1..=3) => left.div_ceil(2),
+            (whole, 1..=3) => group.min((whole - 1) * strip::ROWS),
+            (whole, _) => group.min(whole * strip::ROWS),
         };
         start += size;
         Some(start - size..start)
     })
-}
-
-impl Panels {
-    /// Lays out `b` in panels of `width` columns, leaving the whole ones `in_place` if told to.
-    ///
-    /// # Safety
-    ///
-    /// `b` is a readable float matrix, and has contiguous rows if it stays in place.
-    unsafe fn new(isa: Isa, buffer: &mut Buffer, b: Matrix, width: usize, in_place: bool) -> Self {
-        let whole_cols = b.cols - b.cols % width;
-        let whole = b.block(0..b.rows, 0..whole_cols);
-        let rest = b.block(0..b.rows, whole_cols..b.cols);
-        let packed_cols = if in_place { 0 } else { whole_cols };
-        let rest_pitch = rest.cols.next_multiple_of(isa.width());
-        let room = buffer.reserve(b.rows * (packed_cols + rest_pitch));
-        let packed = |col: usize, cols, pitch| {
-            let pointer = room.wrapping_add(col * b.rows).cast();
-            Matrix::row_major(pointer, DType::F32, b.rows, cols, pitch)
-        };
-        let packed_rest = packed(packed_cols, rest.cols, rest_pitch);
-        // SAFETY: every panel lies in the room just reserved.
-        unsafe {
-            for cols in ranges(packed_cols, width) {
-                copy(
-                    isa,
-                    packed(cols.start, width, width),
-                    b.block(0..b.rows, cols),
-                );
-            }
-            if rest.cols < rest_pitch {
-                room.add(packed_cols * b.rows)
-                    .write_bytes(0, b.rows * rest_pitch);
-            }
-            copy(isa, packed_rest, rest);
-        }
-        if in_place {
-            Self {
-                whole,
-                panel_bytes: (width * b.dtype.size()) as isize,
-                ahead: b.row_bytes().wrapping_mul(streamed_rows(b) as isize),
-                rest: packed_rest,
-            }
-        } else {
-            Self {
-                whole: packed(0, whole_cols, width),
-                panel_bytes: (width * b.rows * size_of::<f32>()) as isize,
-                ahead: 2048,
-                rest: packed_rest,
-            }
-        }
-    }
 }

@@ -10,7 +10,11 @@
 #![allow(unsafe_code)]
 
 mod blocked;
+mod cache;
 mod dots;
+mod lookahead;
+mod panels;
+mod streamed;
 mod strip;
 #[cfg(test)]
 mod tests;
@@ -86,6 +90,12 @@ impl Problem {
         self.block(0..self.a.rows, 0..self.b.cols, depth)
     }
 
+    #[inline(always)]
+    fn product(self) -> Matrix {
+        let Self { c, a, b, .. } = self;
+        Matrix::row_major(c.pointer.cast(), DType::F32, a.rows, b.cols, c.pitch)
+    }
+
     /// The first row of what the product is added to, and the pitch of its rows.
     #[inline(always)]
     fn addend(self) -> Option<(*const f32, usize)> {
@@ -138,6 +148,8 @@ pub unsafe fn multiply(
             write_start(isa, problem);
         } else if dots::suits(isa, problem) {
             dots::multiply(isa, workspace, problem);
+        } else if streamed::suits(problem) {
+            streamed::multiply(isa, workspace, problem);
         } else {
             blocked::multiply(isa, workspace, problem);
         }
@@ -145,9 +157,9 @@ pub unsafe fn multiply(
 }
 
 /// An empty sum leaves only the start.
-unsafe fn write_start(isa: Isa, Problem { c, a, b, start }: Problem) {
-    let c = Matrix::row_major(c.pointer.cast(), DType::F32, a.rows, b.cols, c.pitch);
-    let (pointer, col_stride): (*const f32, _) = match start {
+unsafe fn write_start(isa: Isa, problem: Problem) {
+    let c = problem.product();
+    let (pointer, col_stride): (*const f32, _) = match problem.start {
         Start::Keep => return,
         Start::Zero => (&0.0, 0),
         Start::Bias(bias) => (bias, 1),

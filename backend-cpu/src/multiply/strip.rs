@@ -6,7 +6,8 @@ use half::{bf16, f16};
 use tilepipe_tile::{DType, Element};
 
 use super::Problem;
-use crate::simd::{Simd, Task};
+use super::lookahead::{Cursor, STEPS};
+use crate::simd::{Isa, Simd, Task};
 
 /// The most rows in a strip.
 pub const ROWS: usize = 6;
@@ -16,21 +17,37 @@ pub const fn panel_vectors<S: Simd>() -> usize {
     S::REGISTERS / 8
 }
 
-/// A few rows of A, as `f32`, times some panels of B.
+/// Columns in a whole panel. A B of aligned `f32` rows that are this wide is never packed.
+pub fn panel_width(isa: Isa) -> usize {
+    struct Width;
+    impl Task for Width {
+        type Output = usize;
+
+        #[inline(always)]
+        fn run<S: Simd>(self, _: S) -> usize {
+            panel_vectors::<S>() * S::WIDTH
+        }
+    }
+    isa.dispatch(Width)
+}
+
+/// One short strip of A or any number of whole ones, as contiguous rows of `f32`, times some panels of B.
 ///
 /// `problem.b` gives the type, the row stride and the first panel; its columns are those of all
 /// panels. They are either whole panels or one narrower panel of `f32`, whose rows are readable up
 /// to a multiple of the register width.
 #[derive(Clone, Copy)]
-pub struct Strip {
+pub struct Strips<'a> {
     pub problem: Problem,
     /// Bytes from one panel to the next.
     pub panel_bytes: isize,
-    /// How many bytes ahead of each load from B to prefetch.
+    /// How many bytes ahead of each load from B to prefetch, or 0 if B is in the caches.
     pub ahead: isize,
+    /// What else to prefetch.
+    pub cursor: Cursor<'a>,
 }
 
-impl Strip {
+impl Strips<'_> {
     /// # Safety
     ///
     /// The terms of [`multiply`](super::multiply) hold, with B laid out as this type says.
@@ -40,124 +57,201 @@ impl Strip {
         // Constant conditions keep the blocks that a set cannot use out of the build.
         if const { panel_vectors::<S>() == 4 } {
             match (self.problem.b.dtype, vectors) {
-                (DType::F16, _) => self.with_shape::<S, f16, 4>(simd),
-                (DType::Bf16, _) => self.with_shape::<S, bf16, 4>(simd),
-                (_, 1) => self.with_shape::<S, f32, 1>(simd),
-                (_, 2) => self.with_shape::<S, f32, 2>(simd),
-                (_, 3) => self.with_shape::<S, f32, 3>(simd),
-                _ => self.with_shape::<S, f32, 4>(simd),
+                (DType::F16, _) => self.with_shape::<S, f16, 4, true>(simd),
+                (DType::Bf16, _) => self.with_shape::<S, bf16, 4, true>(simd),
+                (_, 1) => self.with_shape::<S, f32, 1, false>(simd),
+                (_, 2) => self.with_shape::<S, f32, 2, false>(simd),
+                (_, 3) => self.with_shape::<S, f32, 3, false>(simd),
+                _ if self.ahead != 0 => self.with_shape::<S, f32, 4, true>(simd),
+                _ => self.with_shape::<S, f32, 4, false>(simd),
             }
         } else {
             match (self.problem.b.dtype, vectors) {
-                (DType::F16, _) => self.with_shape::<S, f16, 2>(simd),
-                (DType::Bf16, _) => self.with_shape::<S, bf16, 2>(simd),
-                (_, 1) => self.with_shape::<S, f32, 1>(simd),
-                _ => self.with_shape::<S, f32, 2>(simd),
+                (DType::F16, _) => self.with_shape::<S, f16, 2, true>(simd),
+                (DType::Bf16, _) => self.with_shape::<S, bf16, 2, true>(simd),
+                (_, 1) => self.with_shape::<S, f32, 1, false>(simd),
+                _ if self.ahead != 0 => self.with_shape::<S, f32, 2, true>(simd),
+                _ => self.with_shape::<S, f32, 2, false>(simd),
             }
         }
     }
 
     #[inline(always)]
-    fn with_shape<S: Simd, B: Element, const VECTORS: usize>(&self, simd: S) {
+    fn with_shape<S: Simd, B: Element, const VECTORS: usize, const STREAMS: bool>(&self, simd: S) {
         match self.problem.a.rows {
-            1 => simd.enter(Block::<B, 1, VECTORS>(self, PhantomData)),
-            2 => simd.enter(Block::<B, 2, VECTORS>(self, PhantomData)),
-            3 => simd.enter(Block::<B, 3, VECTORS>(self, PhantomData)),
-            4 => simd.enter(Block::<B, 4, VECTORS>(self, PhantomData)),
-            5 => simd.enter(Block::<B, 5, VECTORS>(self, PhantomData)),
-            _ => simd.enter(Block::<B, ROWS, VECTORS>(self, PhantomData)),
+            1 => simd.enter(Block::<B, 1, VECTORS, STREAMS>(self, PhantomData)),
+            2 => simd.enter(Block::<B, 2, VECTORS, STREAMS>(self, PhantomData)),
+            3 => simd.enter(Block::<B, 3, VECTORS, STREAMS>(self, PhantomData)),
+            4 => simd.enter(Block::<B, 4, VECTORS, STREAMS>(self, PhantomData)),
+            5 => simd.enter(Block::<B, 5, VECTORS, STREAMS>(self, PhantomData)),
+            _ => simd.enter(Block::<B, ROWS, VECTORS, STREAMS>(self, PhantomData)),
         }
     }
 }
 
-/// A strip of `ROWS` rows, whose panels are `VECTORS` registers of `B` wide.
-struct Block<'a, B, const ROWS: usize, const VECTORS: usize>(&'a Strip, PhantomData<B>);
+/// Strips of `ROWS` rows, whose panels are `VECTORS` registers of `B` wide, and are
+/// prefetched if B `STREAMS` from memory.
+struct Block<'a, B, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>(
+    &'a Strips<'a>,
+    PhantomData<B>,
+);
 
-impl<B: Element, const ROWS: usize, const VECTORS: usize> Task for Block<'_, B, ROWS, VECTORS> {
+impl<B: Element, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Task
+    for Block<'_, B, ROWS, VECTORS, STREAMS>
+{
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let Problem { b, c, .. } = self.0.problem;
-        let mut panel = b.pointer;
-        let mut col = 0;
-        while col < b.cols {
-            for row in 0..ROWS {
-                for vector in (0..VECTORS * S::WIDTH).step_by(16) {
-                    simd.prefetch(c.pointer.wrapping_add(row * c.pitch + col + vector).cast());
-                }
+        let Problem { a, b, c, .. } = self.0.problem;
+        let mut cursor = self.0.cursor;
+        for row in (0..a.rows / ROWS).map(|strip| strip * ROWS) {
+            let mut left = [a.pointer.cast::<f32>(); ROWS];
+            for (index, pointer) in left.iter_mut().enumerate() {
+                *pointer = opaque(pointer.wrapping_offset((row + index) as isize * a.row_stride));
             }
-            // SAFETY: the terms of `Strip::multiply`, which alone makes blocks.
-            unsafe { self.write(simd, self.sums(simd, panel), col) };
-            panel = panel.wrapping_offset(self.0.panel_bytes);
-            col += VECTORS * S::WIDTH;
+            let mut panel = b.pointer;
+            let mut col = 0;
+            while col < b.cols {
+                for index in 0..ROWS {
+                    let start = opaque(c.pointer.wrapping_add((row + index) * c.pitch + col));
+                    for line in 0..(VECTORS * S::WIDTH).div_ceil(16) {
+                        simd.prefetch(start.wrapping_add(16 * line).cast());
+                    }
+                }
+                // SAFETY: the terms of `Strips::multiply`, which alone makes blocks.
+                unsafe { self.write(simd, self.sums(simd, left, panel, &mut cursor), row, col) };
+                panel = panel.wrapping_offset(self.0.panel_bytes);
+                col += VECTORS * S::WIDTH;
+            }
         }
     }
 }
 
 #[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
-impl<B: Element, const ROWS: usize, const VECTORS: usize> Block<'_, B, ROWS, VECTORS> {
+impl<B: Element, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
+    Block<'_, B, ROWS, VECTORS, STREAMS>
+{
     #[inline(always)]
-    unsafe fn sums<S: Simd>(&self, simd: S, mut panel: *const u8) -> [[S::Float; VECTORS]; ROWS] {
-        let Problem { a, b, .. } = self.0.problem;
-        let vector_bytes = S::WIDTH * size_of::<B>();
-        let (row_bytes, ahead) = (b.row_bytes(), self.0.ahead);
-        let mut column = a.pointer.cast::<f32>();
+    unsafe fn sums<S: Simd>(
+        &self,
+        simd: S,
+        left: [*const f32; ROWS],
+        panel: *const u8,
+        cursor: &mut Cursor<'_>,
+    ) -> [[S::Float; VECTORS]; ROWS] {
+        let b = self.0.problem.b;
+        let row_bytes = b.row_stride * size_of::<B>() as isize;
+        let mut right = [panel, opaque(panel.wrapping_offset(self.0.ahead))];
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
-        for _ in 0..b.rows {
-            let mut right = [simd.splat(0.0); VECTORS];
-            for vector in 0..VECTORS {
-                let pointer = panel.wrapping_add(vector * vector_bytes);
-                if (vector * vector_bytes).is_multiple_of(64) {
-                    simd.prefetch(pointer.wrapping_offset(ahead));
-                }
-                // SAFETY: a panel's rows are readable in whole registers.
-                right[vector] = unsafe { simd.load_float(pointer, B::DTYPE) };
-            }
-            for row in 0..ROWS {
-                // SAFETY: A has `ROWS` rows, and as many columns as B has rows.
-                let left = simd.splat(unsafe { *column.offset(row as isize * a.row_stride) });
-                for vector in 0..VECTORS {
-                    sums[row][vector] = simd.mul_add(left, right[vector], sums[row][vector]);
+        // SAFETY: there is one step for each row of B.
+        unsafe {
+            for round in 0..b.rows / STEPS {
+                cursor.advance(simd);
+                for step in 0..STEPS {
+                    Self::step(
+                        simd,
+                        left,
+                        round * STEPS + step,
+                        &mut right,
+                        row_bytes,
+                        &mut sums,
+                    );
                 }
             }
-            column = column.wrapping_offset(a.col_stride);
-            panel = panel.wrapping_offset(row_bytes);
+            for step in b.rows - b.rows % STEPS..b.rows {
+                Self::step(simd, left, step, &mut right, row_bytes, &mut sums);
+            }
         }
         sums
     }
 
+    /// Adds the product of a column of A and a row of the panel, and moves on to the next row.
     #[inline(always)]
-    unsafe fn write<S: Simd>(&self, simd: S, mut sums: [[S::Float; VECTORS]; ROWS], col: usize) {
+    unsafe fn step<S: Simd>(
+        simd: S,
+        left: [*const f32; ROWS],
+        col: usize,
+        [panel, ahead]: &mut [*const u8; 2],
+        row_bytes: isize,
+        sums: &mut [[S::Float; VECTORS]; ROWS],
+    ) {
+        let vector_bytes = S::WIDTH * size_of::<B>();
+        let mut right = [simd.splat(0.0); VECTORS];
+        for vector in 0..VECTORS {
+            let offset = vector * vector_bytes;
+            if offset.is_multiple_of(64) && STREAMS {
+                simd.prefetch(ahead.wrapping_add(offset));
+            }
+            // SAFETY: a panel's rows are readable in whole registers.
+            right[vector] = unsafe { simd.load_float(panel.add(offset), B::DTYPE) };
+        }
+        for row in 0..ROWS {
+            // SAFETY: A has as many columns as B has rows.
+            let left = simd.splat(unsafe { *left[row].add(col) });
+            for vector in 0..VECTORS {
+                sums[row][vector] = simd.mul_add(left, right[vector], sums[row][vector]);
+            }
+        }
+        *panel = opaque(panel.wrapping_offset(row_bytes));
+        *ahead = opaque(ahead.wrapping_offset(row_bytes));
+    }
+
+    #[inline(always)]
+    unsafe fn write<S: Simd>(
+        &self,
+        simd: S,
+        mut sums: [[S::Float; VECTORS]; ROWS],
+        top: usize,
+        col: usize,
+    ) {
         let problem = self.0.problem;
         let last = VECTORS - 1;
         let tail = (problem.b.cols - col - last * S::WIDTH).min(S::WIDTH);
+        // With AVX-512 a mask is cheaper than the test.
+        let whole = S::WIDTH < 16 && tail == S::WIDTH;
         // SAFETY: each row is touched from `col` to the end of the panel or of the row.
         unsafe {
             if let Some((addend, pitch)) = problem.addend() {
+                let mut from = addend.add(top * pitch + col);
                 for row in 0..ROWS {
                     for vector in 0..VECTORS {
-                        let from = addend.add(row * pitch + col + vector * S::WIDTH).cast();
-                        let old = if vector < last || tail == S::WIDTH {
+                        let from = from.add(vector * S::WIDTH).cast();
+                        let old = if vector < last || whole {
                             simd.load_float(from, DType::F32)
                         } else {
                             simd.load_float_partial(from, DType::F32, tail)
                         };
                         sums[row][vector] = simd.add(old, sums[row][vector]);
                     }
+                    from = opaque(from.wrapping_add(pitch));
                 }
             }
+            let mut to = problem.c.pointer.add(top * problem.c.pitch + col);
             for row in 0..ROWS {
                 for vector in 0..VECTORS {
-                    let offset = row * problem.c.pitch + col + vector * S::WIDTH;
-                    let to = problem.c.pointer.add(offset).cast();
-                    if vector < last || tail == S::WIDTH {
+                    let to = to.add(vector * S::WIDTH).cast();
+                    if vector < last || whole {
                         simd.store_float(to, DType::F32, sums[row][vector]);
                     } else {
                         simd.store_float_partial(to, DType::F32, sums[row][vector], tail);
                     }
                 }
+                to = opaque(to.wrapping_add(problem.c.pitch)).cast_mut();
             }
         }
     }
+}
+
+/// Hides where a pointer came from. The optimiser would otherwise derive related pointers from one
+/// another inside the loop, with additions that compete with the multiplies.
+#[inline(always)]
+fn opaque<T>(#[allow(unused_mut)] mut pointer: *const T) -> *const T {
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    #[allow(clippy::pointers_in_nomem_asm_block, reason = "it is not dereferenced")]
+    // SAFETY: the assembly is empty.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+    }
+    pointer
 }

@@ -4,14 +4,24 @@ use std::mem::MaybeUninit;
 
 use tilepipe_tile::DType;
 
+use super::lookahead::Lookahead;
 use crate::matrix::{Matrix, copy};
 use crate::simd::Isa;
 
-/// One thread's room for packed operands. It grows on demand, to less than 1 MB.
+/// One thread's room for packed operands. It grows on demand, to about half the second-level cache.
 #[derive(Default)]
 pub struct Workspace {
     pub(super) a: Buffer,
     pub(super) b: Buffer,
+    pub(super) lookahead: Lookahead,
+}
+
+impl Workspace {
+    /// Says that `matrix` will be read or written soon. The next multiplies bring it into the
+    /// second-level cache as they compute, at about 3 bytes a cycle. It is never dereferenced.
+    pub fn expect(&mut self, matrix: Matrix) {
+        self.lookahead.push(matrix);
+    }
 }
 
 #[repr(align(64))]
@@ -28,6 +38,20 @@ impl Buffer {
             self.0 = Box::new_uninit_slice(lines);
         }
         self.0.as_mut_ptr().cast()
+    }
+
+    /// `source` as contiguous rows of `f32`: itself if it is that, else [held](Self::hold).
+    ///
+    /// # Safety
+    ///
+    /// As for `hold`.
+    #[inline(always)]
+    pub unsafe fn float_rows(&mut self, isa: Isa, source: Matrix) -> Matrix {
+        if source.dtype == DType::F32 && source.has_contiguous_rows() {
+            return source;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.hold(isa, source) }
     }
 
     /// A copy of `source` as aligned rows of `f32`, valid until this buffer is next used.

@@ -141,10 +141,10 @@ impl Simd for Avx2 {
     const WIDTH: usize = 8;
     const REGISTERS: usize = 16;
 
-    #[inline(always)]
+    #[inline(never)]
     fn enter<T: Task>(self, task: T) -> T::Output {
         #[target_feature(enable = "avx2,fma,f16c")]
-        #[inline(never)]
+        #[inline]
         fn enabled<T: Task>(simd: Avx2, task: T) -> T::Output {
             task.run(simd)
         }

@@ -172,10 +172,10 @@ impl Simd for Avx512 {
     const WIDTH: usize = 16;
     const REGISTERS: usize = 32;
 
-    #[inline(always)]
+    #[inline(never)]
     fn enter<T: Task>(self, task: T) -> T::Output {
         #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c")]
-        #[inline(never)]
+        #[inline]
         fn enabled<T: Task>(simd: Avx512, task: T) -> T::Output {
             task.run(simd)
         }

@@ -105,10 +105,10 @@ impl Simd for Neon {
     const WIDTH: usize = 4;
     const REGISTERS: usize = 32;
 
-    #[inline(always)]
+    #[inline(never)]
     fn enter<T: Task>(self, task: T) -> T::Output {
         #[target_feature(enable = "neon")]
-        #[inline(never)]
+        #[inline]
         fn enabled<T: Task>(simd: Neon, task: T) -> T::Output {
             task.run(simd)
         }
