@@ -49,6 +49,9 @@ mod kernel;
 mod kernel_type;
 mod launch;
 mod ledger;
+#[cfg(feature = "lowering")]
+#[doc(hidden)]
+pub mod lowering;
 mod pipe;
 pub mod position;
 mod queue;

@@ -2,12 +2,14 @@
 
 mod access;
 mod argument;
+mod chip;
 mod queue;
 
 use std::fmt;
 
 pub use access::AccessError;
 pub use argument::ArgumentError;
+pub use chip::ChipError;
 pub use queue::QueueError;
 
 use crate::Site;
@@ -38,6 +40,9 @@ pub enum ErrorKind {
     /// The kernel touched memory wrongly.
     #[error(transparent)]
     Access(#[from] AccessError),
+    /// The kernel does not fit the chip, or cannot be expressed on it.
+    #[error(transparent)]
+    Chip(#[from] ChipError),
     /// A construct that has no meaning where it stands, such as one task loop inside another.
     #[error("{0}")]
     Misplaced(&'static str),
