@@ -1,1 +1,23 @@
-//! Fused tensor ops from tile kernels that run on the CPU and are emitted as Ascend C.
+//! Fused tensor ops on ndarray, from tile kernels that run on the CPU and are emitted as Ascend C.
+#![forbid(unsafe_code)]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "until the devices and the command use them"
+)]
+
+mod call;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod command;
+mod ops;
+
+pub use call::{Destination, Input, Op, Outputs, Placeholder};
+pub use ops::*;
+pub use tilepipe_kernels as kernels;
+pub use tilepipe_kernels::{Activation, Causal};
+pub use tilepipe_tile as tile;
+pub use tilepipe_tile::{
+    Chip, DType, Device, Element, Error, Float, Result, Shapes, bf16, error, f16, prelude,
+};
+pub use {half, ndarray};

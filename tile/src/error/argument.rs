@@ -36,6 +36,42 @@ pub enum ArgumentError {
         found: Vec<usize>,
         expected: Vec<usize>,
     },
+    #[error("`{tensor}` has shape {found:?}, which does not broadcast to {target:?}")]
+    Broadcast {
+        tensor: String,
+        found: Vec<usize>,
+        target: Vec<usize>,
+    },
+    #[error(
+        "`{}` of shape {:?} and `{}` of shape {:?} do not broadcast together",
+        tensors[0], shapes[0], tensors[1], shapes[1]
+    )]
+    Incompatible {
+        tensors: [String; 2],
+        shapes: [Vec<usize>; 2],
+    },
+    #[error("there is no axis {axis} in `{tensor}`, which has {rank}")]
+    Axis {
+        tensor: String,
+        axis: isize,
+        rank: usize,
+    },
+    #[error("{what} ({found}) must be a multiple of {divisor_name} ({divisor})")]
+    NotMultiple {
+        what: String,
+        found: usize,
+        divisor_name: String,
+        divisor: usize,
+    },
+    #[error("`{tensor}`{index:?} is {value}, but must be at least {} and below {}", allowed.start, allowed.end)]
+    OutOfRange {
+        tensor: String,
+        index: Vec<usize>,
+        value: i32,
+        allowed: std::ops::Range<usize>,
+    },
+    #[error("`{tensor}` is a placeholder: it has no elements to run on")]
+    Placeholder { tensor: String },
     #[error("{what} is {found}, but must be {} {wanted}", words(*.comparison))]
     Requirement {
         what: String,

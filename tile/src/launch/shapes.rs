@@ -125,6 +125,11 @@ impl TensorInfo {
         &self.name
     }
 
+    /// The name, for another tensor to take. A literal is not copied.
+    pub fn shared_name(&self) -> Name {
+        self.name.clone()
+    }
+
     /// The element type.
     pub fn dtype(&self) -> DType {
         self.dtype

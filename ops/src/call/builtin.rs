@@ -1,0 +1,81 @@
+//! Every built-in kernel as one type, so that all are compiled here and not in the user's crate.
+
+#[allow(clippy::wildcard_imports, reason = "the list below names every kernel")]
+use tilepipe_kernels::*;
+use tilepipe_tile::{Backend, Chip, Kernel, KernelType, Pipe, Result, Shapes, bf16, f16};
+
+macro_rules! builtins {
+    ($($variant:ident($kernel:ty),)*) => {
+        /// One of the built-in kernels, with its element types and options.
+        pub enum Builtin {
+            $($variant($kernel),)*
+        }
+
+        /// The plan of a [`Builtin`].
+        pub enum Plan {
+            $($variant(<$kernel as Kernel>::Plan),)*
+        }
+
+        $(impl From<$kernel> for Builtin {
+            fn from(kernel: $kernel) -> Self {
+                Self::$variant(kernel)
+            }
+        })*
+
+        impl Kernel for Builtin {
+            type Plan = Plan;
+
+            fn name(&self) -> &str {
+                match self {
+                    $(Self::$variant(kernel) => kernel.name(),)*
+                }
+            }
+
+            fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<Plan> {
+                match self {
+                    $(Self::$variant(kernel) => kernel.plan(chip, shapes).map(Plan::$variant),)*
+                }
+            }
+
+            fn run<B: Backend>(&self, plan: &Plan, pipe: &Pipe<'_, B>) -> Result<()> {
+                match (self, plan) {
+                    $((Self::$variant(kernel), Plan::$variant(plan)) => kernel.run(plan, pipe),)*
+                    _ => unreachable!("a device runs a kernel with that kernel's own plan"),
+                }
+            }
+
+            fn kernel_type(&self) -> Option<KernelType> {
+                match self {
+                    $(Self::$variant(kernel) => kernel.kernel_type(),)*
+                }
+            }
+        }
+    };
+}
+
+builtins! {
+    ActivateF32(Activate<f32>),
+    ActivateF16(Activate<f16>),
+    ActivateBf16(Activate<bf16>),
+
+    AddF32(Add<f32>),
+    AddF16(Add<f16>),
+    AddBf16(Add<bf16>),
+
+    AttentionF32(Attention<f32>),
+    AttentionF16(Attention<f16>),
+    AttentionBf16(Attention<bf16>),
+
+    SoftmaxF32(Softmax<f32>),
+    SoftmaxF16(Softmax<f16>),
+    SoftmaxBf16(Softmax<bf16>),
+}
+
+/// The [`Builtin`] made by `$kernel`, in which `$F` stands for the float type of `$dtype`.
+macro_rules! for_float {
+    ($dtype:expr, $F:ident => $kernel:expr) => {
+        $crate::call::with_element!($dtype, $F => $crate::call::Builtin::from($kernel);
+            F32 f32, F16 half::f16, Bf16 half::bf16)
+    };
+}
+pub(crate) use for_float;

@@ -1,0 +1,57 @@
+//! The ops by name: each entry builds its op from a [`Request`] through the public builder.
+
+mod attention;
+mod basic;
+
+use tilepipe_tile::DType;
+
+use super::failure::{Failure, Outcome};
+use super::names;
+use super::request::Request;
+
+const GROUPS: &[&[Entry]] = &[attention::ENTRIES, basic::ENTRIES];
+
+type Build = fn(&Request<'_>) -> Outcome;
+
+/// One op of the command.
+pub struct Entry {
+    pub name: &'static str,
+    /// Every input that it can take. The first one's element type picks the function in `build`.
+    pub inputs: &'static [&'static str],
+    /// The inputs that hold `i32`, which `--dtype` leaves alone.
+    pub indices: &'static [&'static str],
+    pub options: &'static [&'static str],
+    /// For f32, f16 and bf16.
+    pub build: [Build; 3],
+}
+
+/// The [`Entry::build`] of a function that is generic over its float type.
+macro_rules! each_float {
+    ($build:ident) => {
+        [$build::<f32>, $build::<half::f16>, $build::<half::bf16>]
+    };
+}
+use each_float;
+
+pub fn find(name: &str) -> Outcome<&'static Entry> {
+    let mut entries: Vec<&Entry> = GROUPS.iter().copied().flatten().collect();
+    entries.sort_by_key(|entry| entry.name);
+    let valid: Vec<&str> = entries.iter().map(|entry| entry.name).collect();
+    Ok(entries[names::find("an op", name, &valid)?])
+}
+
+impl Entry {
+    /// Builds the op and submits it.
+    pub fn serve(&self, request: &Request<'_>) -> Outcome {
+        let first = self.inputs[0];
+        match request.dtype(first).ok_or_else(|| request.missing(first))? {
+            DType::F32 => self.build[0](request),
+            DType::F16 => self.build[1](request),
+            DType::Bf16 => self.build[2](request),
+            other => Err(Failure::bad_input(format!(
+                "`{first}` holds {other}, but {} takes f32, f16 or bf16",
+                self.name
+            ))),
+        }
+    }
+}

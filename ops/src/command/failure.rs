@@ -1,0 +1,63 @@
+//! Why the command stops, and with which exit status.
+
+use std::fmt::{self, Display};
+
+use tilepipe_tile::Error;
+use tilepipe_tile::error::ErrorKind;
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub struct Failure {
+    message: String,
+    is_bad_input: bool,
+}
+
+impl Failure {
+    /// The files or options are unusable.
+    pub fn bad_input(message: impl Display) -> Self {
+        Self {
+            message: message.to_string(),
+            is_bad_input: true,
+        }
+    }
+
+    /// A mismatch, or a fault in a kernel.
+    pub fn fault(message: impl Display) -> Self {
+        Self {
+            message: message.to_string(),
+            is_bad_input: false,
+        }
+    }
+
+    /// Says what the failure is about, such as a file.
+    pub fn about(self, subject: impl Display) -> Self {
+        let message = format!("{subject}: {}", self.message);
+        Self { message, ..self }
+    }
+
+    pub fn status(&self) -> u8 {
+        if self.is_bad_input { 2 } else { 1 }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error.kind() {
+            ErrorKind::Argument(_) => Self::bad_input(error),
+            _ => Self::fault(error),
+        }
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::bad_input(error)
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}

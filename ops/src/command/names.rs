@@ -1,0 +1,38 @@
+//! Names as people type them: in any letter case, with `_` or `-`, and sometimes misspelt.
+
+use super::failure::{Failure, Outcome};
+
+fn normal(name: &str) -> String {
+    name.trim().to_lowercase().replace(['_', '-', ' '], "")
+}
+
+pub fn is_same(given: &str, name: &str) -> bool {
+    normal(given) == normal(name)
+}
+
+/// The valid name that needs the fewest edits, and how many.
+fn nearest<'a>(given: &str, valid: &[&'a str]) -> Option<(usize, &'a str)> {
+    // Long text is nobody's slip of the finger, and the distance costs its length.
+    let given: String = normal(given).chars().take(64).collect();
+    let distance = |&name| (strsim::damerau_levenshtein(&given, &normal(name)), name);
+    valid.iter().map(distance).min_by_key(|&(edits, _)| edits)
+}
+
+/// Whether `given` is so close to a valid name that it was surely meant to be that.
+pub fn is_misspelling(given: &str, valid: &[&str]) -> bool {
+    nearest(given, valid).is_some_and(|(edits, name)| edits <= 1 + usize::from(name.len() > 4))
+}
+
+/// The position of `given` in `valid`. `what` says what kind of name it is.
+pub fn find(what: &str, given: &str, valid: &[&str]) -> Outcome<usize> {
+    let position = valid.iter().position(|name| is_same(given, name));
+    position.ok_or_else(|| {
+        Failure::bad_input(match nearest(given, valid) {
+            Some((_, name)) => format!(
+                "{given:?} is not {what}; the nearest is `{name}` (valid: {})",
+                valid.join(", ")
+            ),
+            None => format!("{given:?} is not {what}; there are none"),
+        })
+    })
+}

@@ -1,0 +1,88 @@
+//! Option values, from their text.
+
+use tilepipe_tile::DType;
+
+use super::names::is_same;
+
+/// A type that an option can have.
+pub trait OptionValue: Sized {
+    /// Ends the sentence "must be ...".
+    fn expected() -> String;
+
+    fn parse(text: &str) -> Option<Self>;
+}
+
+macro_rules! numbers {
+    ($($number:ty: $expected:literal,)*) => {$(
+        impl OptionValue for $number {
+            fn expected() -> String {
+                $expected.into()
+            }
+
+            fn parse(text: &str) -> Option<Self> {
+                text.trim().parse().ok()
+            }
+        }
+    )*};
+}
+
+numbers! {
+    f32: "a number",
+    isize: "a whole number",
+    usize: "a whole number, not negative",
+}
+
+impl OptionValue for bool {
+    fn expected() -> String {
+        "true or false".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let words = [("true", true), ("false", false), ("1", true), ("0", false)];
+        let is_given = |word: &str| text.trim().eq_ignore_ascii_case(word);
+        words
+            .into_iter()
+            .find_map(|(word, value)| is_given(word).then_some(value))
+    }
+}
+
+/// Separated by commas, perhaps in the brackets that Python prints. One value stands for all.
+impl<V: OptionValue + Copy, const N: usize> OptionValue for [V; N] {
+    fn expected() -> String {
+        format!("{N} values separated by commas, each {}", V::expected())
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let text = text
+            .trim()
+            .trim_start_matches(['(', '['])
+            .trim_end_matches([')', ']', ',']);
+        let values: Vec<V> = text.split(',').map(V::parse).collect::<Option<_>>()?;
+        match values[..] {
+            [value] => Some([value; N]),
+            _ => values.try_into().ok(),
+        }
+    }
+}
+
+impl OptionValue for DType {
+    fn expected() -> String {
+        "f32, f16, bf16, i32 or bool".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let long_names = [
+            (Self::F32, "float32"),
+            (Self::F16, "float16"),
+            (Self::Bf16, "bfloat16"),
+            (Self::I32, "int32"),
+            (Self::Bool, "boolean"),
+        ];
+        let is_given =
+            |&(dtype, long): &(Self, _)| is_same(text, dtype.name()) || is_same(text, long);
+        long_names
+            .into_iter()
+            .find(is_given)
+            .map(|(dtype, _)| dtype)
+    }
+}
