@@ -45,6 +45,14 @@ impl<B: Backend, T: Float, A: Along> Epilogue<B, T, A> {
         }
     }
 
+    /// Says whether the residual is added before the activation.
+    pub fn residual_first(self, is_residual_first: bool) -> Self {
+        Self {
+            is_residual_first,
+            ..self
+        }
+    }
+
     /// `out = activation(sums + bias) + residual`, where the bias is one row.
     pub fn store(
         &self,

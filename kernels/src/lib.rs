@@ -7,12 +7,18 @@
 mod activation;
 mod add;
 mod attention;
+mod conv2d;
 mod epilogue;
 mod matmul;
+mod max_pool;
 mod softmax;
+mod window;
 
 pub use activation::{Activate, Activation};
 pub use add::Add;
 pub use attention::{Attention, AttentionTiling, Causal};
+pub use conv2d::{Conv2d, Conv2dTiling, PackFilters};
 pub use matmul::{Matmul, MatmulPlan, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
+pub use max_pool::MaxPool2d;
 pub use softmax::Softmax;
+pub use window::Window;

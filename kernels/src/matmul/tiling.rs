@@ -53,7 +53,7 @@ impl MatmulTiling {
     }
 
     /// The largest tiles for operands of `dtype`: they fill L0C, and L1 twice over.
-    pub(super) fn for_cube(chip: &Chip, dtype: DType) -> Self {
+    pub(crate) fn for_cube(chip: &Chip, dtype: DType) -> Self {
         let sums = chip.capacity(Memory::L0C) / size_of::<f32>();
         let rows = floor_power_of_two(sums.isqrt());
         let cols = sums / rows;

@@ -1,0 +1,283 @@
+//! Tile sizes of a convolution, and which units compute it.
+
+use tilepipe_tile::prelude::*;
+
+use super::Conv2d;
+use super::band::Planes;
+use crate::window::require_range;
+use crate::{MatmulTiling, epilogue};
+
+/// With fewer channels than this, one tap is too short an inner axis, and a product takes several.
+const FEW_CHANNELS: usize = 32;
+/// The least side of a product that is worth the cube's while.
+const FRACTAL: usize = 16;
+/// Multiply-adds below which another task costs a CPU more than it saves.
+const CPU_TASK_WORK: usize = 1 << 21;
+/// The tasks that a CPU gets even if that makes tiles smaller than its caches.
+const CPU_TASKS: usize = 8;
+/// A CPU packs each tap of the band once for all of a task's filters, and reads each weight once for
+/// all of its pixels. This many of either make that cheap.
+const CPU_SIDE: usize = 128;
+
+/// The tiles of a [`Conv2d`]. Each task computes some filters for as many whole output rows as its
+/// pixels hold, and takes some input channels at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Conv2dTiling {
+    pub(super) filters: usize,
+    pub(super) channels: usize,
+    pub(super) pixels: usize,
+}
+
+impl Conv2dTiling {
+    /// Products of `filters × channels` by `channels × pixels`. Each length counts as at least 1.
+    pub fn new([filters, channels, pixels]: [usize; 3]) -> Self {
+        Self {
+            filters: filters.max(1),
+            channels: channels.max(1),
+            pixels: pixels.max(1),
+        }
+    }
+
+    /// The filters, the channels and the pixels.
+    pub fn shape(self) -> [usize; 3] {
+        [self.filters, self.channels, self.pixels]
+    }
+}
+
+/// The plan of a [`Conv2d`].
+#[derive(Debug)]
+pub struct Plan(pub(super) Method);
+
+#[derive(Debug)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a launch has one plan, and boxing it would allocate"
+)]
+pub(super) enum Method {
+    Depthwise { tile: [usize; 2], has_inputs: bool },
+    Banded(BandedPlan),
+}
+
+#[derive(Debug)]
+pub(super) struct BandedPlan {
+    pub tiling: Conv2dTiling,
+    pub planes: [Planes; 2],
+    pub taps_per_product: usize,
+    /// Whether a first phase packs the filters.
+    pub packs_filters: bool,
+    /// The most of a product's inner axis that L1 holds.
+    pub inner: usize,
+    /// The most output columns of a block.
+    widest: usize,
+    pub band_capacity: [usize; 2],
+    pub loader_tile: [usize; 2],
+    pub zeros_tile: [usize; 2],
+    pub epilogue_tile: [usize; 2],
+}
+
+/// The sizes of a typical launch, for one group.
+struct Problem {
+    planes: [Planes; 2],
+    /// Images times groups.
+    count: usize,
+    filters: usize,
+    channels: usize,
+    output: [usize; 2],
+}
+
+impl Plan {
+    pub(super) fn new<T: Float>(kernel: &Conv2d<T>, chip: &Chip, shapes: &Shapes) -> Result<Self> {
+        require_range("groups", &[kernel.groups], 1)?;
+        let [down, across] = kernel.window.axes()?;
+        let ([_, channels, ..], [images, filters, height, width]) =
+            (shapes.of::<4>("x")?, shapes.of("out")?);
+        let (channels, filters) = (channels / kernel.groups, filters / kernel.groups);
+        if channels == 0 || (channels == 1 && filters == 1) {
+            let tile = kernel.tiling.map_or_else(
+                || across.patch_tile(chip, width),
+                |tiling| [tiling.filters, tiling.pixels],
+            );
+            return Ok(Self(Method::Depthwise {
+                tile,
+                has_inputs: channels > 0,
+            }));
+        }
+
+        let folds_taps = channels < FEW_CHANNELS
+            && kernel
+                .tiling
+                .is_none_or(|tiling| channels <= tiling.channels);
+        let planes = [
+            Planes::shared(down),
+            if folds_taps {
+                Planes::separate(across)
+            } else {
+                Planes::shared(across)
+            },
+        ];
+        let problem = Problem {
+            planes,
+            count: images.saturating_mul(kernel.groups),
+            filters,
+            channels,
+            output: [height, width],
+        };
+        let tiling = kernel
+            .tiling
+            .unwrap_or_else(|| problem.tiling(chip, T::DTYPE));
+        let taps_per_product = if folds_taps { problem.plane_count() } else { 1 };
+        // A CPU reads one tap of unpacked filters where it lies.
+        let packs_filters = !kernel.is_packed && (taps_per_product > 1 || !chip.is_cpu());
+        let plan = BandedPlan::new(
+            chip,
+            T::DTYPE,
+            &problem,
+            tiling,
+            taps_per_product,
+            packs_filters,
+        );
+        Ok(Self(Method::Banded(plan)))
+    }
+}
+
+impl Problem {
+    fn plane_count(&self) -> usize {
+        self.planes[0].count * self.planes[1].count
+    }
+
+    /// The most columns of a band whose block has up to `pixels`, in rows of up to `widest`.
+    fn band_cols(&self, pixels: usize, widest: usize) -> usize {
+        let [down, across] = self.planes.map(Planes::halo);
+        widest
+            .saturating_add(across)
+            .saturating_mul(down)
+            .saturating_add(pixels)
+            .saturating_add(across)
+    }
+
+    fn tiling(&self, chip: &Chip, dtype: DType) -> Conv2dTiling {
+        let [filters, channels, pixels] = if chip.is_cpu() {
+            self.for_cpu(chip)
+        } else {
+            MatmulTiling::for_cube(chip, dtype).shape()
+        };
+        // A band should stay in the cache that it passes through, however many planes it has.
+        let budget = chip.capacity(Memory::L1) / if chip.is_cpu() { 2 } else { 1 } / dtype.size();
+        let per_plane = budget / self.plane_count();
+        let least = self.channels.min(FEW_CHANNELS);
+        let pixels = pixels.min((per_plane / least).max(FRACTAL));
+        let widest = if chip.is_cpu() {
+            pixels.min(self.output[1])
+        } else {
+            pixels
+        };
+        let fitting = per_plane / self.band_cols(pixels, widest).max(1) / FRACTAL * FRACTAL;
+        let channels = if self.channels < FEW_CHANNELS {
+            self.channels
+        } else {
+            fitting.max(least).min(channels)
+        };
+        Conv2dTiling::new([filters, channels, pixels])
+    }
+
+    /// Halves the filters or the rows until the sums stay in cache and there are enough tasks.
+    fn for_cpu(&self, chip: &Chip) -> [usize; 3] {
+        let ([height, width], [down, across]) = (self.output, self.planes);
+        let lengths = [
+            self.filters,
+            self.channels,
+            height,
+            width,
+            down.axis.taps,
+            across.axis.taps,
+        ];
+        let work = lengths.into_iter().fold(self.count, usize::saturating_mul);
+        let wanted = (work / CPU_TASK_WORK).clamp(1, CPU_TASKS);
+        let sums = chip.capacity(Memory::L0C) / 2 / size_of::<f32>();
+        let (mut filter_tiles, mut bands) = (1, 1);
+        loop {
+            let (filters, rows) = (
+                self.filters.div_ceil(filter_tiles).max(1),
+                height.div_ceil(bands),
+            );
+            let pixels = rows.saturating_mul(width + across.halo());
+            let has_enough = self.count.saturating_mul(filter_tiles * bands) >= wanted;
+            let is_done = has_enough && filters.saturating_mul(pixels) <= sums;
+            if !is_done && rows > 1 && (pixels >= 2 * CPU_SIDE && pixels >= filters) {
+                bands *= 2;
+            } else if !is_done && filters >= CPU_SIDE {
+                filter_tiles *= 2;
+            } else {
+                return [filters, self.channels, pixels.min(sums / filters)];
+            }
+        }
+    }
+}
+
+impl BandedPlan {
+    fn new(
+        chip: &Chip,
+        dtype: DType,
+        problem: &Problem,
+        tiling: Conv2dTiling,
+        taps_per_product: usize,
+        packs_filters: bool,
+    ) -> Self {
+        let Conv2dTiling {
+            filters,
+            channels,
+            pixels,
+        } = tiling;
+        let across = problem.planes[1];
+        let product = channels.saturating_mul(taps_per_product);
+        // Each of the loader's five buffers. With the epilogue's half, they leave room for temporaries.
+        let buffer = chip.capacity(Memory::Ub) / 24 / dtype.size();
+        let widest = match chip.is_cpu() {
+            true => problem.output[1],
+            false => across
+                .axis
+                .positions_within(buffer)
+                .saturating_sub(across.halo()),
+        };
+        let widest = widest.clamp(1, pixels);
+        let (pitch, band_cols) = (widest + across.halo(), problem.band_cols(pixels, widest));
+        let (inner, loader_rows, zeros_tile) = if chip.is_cpu() {
+            (product, channels, [channels, band_cols])
+        } else {
+            let inner = MatmulTiling::for_cube(chip, dtype).shape()[1];
+            let rows_of = |cols: usize| (buffer / cols.next_multiple_of(FRACTAL)).max(1);
+            let zero_cols = band_cols.min(buffer);
+            (
+                inner.min(product),
+                rows_of(across.axis.inputs_of(pitch)),
+                [rows_of(zero_cols), zero_cols],
+            )
+        };
+        Self {
+            tiling,
+            planes: problem.planes,
+            taps_per_product,
+            packs_filters,
+            inner,
+            widest,
+            band_capacity: [channels.saturating_mul(problem.plane_count()), band_cols],
+            loader_tile: [loader_rows, pitch],
+            zeros_tile,
+            epilogue_tile: [epilogue::rows(chip, [filters, widest]), widest],
+        }
+    }
+
+    /// The schedule: the rows and columns of a block of an `output`, as even as they can be.
+    pub fn block<B: Backend>(&self, pipe: &Pipe<B>, [height, width]: [Int<B>; 2]) -> [Int<B>; 2] {
+        let even = |len: Int<B>, most: Int<B>| len.div_ceil(len.div_ceil(most).max(1)).max(1);
+        let (cols, halo) = (even(width, self.widest.into()), self.planes[1].halo());
+        let rows = even(
+            height,
+            (Int::from(self.tiling.pixels) + halo) / (cols + halo),
+        );
+        [
+            pipe.named("block_rows", rows),
+            pipe.named("block_cols", cols),
+        ]
+    }
+}

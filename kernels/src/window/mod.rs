@@ -1,0 +1,141 @@
+//! The sliding window that convolution and pooling share.
+
+mod axis;
+mod sampler;
+
+pub(crate) use axis::{Axis, Reach};
+pub(crate) use sampler::{Patch, Sampler};
+use tilepipe_tile::error::ArgumentError;
+use tilepipe_tile::expr::Comparison;
+use tilepipe_tile::prelude::*;
+
+/// Larger options could overflow the arithmetic on positions.
+const LARGEST: usize = i32::MAX as usize;
+
+/// How a window slides over the last two axes of `[N, C, H, W]`. Pairs are `[height, width]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    size: [usize; 2],
+    stride: [usize; 2],
+    dilation: [usize; 2],
+    padding: [usize; 4],
+}
+
+impl Window {
+    /// `size` adjacent taps, moving one step at a time, with no padding.
+    pub fn new(size: [usize; 2]) -> Self {
+        Self {
+            size,
+            stride: [1; 2],
+            dilation: [1; 2],
+            padding: [0; 4],
+        }
+    }
+
+    /// The distance between neighbouring windows.
+    #[must_use]
+    pub fn stride(self, stride: [usize; 2]) -> Self {
+        Self { stride, ..self }
+    }
+
+    /// The distance between neighbouring taps.
+    #[must_use]
+    pub fn dilation(self, dilation: [usize; 2]) -> Self {
+        Self { dilation, ..self }
+    }
+
+    /// The border around the input: `[top, left, bottom, right]`.
+    #[must_use]
+    pub fn padding(self, padding: [usize; 4]) -> Self {
+        Self { padding, ..self }
+    }
+
+    /// The taps along each axis.
+    pub fn size(&self) -> [usize; 2] {
+        self.size
+    }
+
+    /// How many whole windows fit into `input` and its padding, along each axis.
+    ///
+    /// It is an error if none does, unless that axis of the input is empty; and if a size, stride
+    /// or dilation is 0, or any option is 2³¹ or more.
+    pub fn output_size(&self, input: [usize; 2]) -> Result<[usize; 2], ArgumentError> {
+        let [down, across] = self.axes()?;
+        match [down.positions(input[0]), across.positions(input[1])] {
+            [Some(rows), Some(cols)] => Ok([rows, cols]),
+            _ => Err(ArgumentError::Option {
+                option: "the dilated window".into(),
+                value: format!("{:?}", [down.extent(), across.extent()]),
+                allowed: format!(
+                    "no larger than the input, {input:?}, with its padding, {:?}",
+                    self.padding
+                ),
+            }),
+        }
+    }
+
+    pub(crate) fn axes(&self) -> Result<[Axis; 2], ArgumentError> {
+        require_range("the window size", &self.size, 1)?;
+        require_range("stride", &self.stride, 1)?;
+        require_range("dilation", &self.dilation, 1)?;
+        require_range("padding", &self.padding, 0)?;
+        Ok([0, 1].map(|axis| Axis {
+            taps: self.size[axis],
+            stride: self.stride[axis],
+            dilation: self.dilation[axis],
+            padding: [self.padding[axis], self.padding[axis + 2]],
+        }))
+    }
+}
+
+pub(crate) fn require_range(
+    option: &str,
+    values: &[usize],
+    least: usize,
+) -> Result<(), ArgumentError> {
+    if values.iter().all(|value| (least..=LARGEST).contains(value)) {
+        return Ok(());
+    }
+    let value = values
+        .iter()
+        .map(usize::to_string)
+        .collect::<Vec<_>>()
+        .join(",");
+    Err(ArgumentError::Option {
+        option: option.into(),
+        value,
+        allowed: format!("from {least} to {LARGEST}"),
+    })
+}
+
+/// Refuses the launch unless `out` has `channels` planes for each image of `x`, with an element for
+/// each position of the window.
+pub(crate) fn require_output<B: Backend, T: Float>(
+    pipe: &Pipe<B>,
+    axes: [Axis; 2],
+    x: &Global<B, T>,
+    channels: Int<B>,
+    out: &Global<B, T, Write>,
+) -> Result<()> {
+    let [images, _, height, width] = x.shape()?;
+    let positions = |axis: Axis, len: Int<B>| {
+        let slack = len + axis.padding[0] + axis.padding[1] - axis.extent();
+        let room = len.equals(0).select(0, slack);
+        pipe.require(
+            "the padded input less the window",
+            room,
+            Comparison::GreaterOrEqual,
+            0,
+        )
+        .map(|()| slack.lt(0).select(0, slack / axis.stride + 1))
+    };
+    pipe.require_shape(
+        out,
+        &[
+            images,
+            channels,
+            positions(axes[0], height)?,
+            positions(axes[1], width)?,
+        ],
+    )
+}
