@@ -13,6 +13,7 @@ use crate::{Result, Site};
 /// Where translation puts its statements.
 pub(super) struct Builder<'a> {
     pub(super) program: &'a mut Program,
+    pub(super) layouts: super::cube::Layouts,
     statements: Vec<Statement>,
 }
 
@@ -30,6 +31,7 @@ impl<'a> Builder<'a> {
     pub(super) fn new(program: &'a mut Program) -> Self {
         Self {
             program,
+            layouts: Default::default(),
             statements: Vec::new(),
         }
     }

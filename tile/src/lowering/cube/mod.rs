@@ -1,18 +1,57 @@
 //! Copies and products on the cube side.
 
+mod instruction;
+mod layout;
+mod load;
+mod multiply;
+mod operand;
+mod store;
+
+pub use instruction::{
+    BiasLoad, CubeInstruction, FractalLoad, MatrixLoad, MatrixStore, Multiply, Staging,
+    TransposingLoad,
+};
+pub use layout::FRACTAL;
+pub(super) use layout::{Layouts, buffer_bytes};
+#[allow(unused_imports, reason = "translation lands next")]
+pub(super) use multiply::product;
+
 use super::builder::Builder;
-use super::recorded::{Product, Transfer};
-use crate::Result;
-use crate::error::ChipError;
+use super::recorded::Transfer;
+use super::{Access, Action, Instruction, Tile};
+use crate::position::Place;
+use crate::{Result, Site};
 
-/// A copy or a product on the cube side.
-#[derive(Clone, Debug)]
-pub enum CubeInstruction {}
-
-pub(super) fn copy(_: &mut Builder<'_>, _: &Transfer) -> Result<()> {
-    Err(ChipError::Unsupported("a copy on the cube side".into()).into())
+/// Translates a copy that the cube core issues.
+pub(super) fn copy(builder: &mut Builder<'_>, transfer: &Transfer) -> Result<()> {
+    let outcome = match transfer.destination.place {
+        Place::A1 | Place::B1 => load::matrix(builder, transfer),
+        Place::C1 => load::rows(builder, transfer),
+        Place::A2 | Place::B2 => operand::matrix(builder, transfer),
+        Place::C2 => operand::bias(builder, transfer),
+        _ => store::accumulator(builder, transfer),
+    };
+    outcome.map_err(|error| error.at(transfer.site))
 }
 
-pub(super) fn product(_: &mut Builder<'_>, _: &Product) -> Result<()> {
-    Err(ChipError::Unsupported("a product".into()).into())
+fn instruction(
+    site: Site,
+    work: CubeInstruction,
+    reads: Vec<Access>,
+    writes: Vec<Access>,
+) -> Instruction {
+    Instruction {
+        site,
+        pipe: work.pipe(),
+        reads,
+        writes,
+        sweep: None,
+        action: Action::Cube(work),
+    }
+}
+
+/// Fractals interleave rows and columns, so any part of a tile spans nearly all of its bytes.
+fn whole(builder: &Builder<'_>, tile: Tile) -> Access {
+    let bytes = 0..buffer_bytes(builder.program.buffer_of(tile));
+    Access::Local { tile, bytes }
 }

@@ -174,9 +174,8 @@ pub struct Synchronisation {
 pub enum Signal {
     /// `PipeBarrier<pipe>()`
     Barrier(Pipe),
-    /// `PipeBarrier<PIPE_ALL>()`
-    BarrierAll,
-    /// `SetFlag<HardEvent::from_to>` and then its `WaitFlag`, with an id from `FetchEventID`.
+    /// `SetFlag<HardEvent::from_to>(id)`, and at once `WaitFlag` on the same. The id is the pipe's
+    /// `FetchEventID`, so that it is none that a queue holds.
     Flag { from: Pipe, to: Pipe },
     /// `CrossCoreSetFlag<mode, pipe>(id)`
     CrossCoreSet { mode: u8, pipe: Pipe, id: u8 },
