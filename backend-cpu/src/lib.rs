@@ -1,5 +1,7 @@
 //! Runs tilepipe kernels on the CPU: the fast device and the Ascend emulator.
 
+#[doc(hidden)]
+pub mod limits;
 #[allow(dead_code)]
 mod matrix;
 #[allow(dead_code)]
