@@ -1,12 +1,28 @@
 //! Runs tilepipe kernels on the CPU: the fast device and the Ascend emulator.
+//!
+//! Both are one backend, with the same arithmetic. [`Cpu`] leaves out the hardware's copies, and
+//! `Emulator` (feature `emulator`) keeps them along with a chip's rules. All of tilepipe's `unsafe`
+//! code is in this crate.
 
+mod caches;
+mod core;
+mod device;
+#[cfg(feature = "emulator")]
+mod emulator;
+mod launch;
 #[doc(hidden)]
 pub mod limits;
 #[allow(dead_code)]
 mod matrix;
 #[allow(dead_code)]
 mod multiply;
+mod pool;
+mod rectangle;
 #[allow(dead_code)]
 mod simd;
+mod statement;
 
+pub use device::Cpu;
+#[cfg(feature = "emulator")]
+pub use emulator::Emulator;
 pub use simd::{Isa, IsaError};

@@ -35,6 +35,29 @@ pub enum AccessError {
     Overlap { name: String },
     #[error("a gather index is outside the {columns} columns of `{name}`")]
     GatherIndex { name: String, columns: usize },
+    #[error("`{name}` is read at {index:?} before anything has been written there")]
+    Unwritten { name: String, index: Vec<usize> },
+    #[error(
+        "{count} of the {elements} elements of the output `{tensor}` are never written, the first at {first:?}"
+    )]
+    OutputUnwritten {
+        tensor: String,
+        count: usize,
+        elements: usize,
+        first: Vec<usize>,
+    },
+    #[error(
+        "this slice of `{name}` starts {offset} B into a row, which is not a multiple of {alignment} B"
+    )]
+    Misaligned {
+        name: String,
+        offset: usize,
+        alignment: usize,
+    },
+    #[error(
+        "both vector cores write {index:?} of one tile of `{queue}`; split the rows with `share`"
+    )]
+    SharedRows { queue: String, index: Vec<usize> },
     #[error(
         "race on `{tensor}` at {index:?}: this core {access} what {other} {other_access} at \
          {other_site} in the same phase"

@@ -1,0 +1,195 @@
+//! Copies, most of which the fast device turns into a shared view.
+#![allow(unsafe_code)]
+
+use tilepipe_tile::backend::{Base, Copies, RawView, TileId, Transfer};
+use tilepipe_tile::position::Place;
+use tilepipe_tile::{Memory, Result, Site};
+
+use super::queues::same_shape;
+use super::tiles::{Owner, Storage, Tiles};
+use super::{CpuCore, atomic, print, relu};
+use crate::launch::{Access, Tensor};
+use crate::matrix::{Matrix, copy};
+
+/// An output of this many bytes would push itself out of the caches before anyone read it.
+const STREAMED_OUTPUT: usize = 8 << 20;
+
+impl Copies for CpuCore {
+    fn copy(&self, transfer: &Transfer<'_, i64>) -> Result<()> {
+        let Transfer {
+            site,
+            destination,
+            source,
+            ..
+        } = *transfer;
+        same_shape(
+            self.name_of(destination),
+            "the copy",
+            destination.shape(),
+            source.shape(),
+        )?;
+        let tiles = &mut *self.tiles.borrow_mut();
+        let mut from = self.source(tiles, site, source)?;
+        if matches!(
+            (&from.owner, source.base),
+            (Owner::Tensor { .. }, Base::Tile(_))
+        ) {
+            // `will_store` had it computed in place.
+            return Ok(());
+        }
+        if transfer.relu
+            && let Base::Tile(tile) = source.base
+        {
+            let clamped = tiles.fresh(self.slot(tile).0, [from.matrix.rows, from.matrix.cols])?;
+            // SAFETY: an accumulator has `f32` rows, and the new block has the same shape.
+            unsafe { relu::copy(self.context().isa, clamped.matrix, from.matrix) };
+            from = clamped;
+        }
+        match destination.base {
+            Base::Tile(tile) => self.copy_to_tile(tiles, tile, destination, from),
+            Base::Tensor(_) => self.copy_to_tensor(transfer, from.matrix),
+        }
+    }
+
+    fn read(&self, site: Site, element: &RawView<i64>) -> Result<i64> {
+        let source = self.source(&mut self.tiles.borrow_mut(), site, element)?;
+        // SAFETY: the language passes one `i32`, and it has been checked and claimed.
+        Ok(unsafe { source.matrix.pointer.cast::<i32>().read() }.into())
+    }
+
+    fn print(&self, site: Site, label: &str, view: &RawView<i64>) -> Result<()> {
+        let source = self.source(&mut self.tiles.borrow_mut(), site, view)?;
+        // SAFETY: `source` keeps its elements readable.
+        let rows = unsafe { print::rows(source.matrix) };
+        let ([height, width], core) = (view.shape(), self.current.get().core());
+        println!(
+            "{label} ({core}, {height} x {width} {}):\n{rows}",
+            view.dtype
+        );
+        Ok(())
+    }
+
+    fn will_store(&self, site: Site, tile: TileId, destination: &RawView<i64>) -> Result<()> {
+        let (info, slot) = self.slot(tile);
+        if self.context().is_faithful
+            || destination.place != Place::Gm
+            || destination.dtype != info.dtype
+        {
+            return Ok(());
+        }
+        let (tensor, matrix) = self.access(site, destination, Access::Write)?;
+        let slot = &mut self.tiles.borrow_mut().slots[slot];
+        if matrix.has_contiguous_rows() && slot.shape == Some([matrix.rows, matrix.cols]) {
+            let is_hinted = matches!(destination.base, Base::Tensor(base) if base.is_streamed);
+            let is_streamed = tensor.bytes() >= STREAMED_OUTPUT >> u32::from(is_hinted);
+            slot.storage = Some(Storage {
+                matrix,
+                owner: Owner::Tensor { is_streamed },
+            });
+        }
+        Ok(())
+    }
+}
+
+impl CpuCore {
+    fn name_of(&self, view: &RawView<i64>) -> &str {
+        match &view.base {
+            Base::Tile(tile) => &self.slot(*tile).0.name,
+            Base::Tensor(base) => self.context().tensors[base.tensor.0].name(),
+        }
+    }
+
+    fn access(&self, site: Site, view: &RawView<i64>, access: Access) -> Result<(&Tensor, Matrix)> {
+        let Base::Tensor(base) = &view.base else {
+            unreachable!("the view is of GM")
+        };
+        let tensor = &self.context().tensors[base.tensor.0];
+        Ok((
+            tensor,
+            tensor.access((base, &view.region), access, self.current.get(), site)?,
+        ))
+    }
+
+    /// The elements of `view`, as the kernel sees them.
+    fn source(&self, tiles: &mut Tiles, site: Site, view: &RawView<i64>) -> Result<Storage> {
+        tiles.retired.clear();
+        let Base::Tile(tile) = view.base else {
+            let (tensor, matrix) = self.access(site, view, Access::Read)?;
+            let owner = if tensor.is_constant() {
+                Owner::Constant
+            } else {
+                Owner::Tensor { is_streamed: false }
+            };
+            return Ok(Storage { matrix, owner });
+        };
+        let part = self.part(tiles, tile, &view.region)?;
+        let matrix = self.readable(tiles, &part)?;
+        let owner = tiles.slots[part.slot]
+            .storage
+            .as_ref()
+            .map_or(Owner::Constant, |whole| whole.owner.clone());
+        Ok(Storage {
+            matrix: if view.is_transposed {
+                matrix.transposed()
+            } else {
+                matrix
+            },
+            owner,
+        })
+    }
+
+    fn copy_to_tile(
+        &self,
+        tiles: &mut Tiles,
+        tile: TileId,
+        view: &RawView<i64>,
+        from: Storage,
+    ) -> Result<()> {
+        let part = self.part(tiles, tile, &view.region)?;
+        let memory = view.place.memory();
+        // The multiply takes any strides, but a statement and a bias need plain rows.
+        let suits = from.matrix.has_contiguous_rows()
+            || matches!(memory, Some(Memory::L1 | Memory::L0A | Memory::L0B));
+        let can_share = suits
+            && !self.context().is_faithful
+            && !view.is_transposed
+            && !matches!(from.owner, Owner::Tensor { .. })
+            && from.matrix.dtype == part.info.dtype
+            && part.is_whole();
+        if can_share {
+            if memory == Some(Memory::Ub) && matches!(from.owner, Owner::Constant) {
+                self.lookahead
+                    .borrow_mut()
+                    .observe(tile.buffer, from.matrix);
+            }
+            tiles.slots[part.slot].storage = Some(from);
+            return Ok(());
+        }
+        let to = self.writable(tiles, &part, false)?;
+        let to = if view.is_transposed {
+            to.transposed()
+        } else {
+            to
+        };
+        // SAFETY: the shapes agree and the language allows the two types. `from` holds its block,
+        // so `writable` has not handed out that one.
+        unsafe { copy(self.context().isa, to, from.matrix) };
+        Ok(())
+    }
+
+    fn copy_to_tensor(&self, transfer: &Transfer<'_, i64>, from: Matrix) -> Result<()> {
+        let access = transfer.atomic.map_or(Access::Write, Access::Atomic);
+        let (tensor, to) = self.access(transfer.site, transfer.destination, access)?;
+        match transfer.atomic {
+            Some(mode) => {
+                let _alone = tensor.atomic_section();
+                // SAFETY: as below, and other atomic stores to these elements wait for the lock.
+                unsafe { atomic::combine(mode, to, from) }
+            }
+            // SAFETY: the shapes agree and `to` is claimed. A tile never shows writable GM, apart
+            // from one that `will_store` placed, which does not get here.
+            None => unsafe { copy(self.context().isa, to, from) },
+        }
+        Ok(())
+    }
+}

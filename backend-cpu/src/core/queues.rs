@@ -1,0 +1,86 @@
+//! A queue tile's life. One thread runs a block in order, so there is nothing to wait for.
+
+use tilepipe_tile::backend::{Queues, TileId};
+use tilepipe_tile::error::AccessError;
+use tilepipe_tile::position::Place;
+use tilepipe_tile::{Result, Site};
+
+use super::CpuCore;
+
+impl Queues for CpuCore {
+    fn alloc(&self, _: Site, tile: TileId, shape: [i64; 2]) -> Result<()> {
+        let (info, slot) = self.slot(tile);
+        let size = shape.map(|len| usize::try_from(len).unwrap_or(usize::MAX));
+        if size[0] > info.capacity[0] || size[1] > info.capacity[1] {
+            let (queue, capacity) = (info.name.to_string(), info.capacity);
+            return Err(AccessError::TooLarge {
+                queue,
+                shape,
+                capacity,
+            }
+            .into());
+        }
+        // The vector cores allocate one cross-core tile between them.
+        if info.place == Place::VectorToCube && self.current.get().sub_core > Some(0) {
+            return self.expect_shape(tile, "the other vector core's alloc", shape);
+        }
+        self.tiles.borrow_mut().slots[slot].reset(Some(size));
+        Ok(())
+    }
+
+    fn enque(&self, _: Site, _: TileId, _: Option<[Place; 2]>) -> Result<()> {
+        Ok(())
+    }
+
+    fn deque(&self, _: Site, tile: TileId, shape: [i64; 2], _: Option<[Place; 2]>) -> Result<()> {
+        self.expect_shape(tile, "the deque", shape)
+    }
+
+    fn free(&self, _: Site, tile: TileId) -> Result<()> {
+        let (info, slot) = self.slot(tile);
+        let has_more_readers = info.place == Place::CubeToVector
+            && self
+                .current
+                .get()
+                .sub_core
+                .is_some_and(|pass| pass + 1 < self.context().sub_cores);
+        if !has_more_readers {
+            self.tiles.borrow_mut().slots[slot].reset(Some([0; 2]));
+        }
+        Ok(())
+    }
+}
+
+impl CpuCore {
+    fn expect_shape(
+        &self,
+        tile: TileId,
+        operation: &'static str,
+        expected: [i64; 2],
+    ) -> Result<()> {
+        let (info, slot) = self.slot(tile);
+        let found = self.tiles.borrow().slots[slot]
+            .shape
+            .unwrap_or(info.capacity);
+        same_shape(&info.name, operation, found.map(|len| len as i64), expected)
+    }
+}
+
+#[inline]
+pub(super) fn same_shape(
+    name: &str,
+    operation: &'static str,
+    found: [i64; 2],
+    expected: [i64; 2],
+) -> Result<()> {
+    if found == expected {
+        return Ok(());
+    }
+    Err(AccessError::ShapeMismatch {
+        name: name.into(),
+        operation,
+        found,
+        expected,
+    }
+    .into())
+}

@@ -1,0 +1,203 @@
+//! What each of a core's tiles holds. A tile is a copy-on-write view of an input or of a block.
+#![allow(unsafe_code)]
+
+use std::rc::Rc;
+
+use tilepipe_tile::backend::{BufferInfo, Region, TileId};
+use tilepipe_tile::error::ArgumentError;
+use tilepipe_tile::{Memory, Result};
+
+use super::{Context, CpuCore};
+use crate::Isa;
+use crate::matrix::{Matrix, copy};
+use crate::pool::{Block, CACHE_LINE, Pool, is_unshared};
+use crate::rectangle::Rectangle;
+
+/// Elements of a tile, and what keeps them alive.
+#[derive(Clone)]
+pub struct Storage {
+    pub matrix: Matrix,
+    pub owner: Owner,
+}
+
+#[derive(Clone)]
+pub enum Owner {
+    /// An input, which nothing writes.
+    Constant,
+    /// A claimed part of a writable tensor. Only a tile that is about to be stored there has it.
+    Tensor { is_streamed: bool },
+    /// Memory of this core, which other tiles may share.
+    Block(Rc<Block>),
+}
+
+#[derive(Clone, Default)]
+pub struct Slot {
+    /// `None` for a scratch tile, which has its buffer's capacity.
+    pub shape: Option<[usize; 2]>,
+    /// Of the tile's whole shape; `None` until it is first used.
+    pub storage: Option<Storage>,
+    /// In the emulator, for each element: 0, or 1 more than the vector core that wrote it.
+    pub writers: Vec<u8>,
+}
+
+pub struct Tiles {
+    pub slots: Vec<Slot>,
+    pub pool: Pool,
+    /// Storage that the running operation may still be reading, although its tile has moved on.
+    pub retired: Vec<Storage>,
+}
+
+/// A checked part of a tile.
+pub struct Part<'a> {
+    pub info: &'a BufferInfo,
+    pub slot: usize,
+    pub rectangle: Rectangle,
+    /// The shape of the whole tile.
+    pub whole: [usize; 2],
+}
+
+impl Part<'_> {
+    pub fn is_whole(&self) -> bool {
+        self.rectangle.shape() == self.whole
+    }
+
+    fn of(&self, matrix: Matrix) -> Matrix {
+        let [rows, cols] = self.rectangle.0.clone();
+        matrix.block(rows, cols)
+    }
+}
+
+impl CpuCore {
+    /// Each vector core has its own UB. The cube's memories and cross-core tiles are the block's.
+    pub(super) fn slot(&self, tile: TileId) -> (&BufferInfo, usize) {
+        let context = self.context();
+        let info = &context.buffers[tile.buffer.index()];
+        let sub_core = self
+            .current
+            .get()
+            .sub_core
+            .filter(|_| info.place.memory() == Some(Memory::Ub));
+        (
+            info,
+            tile.slot as usize * context.sub_cores + sub_core.unwrap_or(0),
+        )
+    }
+
+    pub(super) fn part(
+        &self,
+        tiles: &Tiles,
+        tile: TileId,
+        region: &Region<i64>,
+    ) -> Result<Part<'_>> {
+        let (info, slot) = self.slot(tile);
+        let whole = tiles.slots[slot].shape.unwrap_or(info.capacity);
+        let rectangle = Rectangle::check(region, whole).or_else(|outside| {
+            let axis = outside.side;
+            outside.of(&info.name, axis)
+        })?;
+        Ok(Part {
+            info,
+            slot,
+            rectangle,
+            whole,
+        })
+    }
+
+    /// The part's elements, which stay readable until the next operation starts.
+    pub(super) fn readable(&self, tiles: &mut Tiles, part: &Part<'_>) -> Result<Matrix> {
+        if self.context().is_faithful {
+            self.check_read(&tiles.slots[part.slot], part)?;
+        }
+        match &tiles.slots[part.slot].storage {
+            Some(storage) => Ok(part.of(storage.matrix)),
+            None => tiles.make_writable(self.context().isa, part, false),
+        }
+    }
+
+    /// The part's elements in rows that no other tile shares. They hold their old values if
+    /// `keeps` is set, and matrices made `readable` before still do.
+    pub(super) fn writable(
+        &self,
+        tiles: &mut Tiles,
+        part: &Part<'_>,
+        keeps: bool,
+    ) -> Result<Matrix> {
+        if self.context().is_faithful {
+            self.note_write(&mut tiles.slots[part.slot], part)?;
+        }
+        tiles.make_writable(self.context().isa, part, keeps || !part.is_whole())
+    }
+}
+
+impl Tiles {
+    pub fn new(context: &Context<'_>) -> Self {
+        let slots = context
+            .buffers
+            .last()
+            .map_or(0, |last| last.first_slot + last.count);
+        Self {
+            slots: vec![Slot::default(); slots * context.sub_cores],
+            pool: Pool::take(),
+            retired: Vec::new(),
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.slots.iter_mut().for_each(|slot| slot.reset(None));
+    }
+
+    pub fn finish(self) {
+        self.pool.give_back();
+    }
+
+    /// Rows that start on cache lines.
+    pub fn fresh(&mut self, info: &BufferInfo, [rows, cols]: [usize; 2]) -> Result<Storage> {
+        let (dtype, line) = (info.dtype, CACHE_LINE / info.dtype.size());
+        let lines = cols.div_ceil(line);
+        // Rows a large power of two apart would crowd into a few sets of the cache.
+        let pitch = (lines + usize::from(lines.is_multiple_of(16))).saturating_mul(line);
+        let block = self
+            .pool
+            .acquire(dtype, rows.saturating_mul(pitch))
+            .ok_or_else(|| ArgumentError::Allocation {
+                name: info.name.to_string(),
+                shape: vec![rows, cols],
+                dtype,
+            })?;
+        let matrix = Matrix::row_major(block.pointer(), dtype, rows, cols, pitch);
+        Ok(Storage {
+            matrix,
+            owner: Owner::Block(block),
+        })
+    }
+
+    fn make_writable(&mut self, isa: Isa, part: &Part<'_>, keeps: bool) -> Result<Matrix> {
+        if let Some(Storage { matrix, owner }) = &self.slots[part.slot].storage {
+            let is_ours = match owner {
+                Owner::Constant => false,
+                Owner::Tensor { .. } => true,
+                Owner::Block(block) => is_unshared(block) && matrix.col_stride == 1,
+            };
+            if is_ours {
+                return Ok(part.of(*matrix));
+            }
+        }
+        let fresh = self.fresh(part.info, part.whole)?;
+        let matrix = fresh.matrix;
+        if let Some(old) = self.slots[part.slot].storage.replace(fresh) {
+            if keeps {
+                // SAFETY: both have the tile's shape and type, and the new block is no one else's.
+                unsafe { copy(isa, matrix, old.matrix) };
+            }
+            self.retired.push(old);
+        }
+        Ok(part.of(matrix))
+    }
+}
+
+impl Slot {
+    pub fn reset(&mut self, shape: Option<[usize; 2]>) {
+        (self.shape, self.storage) = (shape, None);
+        self.writers.clear();
+    }
+}

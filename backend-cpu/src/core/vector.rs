@@ -1,0 +1,148 @@
+//! The vector unit: checks a statement, and finds its operands' memory.
+#![allow(unsafe_code)]
+
+use tilepipe_tile::Result;
+use tilepipe_tile::backend::{Input, Operand, Sink, Spread, Statement, VectorUnit};
+use tilepipe_tile::error::AccessError;
+use tilepipe_tile::expr::{Axis, Node};
+
+use super::CpuCore;
+use super::queues::same_shape;
+use super::tiles::{Owner, Part, Storage, Tiles};
+use crate::statement::{self, Layout, MAX_INPUTS, Rows};
+
+impl VectorUnit for CpuCore {
+    fn evaluate<N: Node<i64>, K: Sink>(
+        &self,
+        statement: &Statement<'_, i64>,
+        expression: &N,
+    ) -> Result<()> {
+        const {
+            assert!(
+                N::INPUTS <= MAX_INPUTS,
+                "a statement reads at most 24 tiles and run-time integers"
+            )
+        };
+        let mut layout = Layout::EMPTY;
+        self.lay_out(&mut layout, statement, K::REDUCE.map(|(_, axis)| axis))?;
+        // SAFETY: `lay_out` has checked the statement that the language made for `N` and `K`.
+        match unsafe { statement::run::<N, K>(self.context().isa, &layout, expression) } {
+            None => Ok(()),
+            Some(slot) => Err(self.bad_gather(&statement.inputs[slot]).into()),
+        }
+    }
+}
+
+impl CpuCore {
+    fn lay_out(
+        &self,
+        layout: &mut Layout,
+        statement: &Statement<'_, i64>,
+        axis: Option<Axis>,
+    ) -> Result<()> {
+        let tiles = &mut *self.tiles.borrow_mut();
+        tiles.retired.clear();
+        let shape = statement.shape;
+        let stored = statement
+            .destination
+            .map(|operand| self.shaped(tiles, &operand, shape))
+            .transpose()?;
+        let reduced = statement.reduced.zip(axis);
+        let reduced = reduced
+            .map(|(operand, axis)| self.shaped(tiles, &operand, [1, shape[axis as usize]]))
+            .transpose()?;
+        if let Some(stored) = &stored {
+            refuse_overlap(stored, reduced.as_ref())?;
+        }
+        for (input, rows) in statement.inputs.iter().zip(&mut layout.inputs) {
+            match input {
+                Input::Tile(operand, spread) => {
+                    let part = self.shaped(tiles, operand, needed(*spread, shape, operand))?;
+                    let is_in_place = |stored: &&Part<'_>| {
+                        *spread == Spread::Full && stored.rectangle == part.rectangle
+                    };
+                    refuse_overlap(&part, stored.as_ref().filter(|stored| !is_in_place(stored)))?;
+                    refuse_overlap(&part, reduced.as_ref())?;
+                    *rows = Rows::of(self.readable(tiles, &part)?);
+                }
+                Input::Scalar(value) => *rows = Rows::scalar(*value),
+                _ => {}
+            }
+        }
+        if let Some(part) = &stored {
+            layout.destination = Rows::of(self.writable(tiles, part, false)?);
+            let storage = &tiles.slots[part.slot].storage;
+            layout.is_streamed = matches!(
+                storage,
+                Some(Storage {
+                    owner: Owner::Tensor { is_streamed: true },
+                    ..
+                })
+            );
+        }
+        if let Some(part) = &reduced {
+            layout.reduced = self.writable(tiles, part, false)?.pointer.cast_mut();
+        }
+        // Each length equals that of a checked operand, or is the language's 1.
+        layout.shape = shape.map(|len| len as usize);
+        layout.prefetch = self
+            .lookahead
+            .borrow_mut()
+            .advance(layout.shape, self.context().isa.width());
+        Ok(())
+    }
+
+    fn shaped(
+        &self,
+        tiles: &Tiles,
+        operand: &Operand<i64>,
+        expected: [i64; 2],
+    ) -> Result<Part<'_>> {
+        let part = self.part(tiles, operand.tile, &operand.region)?;
+        same_shape(
+            &part.info.name,
+            "the statement",
+            operand.region.shape,
+            expected,
+        )?;
+        Ok(part)
+    }
+
+    #[cold]
+    fn bad_gather(&self, input: &Input<i64>) -> AccessError {
+        let Input::Tile(table, _) = input else {
+            unreachable!("only a tile is gathered from")
+        };
+        let name = self.slot(table.tile).0.name.to_string();
+        AccessError::GatherIndex {
+            name,
+            columns: table.region.shape[1] as usize,
+        }
+    }
+}
+
+/// The shape that an operand must have in a statement of `rows × cols`.
+fn needed(spread: Spread, [rows, cols]: [i64; 2], operand: &Operand<i64>) -> [i64; 2] {
+    let [own_rows, own_cols] = operand.region.shape;
+    match spread {
+        Spread::PerRow => [1, rows],
+        Spread::PerCol => [1, cols],
+        Spread::Gathered => [if own_rows == 1 { 1 } else { rows }, own_cols],
+        _ => [rows, cols],
+    }
+}
+
+/// The result would depend on the order of the lanes, which differs between devices.
+fn refuse_overlap(read: &Part<'_>, written: Option<&Part<'_>>) -> Result<()> {
+    match written {
+        Some(written)
+            if written.slot == read.slot && written.rectangle.overlaps(&read.rectangle) =>
+        {
+            Err(AccessError::Overlap {
+                name: read.info.name.to_string(),
+            }
+            .into())
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,49 @@
+//! The same backend, made faithful to a chip.
+
+use tilepipe_tile::lowering::lower;
+use tilepipe_tile::{Arguments, Chip, Device, Kernel, Result};
+
+use crate::launch::{Fidelity, launch};
+
+/// Runs kernels on the CPU under the rules of an Ascend chip.
+///
+/// It first lowers the kernel exactly as the Ascend C backend does, so the two agree on what fits
+/// and what can be expressed. It then runs the chip's blocks and vector cores with every copy made,
+/// and reports reads of unwritten memory, misaligned tiles, races on GM and outputs left unwritten.
+#[derive(Clone, Debug)]
+pub struct Emulator {
+    chip: Chip,
+}
+
+impl Emulator {
+    /// Emulates [`Chip::atlas_a2`].
+    pub fn new() -> Self {
+        Self::for_chip(Chip::atlas_a2())
+    }
+
+    /// Emulates another chip.
+    pub fn for_chip(chip: Chip) -> Self {
+        Self { chip }
+    }
+}
+
+impl Default for Emulator {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Device for Emulator {
+    fn name(&self) -> &str {
+        "emulator"
+    }
+
+    fn chip(&self) -> &Chip {
+        &self.chip
+    }
+
+    fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()> {
+        lower(kernel, &self.chip, &arguments.shapes())?;
+        launch(kernel, &self.chip, None, Fidelity::Faithful, arguments)
+    }
+}

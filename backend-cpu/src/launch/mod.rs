@@ -1,0 +1,165 @@
+//! One launch: its tensors, and its phases on the thread pool.
+
+mod claims;
+mod coverage;
+mod tensor;
+mod window;
+mod workers;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub use claims::{Access, Claimant};
+pub use tensor::Tensor;
+use tilepipe_tile::backend::{self, Host, Phase, Requirement, Role, TensorId};
+use tilepipe_tile::error::ArgumentError;
+use tilepipe_tile::{Arguments, Chip, DType, Kernel, Result, Site};
+
+use crate::Isa;
+use crate::core::{Context, CpuCore};
+use crate::pool::{Block, Pool};
+
+/// How closely a launch follows the chip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fidelity {
+    /// Copies are left out, and a block has one vector core.
+    Fast,
+    /// Every copy is made, every vector core runs, and what has been written is tracked.
+    #[cfg_attr(not(feature = "emulator"), expect(dead_code))]
+    Faithful,
+}
+
+struct Launch {
+    isa: Isa,
+    fidelity: Fidelity,
+    tensors: RefCell<Vec<Tensor>>,
+    workspaces: RefCell<Vec<Rc<Block>>>,
+}
+
+pub fn launch<K: Kernel>(
+    kernel: &K,
+    chip: &Chip,
+    isa: Option<Isa>,
+    fidelity: Fidelity,
+    arguments: Arguments<'_>,
+) -> Result<()> {
+    let isa = isa.map_or_else(detect_isa, Ok)?;
+    arguments.staged(&mut |mut arguments| {
+        let shapes = arguments.shapes();
+        // The tensors point into `arguments`, which outlives them and is not used meanwhile.
+        let launch = Launch::new(isa, fidelity, &mut arguments);
+        backend::run::<K, CpuCore>(kernel, chip, &shapes, &launch)?;
+        launch
+            .finish()
+            .map_err(|error| error.in_kernel(kernel.name()))
+    })
+}
+
+fn detect_isa() -> Result<Isa> {
+    Isa::detect().map_err(|_| {
+        let option = "TILEPIPE_ISA";
+        let value = std::env::var_os(option)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        let names: Vec<_> = Isa::available().into_iter().map(Isa::name).collect();
+        let allowed = format!("one that this CPU has: {}", names.join(", "));
+        ArgumentError::Option {
+            option: option.into(),
+            value,
+            allowed,
+        }
+        .into()
+    })
+}
+
+impl Launch {
+    fn new(isa: Isa, fidelity: Fidelity, arguments: &mut Arguments<'_>) -> Self {
+        let tensors = arguments
+            .iter_mut()
+            .map(|(name, argument)| Tensor::of_argument(name, argument));
+        Self {
+            isa,
+            fidelity,
+            tensors: RefCell::new(tensors.collect()),
+            workspaces: RefCell::default(),
+        }
+    }
+
+    fn finish(self) -> Result<()> {
+        self.tensors
+            .borrow()
+            .iter()
+            .try_for_each(Tensor::check_output_is_whole)
+    }
+}
+
+impl Host<CpuCore> for Launch {
+    fn extent(&self, tensor: TensorId, axis: usize) -> i64 {
+        self.tensors.borrow()[tensor.0].shape()[axis] as i64
+    }
+
+    fn bind(&self, site: Site, tensor: TensorId, role: Role) {
+        self.tensors.borrow_mut()[tensor.0].declare(site, role, self.fidelity);
+    }
+
+    fn workspace(&self, site: Site, name: &str, dtype: DType, shape: &[i64]) -> Result<TensorId> {
+        let shape: Vec<_> = shape
+            .iter()
+            .map(|&len| usize::try_from(len).unwrap_or(usize::MAX))
+            .collect();
+        let mut pool = Pool::take();
+        let elements = shape
+            .iter()
+            .try_fold(1_usize, |product, &len| product.checked_mul(len));
+        let block = elements.and_then(|elements| pool.acquire(dtype, elements));
+        pool.give_back();
+        let Some(block) = block else {
+            return Err(ArgumentError::Allocation {
+                name: name.into(),
+                shape,
+                dtype,
+            }
+            .into());
+        };
+        let mut tensors = self.tensors.borrow_mut();
+        tensors.push(Tensor::workspace(
+            site,
+            name,
+            dtype,
+            &shape,
+            block.pointer(),
+            self.fidelity,
+        ));
+        self.workspaces.borrow_mut().push(block);
+        Ok(TensorId(tensors.len() - 1))
+    }
+
+    fn require(&self, requirement: Requirement<i64>) -> Result<()> {
+        requirement.check(requirement.found, requirement.wanted)
+    }
+
+    fn phase(
+        &self,
+        phase: &Phase<'_, i64>,
+        body: &(dyn Fn(&CpuCore) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let mut tensors = self.tensors.borrow_mut();
+        tensors.iter_mut().for_each(Tensor::start_phase);
+        let context = Context {
+            isa: self.isa,
+            is_faithful: self.fidelity == Fidelity::Faithful,
+            tensors: &tensors,
+            buffers: phase.buffers,
+            blocks: usize::try_from(phase.blocks).unwrap_or(0),
+            sub_cores: if self.fidelity == Fidelity::Faithful {
+                phase.sub_cores
+            } else {
+                1
+            },
+        };
+        workers::share(context.blocks, &|next| {
+            CpuCore::run_blocks(&context, next, body)
+        })
+    }
+}

@@ -1,0 +1,310 @@
+//! A tensor in GM, and checked access to its parts.
+#![allow(unsafe_code)]
+
+use std::sync::{Mutex, MutexGuard};
+
+use tilepipe_tile::backend::{self, Region, Role};
+use tilepipe_tile::error::AccessError;
+use tilepipe_tile::{Argument, DType, Error, MAX_RANK, Name, Result, Site};
+
+use super::Fidelity;
+use super::claims::{Access, Claimant, Claims};
+use super::coverage::Coverage;
+use super::window::{Window, coordinates};
+use crate::matrix::Matrix;
+use crate::rectangle::{Outside, Rectangle};
+
+/// A caller's view or a workspace. It must not outlive that memory.
+pub struct Tensor {
+    name: Name,
+    pointer: *const u8,
+    dtype: DType,
+    rank: usize,
+    shape: [usize; MAX_RANK],
+    strides: [isize; MAX_RANK],
+    role: Role,
+    site: Option<Site>,
+    shared: Mutex<Shared>,
+}
+
+#[derive(Default)]
+pub struct Shared {
+    claims: Claims,
+    coverage: Option<Coverage>,
+}
+
+// SAFETY: an input is only read. Any other tensor is only touched through a claim, which keeps
+// two threads from one element unless both read it or both hold the lock of `atomic_section`.
+unsafe impl Sync for Tensor {}
+
+impl Tensor {
+    pub fn of_argument(name: &Name, argument: &mut Argument<'_>) -> Self {
+        match argument {
+            Argument::Input(view) => Self::new(
+                name.clone(),
+                view.as_ptr(),
+                view.dtype(),
+                view.shape(),
+                view.strides(),
+            ),
+            Argument::Output(view) => {
+                let pointer = view.as_mut_ptr();
+                Self::new(
+                    name.clone(),
+                    pointer,
+                    view.dtype(),
+                    view.shape(),
+                    view.strides(),
+                )
+            }
+        }
+    }
+
+    /// `pointer` has room for `shape`.
+    pub fn workspace(
+        site: Site,
+        name: &str,
+        dtype: DType,
+        shape: &[usize],
+        pointer: *mut u8,
+        fidelity: Fidelity,
+    ) -> Self {
+        let strides = row_major_pitches(shape).map(|pitch| pitch as isize);
+        let mut tensor = Self::new(name.to_owned().into(), pointer, dtype, shape, &strides);
+        // Like an output it starts unwritten, and like an in-out tensor it can be read.
+        tensor.declare(site, Role::Output, fidelity);
+        tensor.role = Role::InOut;
+        tensor
+    }
+
+    /// The language refuses a tensor with too many axes before it is used.
+    fn new(
+        name: Name,
+        pointer: *const u8,
+        dtype: DType,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Self {
+        Self {
+            name,
+            pointer,
+            dtype,
+            rank: shape.len().min(MAX_RANK),
+            shape: std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(1)),
+            strides: std::array::from_fn(|axis| strides.get(axis).copied().unwrap_or(0)),
+            role: Role::Input,
+            site: None,
+            shared: Mutex::default(),
+        }
+    }
+
+    /// The language gives a role other than input only to a caller's mutable view.
+    pub fn declare(&mut self, site: Site, role: Role, fidelity: Fidelity) {
+        (self.site, self.role) = (Some(site), role);
+        if role == Role::Output && fidelity == Fidelity::Faithful {
+            self.lock().coverage = Some(Coverage::default());
+        }
+    }
+
+    pub fn start_phase(&mut self) {
+        if let Ok(shared) = self.shared.get_mut() {
+            shared.claims = Claims::default();
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape[..self.rank]
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.shape()
+            .iter()
+            .fold(self.dtype.size(), |bytes, &len| bytes.saturating_mul(len))
+    }
+
+    /// Whether nothing changes it during the launch.
+    pub fn is_constant(&self) -> bool {
+        self.role == Role::Input
+    }
+
+    /// The elements of a view, which `claimant` may touch by `access` for the rest of the phase.
+    pub fn access(
+        &self,
+        (base, region): (&backend::Matrix<i64>, &Region<i64>),
+        access: Access,
+        mut claimant: Claimant,
+        site: Site,
+    ) -> Result<Matrix> {
+        let (matrix, corner) = self.locate(base, region)?;
+        if self.is_constant() {
+            assert_eq!(access, Access::Read, "inputs are read-only by type");
+            return Ok(matrix);
+        }
+        if matrix.rows == 0 || matrix.cols == 0 {
+            return Ok(matrix);
+        }
+        // A core may keep its own state in readable GM from task to task. Two tasks that write
+        // one element of an output are wrong even when they happen to share a core.
+        claimant.task = claimant.task.filter(|_| self.role == Role::Output);
+        let window = self.window(base, &corner, [matrix.rows, matrix.cols]);
+        let mut shared = self.lock();
+        shared
+            .claims
+            .claim((&self.name, self.shape()), window, access, claimant, site)?;
+        match &mut shared.coverage {
+            Some(coverage) if access == Access::Write => coverage.mark(&window),
+            Some(coverage) => {
+                if let Some(element) = coverage.first_gap_in(&window) {
+                    let (name, index) = (self.name.to_string(), coordinates(element, self.shape()));
+                    return Err(AccessError::Unwritten { name, index }.into());
+                }
+            }
+            None => {}
+        }
+        Ok(matrix)
+    }
+
+    /// Keeps other cores' atomic stores out while the guard lives.
+    pub fn atomic_section(&self) -> MutexGuard<'_, Shared> {
+        self.lock()
+    }
+
+    pub fn check_output_is_whole(&self) -> Result<()> {
+        let (Role::Output, Some(site)) = (self.role, self.site) else {
+            return Ok(());
+        };
+        let elements = self.bytes() / self.dtype.size();
+        let gaps = self
+            .lock()
+            .coverage
+            .as_ref()
+            .and_then(|coverage| coverage.gaps(elements));
+        let Some((first, count)) = gaps else {
+            return Ok(());
+        };
+        let (tensor, first) = (self.name.to_string(), coordinates(first, self.shape()));
+        Err(Error::from(AccessError::OutputUnwritten {
+            tensor,
+            count,
+            elements,
+            first,
+        })
+        .at(site))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.shared
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+
+    /// Checks every coordinate. Returns the elements, and the coordinates of the first.
+    fn locate(
+        &self,
+        base: &backend::Matrix<i64>,
+        region: &Region<i64>,
+    ) -> Result<(Matrix, [usize; MAX_RANK])> {
+        let axes = base.axes.map(|axis| axis.map(usize::from));
+        let bounds = axes.map(|axis| if axis.is_some() { usize::MAX } else { 1 });
+        let rectangle = Rectangle::check(region, bounds).or_else(|outside| {
+            let axis = axes[outside.side].unwrap_or(0);
+            outside.of(&self.name, axis)
+        })?;
+        let [rows, cols] = rectangle.shape();
+        let mut matrix = Matrix::row_major(self.pointer, self.dtype, rows, cols, 0);
+        let mut corner = [0; MAX_RANK];
+        if rectangle.is_empty() {
+            return Ok((matrix, corner));
+        }
+        let mut offset = 0_isize;
+        for axis in 0..self.rank {
+            let side = axes.iter().position(|&side| side == Some(axis));
+            let along = side.map_or((0..1, 1), |side| {
+                (rectangle.0[side].clone(), base.steps[side])
+            });
+            corner[axis] = self.check_axis(axis, base.origin[axis], along)?;
+            offset += corner[axis] as isize * self.strides[axis];
+        }
+        let stride = |side: usize| {
+            axes[side].map_or(1, |axis| {
+                self.strides[axis].wrapping_mul(base.steps[side] as isize)
+            })
+        };
+        matrix.pointer = self
+            .pointer
+            .wrapping_offset(offset * self.dtype.size() as isize);
+        (matrix.row_stride, matrix.col_stride) = (stride(0), stride(1));
+        Ok((matrix, corner))
+    }
+
+    fn check_axis(
+        &self,
+        axis: usize,
+        origin: i64,
+        (range, step): (std::ops::Range<usize>, usize),
+    ) -> Result<usize> {
+        let at = |index: usize| {
+            origin.saturating_add(i64::try_from(index.saturating_mul(step)).unwrap_or(i64::MAX))
+        };
+        let (start, end, limit) = (
+            at(range.start),
+            at(range.end - 1).saturating_add(1),
+            self.shape[axis] as i64,
+        );
+        if start < 0 || end > limit {
+            return Outside {
+                side: 0,
+                start,
+                end,
+                limit,
+            }
+            .of(&self.name, axis);
+        }
+        Ok(start as usize)
+    }
+
+    fn window(
+        &self,
+        base: &backend::Matrix<i64>,
+        corner: &[usize; MAX_RANK],
+        counts: [usize; 2],
+    ) -> Window {
+        let pitch = row_major_pitches(self.shape());
+        let first = corner
+            .iter()
+            .zip(pitch)
+            .map(|(coordinate, pitch)| coordinate * pitch)
+            .sum();
+        let steps = [0, 1].map(|side| {
+            if counts[side] > 1 {
+                base.steps[side]
+            } else {
+                1
+            }
+        });
+        let pitches = [0, 1]
+            .map(|side| base.axes[side].map_or(0, |axis| pitch[usize::from(axis)] * steps[side]));
+        let last = first + (counts[0] - 1) * pitches[0] + (counts[1] - 1) * pitches[1];
+        Window {
+            first,
+            last,
+            axes: base.axes,
+            counts,
+            steps,
+            pitches,
+        }
+    }
+}
+
+fn row_major_pitches(shape: &[usize]) -> [usize; MAX_RANK] {
+    let (mut pitches, mut pitch) = ([0; MAX_RANK], 1_usize);
+    for (axis, &len) in shape.iter().enumerate().rev() {
+        pitches[axis] = pitch;
+        pitch = pitch.saturating_mul(len);
+    }
+    pitches
+}

@@ -1,0 +1,194 @@
+//! An expression's inputs at one register's worth of a row.
+
+use std::cell::Cell;
+
+use tilepipe_tile::backend::{Operands, Spread, Tagged};
+use tilepipe_tile::expr::Axis;
+use tilepipe_tile::{DType, Float, bf16, f16};
+
+use super::{MAX_INPUTS, Rows};
+use crate::simd::{MAX_WIDTH, Simd};
+
+/// Made only by a sweep, at a position within its statement. It has `count` lanes, which unless
+/// `PARTIAL` are all of a register's.
+#[derive(Clone, Copy)]
+pub struct Cursor<'a, S, const PARTIAL: bool> {
+    pub simd: S,
+    pub inputs: &'a [Rows; MAX_INPUTS],
+    pub bad_gather: &'a Cell<Option<usize>>,
+    pub row: usize,
+    pub col: usize,
+    pub count: usize,
+}
+
+impl<S: Simd, const PARTIAL: bool> Cursor<'_, S, PARTIAL> {
+    /// # Safety
+    ///
+    /// `row` is a readable row of the statement's width.
+    #[inline(always)]
+    pub unsafe fn load(&self, row: *const u8, dtype: DType) -> S::Float {
+        let pointer = row.wrapping_add(self.col * dtype.size());
+        // SAFETY: `count` elements are left in the row.
+        unsafe {
+            if PARTIAL {
+                self.simd.load_float_partial(pointer, dtype, self.count)
+            } else {
+                self.simd.load_float(pointer, dtype)
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `row` is a writable row of the statement's width, whose `dtype` suits `value`. If
+    /// `is_streamed`, the terms of [`Simd::stream_float`] hold for whole registers.
+    #[inline(always)]
+    pub unsafe fn store(&self, row: *const u8, dtype: DType, value: Tagged<S>, is_streamed: bool) {
+        let (simd, pointer) = (
+            self.simd,
+            row.wrapping_add(self.col * dtype.size()).cast_mut(),
+        );
+        // SAFETY: `count` elements are left in the row.
+        unsafe {
+            match (value, PARTIAL) {
+                (Tagged::Float(value), true) => {
+                    simd.store_float_partial(pointer, dtype, value, self.count)
+                }
+                (Tagged::Float(value), false) if is_streamed => {
+                    simd.stream_float(pointer, dtype, value)
+                }
+                (Tagged::Float(value), false) => simd.store_float(pointer, dtype, value),
+                (Tagged::Int(value), true) => simd.store_int_partial(pointer, value, self.count),
+                (Tagged::Int(value), false) => simd.store_int(pointer, value),
+                (Tagged::Mask(value), true) => simd.store_mask_partial(pointer, value, self.count),
+                (Tagged::Mask(value), false) => simd.store_mask(pointer, value),
+                _ => unreachable!(),
+            }
+        }
+    }
+
+    /// The start of the row that an input gives to this position.
+    #[inline(always)]
+    fn row_of(&self, slot: usize, spread: Spread) -> *const u8 {
+        let input = self.inputs[slot];
+        if matches!(spread, Spread::Full) {
+            input.row(self.row)
+        } else {
+            input.pointer
+        }
+    }
+
+    /// This row's value of a per-row input of `T`.
+    #[inline(always)]
+    fn per_row<T: Copy>(&self, slot: usize) -> T {
+        // SAFETY: such an input has an element for each of the statement's rows.
+        unsafe { self.inputs[slot].pointer.cast::<T>().add(self.row).read() }
+    }
+}
+
+/// Only the language's sealed nodes call these, each with what it declared for its slot. The terms
+/// of [`run`](super::run) then make every read valid.
+impl<S: Simd, const PARTIAL: bool> Operands<S> for Cursor<'_, S, PARTIAL> {
+    #[inline(always)]
+    fn lanes(&self) -> S {
+        self.simd
+    }
+
+    #[inline(always)]
+    fn float(&self, slot: usize, dtype: DType, spread: Spread) -> S::Float {
+        match spread {
+            Spread::PerRow if dtype.size() == 4 => self.simd.splat(self.per_row(slot)),
+            Spread::PerRow => {
+                let repeated = [self.per_row::<u16>(slot); MAX_WIDTH];
+                // SAFETY: the array holds the widest register.
+                unsafe { self.simd.load_float(repeated.as_ptr().cast(), dtype) }
+            }
+            // SAFETY: a full or per-column input has the statement's width.
+            _ => unsafe { self.load(self.row_of(slot, spread), dtype) },
+        }
+    }
+
+    #[inline(always)]
+    fn int(&self, slot: usize, spread: Spread) -> S::Int {
+        self.simd.to_bits(self.float(slot, DType::F32, spread))
+    }
+
+    #[inline(always)]
+    fn mask(&self, slot: usize, spread: Spread) -> S::Mask {
+        if matches!(spread, Spread::PerRow) {
+            return self.simd.first_lanes(if self.per_row::<u8>(slot) == 0 {
+                0
+            } else {
+                S::WIDTH
+            });
+        }
+        let pointer = self.row_of(slot, spread).wrapping_add(self.col);
+        // SAFETY: a full or per-column input has the statement's width.
+        unsafe {
+            if PARTIAL {
+                self.simd.load_mask_partial(pointer, self.count)
+            } else {
+                self.simd.load_mask(pointer)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn scalar(&self, slot: usize) -> S::Int {
+        self.simd.splat_int(self.inputs[slot].pitch as i32)
+    }
+
+    #[inline(always)]
+    fn gather(&self, slot: usize, dtype: DType, columns: S::Int) -> S::Float {
+        let (table, columns) = (self.inputs[slot], self.simd.to_int_array(columns));
+        // SAFETY: a table has this row, or a single one with pitch 0, of `cols` elements.
+        let values = unsafe {
+            pick(
+                table.row(self.row),
+                table.cols,
+                dtype,
+                &columns[..self.count],
+            )
+        };
+        if values.is_none() {
+            self.bad_gather.set(Some(slot));
+        }
+        self.simd.load_array(&values.unwrap_or_default())
+    }
+
+    #[inline(always)]
+    fn index(&self, axis: Axis) -> S::Int {
+        match axis {
+            Axis::Row => self.simd.splat_int(self.row as i32),
+            Axis::Col => self
+                .simd
+                .add_int(self.simd.iota(), self.simd.splat_int(self.col as i32)),
+        }
+    }
+}
+
+/// # Safety
+///
+/// `row` is `cols` readable floats of `dtype`.
+unsafe fn pick(
+    row: *const u8,
+    cols: usize,
+    dtype: DType,
+    columns: &[i32],
+) -> Option<[f32; MAX_WIDTH]> {
+    let mut values = [0.0; MAX_WIDTH];
+    for (value, &column) in values.iter_mut().zip(columns) {
+        let column = usize::try_from(column)
+            .ok()
+            .filter(|&column| column < cols)?;
+        // SAFETY: the column is within the row.
+        *value = unsafe {
+            match dtype {
+                DType::F16 => row.cast::<f16>().add(column).read().widen(),
+                DType::Bf16 => row.cast::<bf16>().add(column).read().widen(),
+                _ => row.cast::<f32>().add(column).read(),
+            }
+        };
+    }
+    Some(values)
+}

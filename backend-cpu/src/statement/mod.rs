@@ -1,0 +1,105 @@
+//! A vector statement as one SIMD loop.
+#![allow(unsafe_code)]
+
+mod cursor;
+mod lookahead;
+mod sweep;
+
+use std::marker::PhantomData;
+
+pub use lookahead::{Lookahead, Prefetch};
+use tilepipe_tile::backend::Sink;
+use tilepipe_tile::expr::Node;
+
+use crate::Isa;
+use crate::matrix::Matrix;
+
+/// The most inputs of one statement.
+pub const MAX_INPUTS: usize = 24;
+
+/// An operand's contiguous rows, or a run-time integer.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    pointer: *const u8,
+    /// The bytes from one row to the next, which is 0 for a single row; or the integer.
+    pitch: isize,
+    cols: usize,
+}
+
+impl Rows {
+    const NONE: Self = Self {
+        pointer: std::ptr::null(),
+        pitch: 0,
+        cols: 0,
+    };
+
+    #[inline]
+    pub fn of(matrix: Matrix) -> Self {
+        debug_assert!(matrix.has_contiguous_rows() || matrix.rows == 0 || matrix.cols == 0);
+        let pitch = if matrix.rows > 1 {
+            matrix.row_bytes()
+        } else {
+            0
+        };
+        Self {
+            pointer: matrix.pointer,
+            pitch,
+            cols: matrix.cols,
+        }
+    }
+
+    #[inline]
+    pub fn scalar(value: i64) -> Self {
+        Self {
+            pitch: value.clamp(i32::MIN.into(), i32::MAX.into()) as isize,
+            ..Self::NONE
+        }
+    }
+
+    #[inline(always)]
+    fn row(self, row: usize) -> *const u8 {
+        self.pointer
+            .wrapping_offset(self.pitch.wrapping_mul(row as isize))
+    }
+}
+
+/// Where a statement's operands are.
+pub struct Layout {
+    pub shape: [usize; 2],
+    pub inputs: [Rows; MAX_INPUTS],
+    pub destination: Rows,
+    /// Whether stores should bypass the caches.
+    pub is_streamed: bool,
+    /// One row of `f32`.
+    pub reduced: *mut u8,
+    pub prefetch: Prefetch,
+}
+
+impl Layout {
+    pub const EMPTY: Self = Self {
+        shape: [0; 2],
+        inputs: [Rows::NONE; MAX_INPUTS],
+        destination: Rows::NONE,
+        is_streamed: false,
+        reduced: std::ptr::null_mut(),
+        prefetch: Prefetch::NONE,
+    };
+}
+
+/// Runs the statement. Returns the slot of a gather whose index was out of range, if any was.
+///
+/// # Safety
+///
+/// Each input is readable, with the type and spread that `expression` declares for its slot and
+/// the shape that follows from those. What `K` stores and reduces into is writable.
+pub unsafe fn run<N: Node<i64>, K: Sink>(
+    isa: Isa,
+    layout: &Layout,
+    expression: &N,
+) -> Option<usize> {
+    isa.dispatch(sweep::Sweep::<N, K> {
+        layout,
+        expression,
+        sink: PhantomData,
+    })
+}
