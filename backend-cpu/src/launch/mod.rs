@@ -25,7 +25,6 @@ pub enum Fidelity {
     /// Copies are left out, and a block has one vector core.
     Fast,
     /// Every copy is made, every vector core runs, and what has been written is tracked.
-    #[cfg_attr(not(feature = "emulator"), expect(dead_code))]
     Faithful,
 }
 

@@ -221,13 +221,13 @@ impl Tensor {
             return Ok((matrix, corner));
         }
         let mut offset = 0_isize;
-        for axis in 0..self.rank {
+        for (axis, first) in corner[..self.rank].iter_mut().enumerate() {
             let side = axes.iter().position(|&side| side == Some(axis));
             let along = side.map_or((0..1, 1), |side| {
                 (rectangle.0[side].clone(), base.steps[side])
             });
-            corner[axis] = self.check_axis(axis, base.origin[axis], along)?;
-            offset += corner[axis] as isize * self.strides[axis];
+            *first = self.check_axis(axis, base.origin[axis], along)?;
+            offset += *first as isize * self.strides[axis];
         }
         let stride = |side: usize| {
             axes[side].map_or(1, |axis| {

@@ -28,7 +28,7 @@ pub fn share(blocks: usize, work: Work<'_>) -> Result<()> {
         let mut all = 0..blocks;
         return work(&mut || all.next());
     }
-    let run = |thread| Run {
+    let run = |thread: usize| Run {
         next: (thread * blocks / threads).into(),
         end: (thread + 1) * blocks / threads,
     };
