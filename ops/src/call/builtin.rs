@@ -66,6 +66,32 @@ builtins! {
     AttentionF16(Attention<f16>),
     AttentionBf16(Attention<bf16>),
 
+    Conv2dF32(Conv2d<f32>),
+    Conv2dF16(Conv2d<f16>),
+    Conv2dBf16(Conv2d<bf16>),
+
+    MatmulF32(Matmul<f32>),
+    MatmulF16(Matmul<f16>),
+    MatmulBf16(Matmul<bf16>),
+    MatmulF32F16(Matmul<f32, f16>),
+    MatmulF32Bf16(Matmul<f32, bf16>),
+
+    MaxPool2dF32(MaxPool2d<f32>),
+    MaxPool2dF16(MaxPool2d<f16>),
+    MaxPool2dBf16(MaxPool2d<bf16>),
+
+    PackFiltersF32(PackFilters<f32>),
+    PackFiltersF16(PackFilters<f16>),
+    PackFiltersBf16(PackFilters<bf16>),
+
+    PackPanelsF32(PackPanels<f32>),
+    PackPanelsF16(PackPanels<f16>),
+    PackPanelsBf16(PackPanels<bf16>),
+
+    SplitKMatmulF32(SplitKMatmul<f32>),
+    SplitKMatmulF16(SplitKMatmul<f16>),
+    SplitKMatmulBf16(SplitKMatmul<bf16>),
+
     SoftmaxF32(Softmax<f32>),
     SoftmaxF16(Softmax<f16>),
     SoftmaxBf16(Softmax<bf16>),

@@ -16,6 +16,7 @@ pub use input::{Input, Placeholder};
 pub use op::Op;
 pub(crate) use op::{Definition, run_into, run_on, runnable};
 pub(crate) use operand::Operand;
+pub(crate) use output::zeros;
 pub use output::{Destination, Outputs};
 pub(crate) use tensors::Tensors;
 

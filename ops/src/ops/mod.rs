@@ -3,9 +3,18 @@
 mod activation;
 mod add;
 mod attention;
+mod conv2d;
+mod matmul;
+mod max_pool;
 mod softmax;
 
 pub use activation::{Activate, activation};
 pub use add::{Add, add};
 pub use attention::{Attention, AttentionWithLse, attention};
+pub use conv2d::{Conv2d, PackFilters, PackedFilters, conv2d, conv2d_packed, pack_filters};
+pub use matmul::{
+    Matmul, PackMatrix, PackedMatrix, SplitKMatmul, matmul, matmul_mixed, matmul_packed,
+    matmul_split_k, pack_matrix,
+};
+pub use max_pool::{MaxPool2d, max_pool2d};
 pub use softmax::{Softmax, softmax};

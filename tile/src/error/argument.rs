@@ -50,6 +50,14 @@ pub enum ArgumentError {
         tensors: [String; 2],
         shapes: [Vec<usize>; 2],
     },
+    #[error(
+        "`a` of shape {:?} and `b` of shape {:?} cannot be multiplied: their inner lengths are {} and {}",
+        shapes[0], shapes[1], lengths[0], lengths[1]
+    )]
+    InnerLength {
+        shapes: [Vec<usize>; 2],
+        lengths: [usize; 2],
+    },
     #[error("there is no axis {axis} in `{tensor}`, which has {rank}")]
     Axis {
         tensor: String,

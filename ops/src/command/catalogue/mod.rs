@@ -2,6 +2,7 @@
 
 mod attention;
 mod basic;
+mod matrix;
 
 use tilepipe_tile::DType;
 
@@ -9,7 +10,7 @@ use super::failure::{Failure, Outcome};
 use super::names;
 use super::request::Request;
 
-const GROUPS: &[&[Entry]] = &[attention::ENTRIES, basic::ENTRIES];
+const GROUPS: &[&[Entry]] = &[attention::ENTRIES, basic::ENTRIES, matrix::ENTRIES];
 
 type Build = fn(&Request<'_>) -> Outcome;
 
