@@ -130,17 +130,18 @@ void data_copy(AnyView dst, AnyView src, const AscendC::DataCopyParams& params, 
 void copy_nd_to_nz(const LocalView& dst, const GlobalView& src, const AscendC::Nd2NzParams& params, Site site) {
     Instruction call("DataCopy", PIPE_MTE2, site);
     const Operand to = call.local("dst", dst, Hardware::L1), from = call.global("src", src);
-    const int64_t bits = bit_width(to.type);
-    if (bits > 32) call.require_type(to.type, {});
+    // For int4b_t every length counts pairs of elements.
+    const int64_t width = byte_width(to.type);
+    if (width > 4) call.require_type(to.type, {});
     const int64_t matrices = call.field("ndNum", params.ndNum, 0, 4095),
                   rows = call.field("nValue", params.nValue, 0, 16384);
-    const int64_t length = call.field("dValue", params.dValue) * bits / 8;
+    const int64_t length = call.field("dValue", params.dValue) * width;
     if (matrices == 0 || rows == 0 || length == 0) return;
-    const int64_t source_matrix = call.field("srcNdMatrixStride", params.srcNdMatrixStride) * bits / 8;
-    const int64_t source_row = call.field("srcDValue", params.srcDValue, 1) * bits / 8;
+    const int64_t source_matrix = call.field("srcNdMatrixStride", params.srcNdMatrixStride) * width;
+    const int64_t source_row = call.field("srcDValue", params.srcDValue, 1) * width;
     const int64_t strip_pitch = call.field("dstNzC0Stride", params.dstNzC0Stride, 1, 16384) * BLOCK;
     const int64_t row_pitch = call.field("dstNzNStride", params.dstNzNStride, 1, 16384) * BLOCK;
-    const int64_t matrix_pitch = call.field("dstNzMatrixStride", params.dstNzMatrixStride) * bits / 8;
+    const int64_t matrix_pitch = call.field("dstNzMatrixStride", params.dstNzMatrixStride) * width;
     if (matrices > 1 && matrix_pitch % BLOCK != 0)
         call.fail(Rule::Alignment, "dstNzMatrixStride is not a multiple of 32 bytes");
 

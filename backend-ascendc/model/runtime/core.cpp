@@ -1,8 +1,9 @@
 #include "core.h"
 
+#include "fault.h"
 #include "flags.h"
 #include "history.h"
-#include "options.h"
+
 #include "scheduler.h"
 
 namespace ascend_model {
@@ -65,11 +66,19 @@ const char* memory_name(Hardware memory) { return MEMORY_FACTS[int(memory)].name
 
 int64_t memory_alignment(Hardware memory) { return MEMORY_FACTS[int(memory)].alignment; }
 
-int64_t usable_bytes(Hardware memory) {
-    const int64_t size = MEMORY_FACTS[int(memory)].size;
-    if (memory == Hardware::L1) return size - 256;
-    if (memory != Hardware::UB || options().whole_ub) return size;
-    return size - 8 * KIB - (grid().mixed() ? 256 : 0);
+int64_t memory_size(Hardware memory) { return MEMORY_FACTS[int(memory)].size; }
+
+void check_capacity(Hardware memory, int64_t address, int64_t bytes, Site site) {
+    const int64_t reserved_ub = 8 * KIB + (grid().mixed() ? 256 : 0);
+    const int64_t usable = memory_size(memory) - (memory == Hardware::UB   ? reserved_ub
+                                                  : memory == Hardware::L1 ? 256
+                                                                           : 0);
+    if (address + bytes <= usable) return;
+    const std::string line =
+        at(site, text("%lld bytes of %s are wanted after %lld, and a kernel has %lld", (long long)bytes,
+                      memory_name(memory), (long long)address, (long long)usable));
+    if (address + bytes > memory_size(memory)) fault(Rule::Capacity, line);
+    violation(Rule::Capacity, line);
 }
 
 Storage& Core::memory(Hardware hardware) {
@@ -77,7 +86,7 @@ Storage& Core::memory(Hardware hardware) {
     if (storage) return *storage;
     auto& spares = spare_memories[int(hardware)];
     if (spares.empty()) {
-        storage = std::make_unique<Storage>(memory_name(hardware), MEMORY_FACTS[int(hardware)].size, false);
+        storage = std::make_unique<Storage>(memory_name(hardware), memory_size(hardware), false);
         if (!storage->allocated()) fault(Rule::Host, "  the host has no memory left for a core\n");
     } else {
         storage = std::move(spares.back());

@@ -37,6 +37,13 @@ struct VectorMask {
     Site mode_site{};
 };
 
+// Scalar reads of global memory since the core last wrote anything.
+struct Rereads {
+    const uint8_t* highest = nullptr;
+    // Those that went no further than an earlier one.
+    int64_t count = 0;
+};
+
 struct AtomicState {
     Atomic mode = Atomic::None;
     Type type = Type::F32;
@@ -53,6 +60,7 @@ struct Core {
     std::optional<RaisedFlag> flags[EVENTS][EVENT_IDS];
     std::unique_ptr<Storage> memories[int(Hardware::MAX)];
     std::map<const uint8_t*, CachedLine> cache;
+    Rereads rereads;
 
     PipeState pipe;
     bool initialised = false;
@@ -74,7 +82,8 @@ Hardware memory_at(TPosition position);
 const char* position_name(TPosition position);
 const char* memory_name(Hardware memory);
 int64_t memory_alignment(Hardware memory);
-// The size less what is reserved.
-int64_t usable_bytes(Hardware memory);
+int64_t memory_size(Hardware memory);
+// Checks that these bytes lie in the memory, below the part that is reserved.
+void check_capacity(Hardware memory, int64_t address, int64_t bytes, Site site);
 
 }  // namespace ascend_model

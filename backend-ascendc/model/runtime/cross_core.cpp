@@ -93,8 +93,9 @@ void require_mix_type(const char* call, bool needs_both_kinds, Site site) {
     const KernelMetaType type = grid().type;
     const bool alone = type == KERNEL_TYPE_AIV_ONLY || type == KERNEL_TYPE_AIC_ONLY;
     if (needs_both_kinds ? grid().mixed() : !alone) return;
-    fault(Rule::CrossCore, site, "%s needs a mix kernel type%s; this kernel's type is %s", call,
-          needs_both_kinds ? " with both kinds of core" : "", kernel_type_name(type));
+    violation(Rule::CrossCore,
+              at(site, text("%s needs a mix kernel type%s; this kernel's type is %s", call,
+                            needs_both_kinds ? " with both kinds of core" : "", kernel_type_name(type))));
 }
 
 void send(Core& core, int mode, int pipe, int id, Site site) {
@@ -113,7 +114,9 @@ void receive(Core& core, int id, Site site) {
 
 void check_user_id(int64_t id, Site site) {
     if (id >= 0 && id < USER_IDS) return;
-    fault(Rule::CrossCore, site, "the cross-core flag id is %lld; kernels may use 0 to 10", (long long)id);
+    const std::string line = at(site, text("the cross-core flag id is %lld; kernels may use 0 to 10", (long long)id));
+    if (id < 0 || id >= WORKSPACE_ID) fault(Rule::CrossCore, line);
+    violation(Rule::CrossCore, line);
 }
 
 }  // namespace

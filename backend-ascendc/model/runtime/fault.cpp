@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <set>
 
+#include "options.h"
+
 namespace ascend_model {
 namespace {
 
@@ -96,9 +98,13 @@ void raise_postponed_fault() {
     if (!postponed_report.empty()) exit_with(postponed_report);
 }
 
-void warn(Rule rule, const std::string& lines) {
-    static std::set<std::string> seen;
-    if (seen.insert(lines).second) std::fputs(report("warning", rule, lines).c_str(), stderr);
+bool only_warns(Rule rule) { return rule < Rule::Deadlock && options().warned_rules >> int(rule) & 1; }
+
+void violation(Rule rule, const std::string& lines) {
+    if (!only_warns(rule)) fault(rule, lines);
+    static std::set<std::pair<Rule, std::string>> seen;
+    const std::string first_site = lines.substr(0, lines.find(": "));
+    if (seen.insert({rule, first_site}).second) std::fputs(report("warning", rule, lines).c_str(), stderr);
 }
 
 }  // namespace ascend_model

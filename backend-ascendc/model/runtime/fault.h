@@ -60,7 +60,10 @@ std::string at(Site site, const std::string& message);
 void postpone_fault(Rule rule, const std::string& lines);
 void raise_postponed_fault();
 
-// Prints a report the first time that it comes up, and carries on.
-void warn(Rule rule, const std::string& lines);
+// Whether TILEPIPE_MODEL_WARN lists the rule.
+bool only_warns(Rule rule);
+
+// A fault, unless the rule only warns: then it is printed once for its source line, and this returns.
+void violation(Rule rule, const std::string& lines);
 
 }  // namespace ascend_model

@@ -60,6 +60,8 @@ const char* verb(Touch touch) {
 }
 
 std::string remedy(const Stamp& earlier, const Stamp& later) {
+    if (earlier.core != later.core && earlier.pipe == PIPE_S)
+        return "PipeBarrier<PIPE_ALL> and then a cross-core flag, or SyncAll";
     if (earlier.core != later.core) {
         return text("a cross-core flag set after the work on PIPE_%s, or SyncAll", pipe_name(earlier.pipe));
     }
@@ -69,16 +71,16 @@ std::string remedy(const Stamp& earlier, const Stamp& later) {
                                    : text("a queue or a flag pair with event %s", event_name(event));
 }
 
-[[noreturn]] void report_race(const Visit& visit, const Access& earlier) {
+void report_race(const Visit& visit, const Access& earlier) {
     const Access& later = visit.access;
     const Rule rule = earlier.by.core != later.by.core ? Rule::SharedMemory
                       : is_write(later.touch)          ? Rule::WriteOrder
                                                        : Rule::ReadOrder;
     const long long byte = visit.block * BLOCK + __builtin_ctz(earlier.bytes & later.bytes);
     const std::string place = text(" %s byte %lld of %s", verb(later.touch), byte, visit.storage.name.c_str());
-    fault(rule, at(later.by.site, describe(later.by) + place) +
-                    at(earlier.by.site, describe(earlier.by) + " " + verb(earlier.touch) + " it too") +
-                    "  nothing orders the two; that takes " + remedy(earlier.by, later.by) + "\n");
+    violation(rule, at(later.by.site, describe(later.by) + place) +
+                        at(earlier.by.site, describe(earlier.by) + " " + verb(earlier.touch) + " it too") +
+                        "  nothing orders the two; that takes " + remedy(earlier.by, later.by) + "\n");
 }
 
 void check_order(const Visit& visit, const std::vector<Access>& accesses) {
@@ -86,8 +88,11 @@ void check_order(const Visit& visit, const std::vector<Access>& accesses) {
     for (const Access& earlier : accesses) {
         if (!needs_order(earlier, visit.access)) continue;
         if (visit.core.clocks.knowledge(by.core, by.pipe).covers(earlier.by)) continue;
-        if (!compiler_orders(earlier.by, by)) report_race(visit, earlier);
-        visit.core.clocks.order(earlier.by.pipe, by.pipe);
+        if (compiler_orders(earlier.by, by)) {
+            visit.core.clocks.order(earlier.by.pipe, by.pipe);
+        } else {
+            report_race(visit, earlier);
+        }
     }
 }
 
@@ -96,8 +101,8 @@ void warn_of_dead_write(const Access& later, const std::vector<Access>& accesses
     for (const Access& earlier : accesses) unread &= is_write(earlier.touch) ? ~0u : ~earlier.bytes;
     for (const Access& earlier : accesses) {
         if (earlier.touch != Touch::Write || !(earlier.bytes & unread) || later.by.pipe == PIPE_M) continue;
-        warn(Rule::DeadWrite, at(later.by.site, text("%s overwrites bytes that nothing has read", later.by.name)) +
-                                  at(earlier.by.site, text("%s wrote them", earlier.by.name)));
+        violation(Rule::DeadWrite, at(later.by.site, text("%s overwrites bytes that nothing has read", later.by.name)) +
+                                       at(earlier.by.site, text("%s wrote them", earlier.by.name)));
     }
 }
 
@@ -131,7 +136,7 @@ uint32_t extend_history(const Visit& visit, uint32_t from) {
     const std::vector<Access>& before = all_histories[from].accesses;
     std::vector<Access>& after = all_histories[to].accesses;
     check_order(visit, before);
-    if (visit.access.touch == Touch::Write && options().warn_dead_writes) warn_of_dead_write(visit.access, before);
+    if (visit.access.touch == Touch::Write && only_warns(Rule::DeadWrite)) warn_of_dead_write(visit.access, before);
     Access added = visit.access;
     for (Access access : before) {
         if (access.touch == added.touch && same_queue(access.by, added.by) && access.by.time == added.by.time) {

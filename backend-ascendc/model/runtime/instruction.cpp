@@ -60,8 +60,12 @@ void combine_elements(Atomic mode, Type type, Bytes into, Bytes source, int64_t 
 
 void Operand::require(int64_t count, Rule rule) const {
     if (count <= extent) return;
-    call->fail(rule, "it reaches %lld bytes into %s, which has %lld%s", (long long)count, role, (long long)extent,
-               storage->global ? (" left of " + storage->name).c_str() : "");
+    const std::string owner = storage->global ? " left of " + storage->name : "";
+    const std::string line =
+        at(call->stamp.site, text("%s: it reaches %lld bytes into %s, which has %lld%s", call->stamp.name,
+                                  (long long)count, role, (long long)extent, owner.c_str()));
+    if (address + count > storage->mapped_size()) fault(rule, line);
+    violation(rule, line);
 }
 
 Bytes Operand::access(Touch touch, int64_t offset, int64_t count) const {
@@ -69,13 +73,14 @@ Bytes Operand::access(Touch touch, int64_t offset, int64_t count) const {
     require(offset + count, Rule::Bounds);
     const Bytes bytes = storage->reach(address + offset, count);
     if (count == 0) return bytes;
+    if (touch != Touch::Read) call->core.rereads = {};
     record_access(call->core, call->stamp, touch, *storage, address + offset, count);
     if (storage->global) {
         storage->read_by_kernel |= touch == Touch::Read;
         check_no_dirty_line(call->stamp, touch, bytes.data, count);
     } else if (buffer && touch != Touch::Read) {
         buffer->writer = call->stamp;
-        buffer->uncovered_writer.reset();
+
     } else if (buffer && bypasses_queue(*buffer, call->stamp.pipe)) {
         call->misrouted = buffer;
     }
@@ -104,7 +109,7 @@ Instruction::Instruction(const char* name, int pipe, Site site)
 }
 
 Instruction::~Instruction() {
-    if (!misrouted || !misrouted->uncovered_writer) return;
+    if (!misrouted) return;
     const Stamp& writer = *misrouted->uncovered_writer;
     fault(Rule::QueueRole,
           at(stamp.site, describe(stamp) + " reads a dequeued tensor") +

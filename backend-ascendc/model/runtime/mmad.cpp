@@ -133,7 +133,7 @@ Shape shape_of(const Instruction& call, const AscendC::MmadParams& params, Type 
 Start start_of(Instruction& call, const AscendC::MmadParams& params, const LocalView* bias, const Shape& shape) {
     if (params.cmatrixInitVal && !params.isBias) return {false, std::nullopt};
     if (!bias && !params.cmatrixSource) return {true, std::nullopt};
-    const LocalView whole_table{Type::F32, TPosition::C2, -1, 0, 0, usable_bytes(Hardware::BIAS)};
+    const LocalView whole_table{Type::F32, TPosition::C2, -1, 0, 0, memory_size(Hardware::BIAS)};
     const Operand table = call.local("bias", bias ? *bias : whole_table, Hardware::BIAS);
     table.require(shape.n_fractals * 64, Rule::Mmad);
     return {false, table.read(0, shape.n_fractals * 64)};

@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "fault.h"
@@ -18,17 +19,32 @@ int read_option(const char* name, int fallback, int least, int most) {
     return value;
 }
 
-bool read_switch(const char* name) { return read_option(name, 0, 0, 1); }
+// Only these leave the model in a state from which it can go on.
+constexpr int WARNABLE_RULES[] = {3, 4, 13, 16, 17, 18, 19, 27, 29};
+
+uint32_t read_warned_rules() {
+    const char* setting = std::getenv("TILEPIPE_MODEL_WARN");
+    uint32_t rules = 0;
+    for (const char* rest = setting; rest && *rest;) {
+        char* end = nullptr;
+        const long rule = std::strtol(rest, &end, 10);
+        if (!std::count(std::begin(WARNABLE_RULES), std::end(WARNABLE_RULES), rule) || (*end && *end != ',')) {
+            fault(Rule::Host,
+                  text("  TILEPIPE_MODEL_WARN is \"%s\"; it takes any of 3,4,13,16,17,18,19,27,29\n", setting));
+        }
+        rules |= 1u << rule;
+        rest = *end ? end + 1 : end;
+    }
+    return rules;
+}
 
 }  // namespace
 
 const Options& options() {
     static const Options settings = {
-        read_switch("TILEPIPE_MODEL_AUTO_SYNC"),
-        read_switch("TILEPIPE_MODEL_WHOLE_UB"),
-        read_switch("TILEPIPE_MODEL_ALLOW_UNDEFINED"),
-        read_switch("TILEPIPE_MODEL_WARN_DEAD_WRITES"),
+        read_option("TILEPIPE_MODEL_AUTO_SYNC", 0, 0, 1) == 1,
         read_option("TILEPIPE_MODEL_CUBE_CORES", 24, 1, 64),
+        read_warned_rules(),
     };
     return settings;
 }

@@ -1,14 +1,15 @@
 // The model's switches, read once from the environment.
 #pragma once
 
+#include <cstdint>
+
 namespace ascend_model {
 
 struct Options {
     bool auto_sync;
-    bool whole_ub;
-    bool allow_undefined;
-    bool warn_dead_writes;
     int cube_cores;
+    // A bit for each rule that warns instead of stopping the program.
+    uint32_t warned_rules;
 };
 
 const Options& options();

@@ -33,11 +33,10 @@ int64_t carve(Core& core, const PoolHolder* pool, TPosition position, int64_t by
               memory_name(memory));
     }
     int64_t& cursor = parent ? parent->cursor : core.pipe.cursors[int(memory)];
-    const int64_t start = parent ? parent->start : 0, end = parent ? parent->end : usable_bytes(memory);
-    if (cursor + bytes > end) {
-        fault(Rule::Capacity, site, "%lld bytes of %s are wanted after %lld, and %s has %lld", (long long)bytes,
-              memory_name(memory), (long long)(cursor - start), parent ? "the pool" : "a kernel",
-              (long long)(end - start));
+    if (!parent) check_capacity(memory, cursor, bytes, site);
+    if (parent && cursor + bytes > parent->end) {
+        fault(Rule::Capacity, site, "%lld bytes are wanted after %lld, and the pool has %lld", (long long)bytes,
+              (long long)(cursor - parent->start), (long long)(parent->end - parent->start));
     }
     cursor += bytes;
     return cursor - bytes;

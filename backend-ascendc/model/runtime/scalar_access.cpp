@@ -9,8 +9,8 @@ namespace ascend_model {
 namespace {
 
 constexpr int64_t LINE = 64;
-// A core that reads one address this often in a row is polling, and here no other core runs meanwhile.
-constexpr int64_t POLLING_READS = 5'000'000;
+// A core that rereads this often without writing is polling, and here no other core runs meanwhile.
+constexpr int64_t POLLING_READS = 2'000'000;
 
 struct DirtyLine {
     Stamp by;
@@ -46,14 +46,12 @@ void check_fresh(const Instruction& call, const CachedLine& line, int64_t addres
 }
 
 void check_not_polling(const Instruction& call, const uint8_t* address) {
-    static const uint8_t* last_address = nullptr;
-    static int32_t last_core = 0;
-    static int64_t reads = 0;
-    reads = address == last_address && call.core.id == last_core ? reads + 1 : 0;
-    last_address = address;
-    last_core = call.core.id;
-    if (reads == POLLING_READS)
-        call.fail(Rule::Deadlock, "%s polls one address; use a cross-core flag", core_name(last_core).c_str());
+    Rereads& rereads = call.core.rereads;
+    if (address > rereads.highest) {
+        rereads.highest = address;
+    } else if (++rereads.count == POLLING_READS) {
+        call.fail(Rule::Deadlock, "%s polls global memory; use a cross-core flag", core_name(call.core.id).c_str());
+    }
 }
 
 void read_element(const Instruction& call, const Operand& tensor, int64_t index, void* value) {
@@ -109,10 +107,12 @@ void set_value(const GlobalView& view, int64_t index, const void* value, Site si
     Instruction call("SetValue", PIPE_S, site);
     const int64_t width = byte_width(view.element_type);
     const Operand tensor = call.global("the tensor", view, width);
-    const Bytes element = tensor.write(index * width, width);
-    element.fill(width, value, width);
+    tensor.require((index + 1) * width, Rule::Bounds);
+    call.in_range("the index", index, 0, INT64_MAX, Rule::Bounds);
     const CachedLine& line = cache_line(call, *tensor.storage, tensor.address + index * width);
     check_fresh(call, line, line.offset, line_size(line), "changes a line that goes back to global memory whole");
+    const Bytes element = tensor.write(index * width, width);
+    element.fill(width, value, width);
     DirtyLine& dirty = dirty_lines[line_of(element.data)];
     dirty.by = call.stamp;
     dirty.bytes |= bytes_in_line(line_of(element.data), element.data, width);

@@ -40,10 +40,7 @@ void place_tensor(LocalView& view, TPosition position, int64_t address, int64_t 
         fault(Rule::Alignment, site, "a tensor of %lld bytes at address %lld: both must be multiples of 32", bytes,
               (long long)address);
     }
-    if (address + bytes > usable_bytes(memory)) {
-        fault(Rule::Capacity, site, "%lld bytes of %s are wanted after %lld, and a kernel has %lld", bytes,
-              memory_name(memory), (long long)address, (long long)usable_bytes(memory));
-    }
+    check_capacity(memory, address, bytes, site);
     view.position = position;
     view.address = address;
     view.extent = bytes;
@@ -54,7 +51,7 @@ void resize_tensor(LocalView& view, int64_t count, Site site) {
     const int64_t bytes = ceil_div(count * bit_width(view.element_type), 8);
     const Buffer* buffer = view.buffer < 0 ? nullptr : &core.pipe.buffers[view.buffer];
     const int64_t room =
-        (buffer ? buffer->address + buffer->size : usable_bytes(memory_at(view.position))) - view.address;
+        (buffer ? buffer->address + buffer->size : memory_size(memory_at(view.position))) - view.address;
     if (bytes > room)
         fault(Rule::Bounds, site, "SetSize asks for %lld bytes, and the buffer has %lld", (long long)bytes,
               (long long)room);

@@ -65,6 +65,8 @@ public:
     Storage(std::string name, int64_t size, bool global);
 
     bool allocated() const { return pages.start != nullptr; }
+    // The size in whole chunks.
+    int64_t mapped_size() const { return reached.size() * CHUNK; }
     uint8_t* start() const { return pages.start; }
     Bytes reach(int64_t offset, int64_t count) {
         for (int64_t chunk = offset / CHUNK; chunk * CHUNK < offset + count; ++chunk) {
@@ -75,7 +77,7 @@ public:
     // Calls `visit(offset, count)` for each chunk that has been reached.
     template <typename Visit>
     void for_each_chunk(Visit visit) const {
-        for (int64_t chunk : reached_in_order) visit(chunk * CHUNK, std::min(CHUNK, size - chunk * CHUNK));
+        for (int64_t chunk : reached_in_order) visit(chunk * CHUNK, CHUNK);
     }
     // Makes all contents undefined again.
     void forget_contents();
@@ -88,7 +90,7 @@ public:
     // For global memory: whether the launch under way reads it, and whether it stores undefined bytes in it.
     bool read_by_kernel = false;
     bool given_undefined = false;
-    // The latest access to each allocation is enough to tell the host that it must synchronise first.
+    // Whether a launch that the host has not synchronised with touches it, and on which stream.
     void* busy_stream = nullptr;
     bool busy = false;
 

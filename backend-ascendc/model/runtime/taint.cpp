@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "fault.h"
-#include "options.h"
 
 namespace ascend_model {
 namespace {
@@ -37,8 +36,7 @@ void report_undefined(Taint taint, const std::string& use) {
     const Cause& cause = causes[taint >> 8];
     const std::string origin = text("the undefined value comes from %s", cause.what);
     const std::string lines = use + (cause.site.file ? at(cause.site, origin) : "  " + origin + "\n");
-    if (!options().allow_undefined) fault(Rule::Undefined, lines);
-    warn(Rule::Undefined, lines);
+    violation(Rule::Undefined, lines);
 }
 
 }  // namespace ascend_model

@@ -24,7 +24,7 @@ constexpr Taint UNTOUCHED_LOCAL = 0x03ff;
 // `cause` is a string literal.
 Taint new_taint(const char* cause, Site site);
 
-// Faults, or warns under TILEPIPE_MODEL_ALLOW_UNDEFINED. `use` is a report line that says who depends on it.
+// `use` holds the report lines that say who depends on the undefined value.
 void report_undefined(Taint taint, const std::string& use);
 
 // The taint of a value that depends on all of these bytes.

@@ -13,6 +13,8 @@ Types types_for(Operation operation) {
         case Operation::Mul:
         case Operation::Max:
         case Operation::Min: return VECTOR_NUMBERS;
+        case Operation::AddRelu:
+        case Operation::SubRelu: return {Type::F16, Type::F32, Type::I16};
         case Operation::Relu: return {Type::F16, Type::F32, Type::I32};
         case Operation::And:
         case Operation::Or:
@@ -24,14 +26,18 @@ Types types_for(Operation operation) {
     }
 }
 
-// Reciprocal and Rsqrt are table look-ups on the chip. This keeps about eight good bits, and is never
+bool reads_destination(Operation operation) {
+    return operation >= Operation::MulAdd && operation <= Operation::FusedMulAddRelu;
+}
+
+// Reciprocal and Rsqrt are approximations on the chip. This keeps about eight good bits, and is never
 // exact for a power of two, so that a kernel which needs more shows it.
 float approximate(float exact) {
     if (!std::isnormal(exact)) return exact;
     return bit_cast<float>((bit_cast<uint32_t>(exact) - 1) & 0xffff8000u);
 }
 
-// `a` receives the results. `previous` holds the destination, for MulAdd.
+// `a` receives the results. `previous` holds the destination, if the operation reads it.
 void compute_floats(Operation operation, float* a, const float* b, const float* previous, int64_t count) {
     const auto each = [&](auto function) {
         for (int64_t i = 0; i < count; ++i) a[i] = function(i);
@@ -44,6 +50,10 @@ void compute_floats(Operation operation, float* a, const float* b, const float* 
         case Operation::Max: return each([&](int64_t i) { return chip_max(a[i], b[i]); });
         case Operation::Min: return each([&](int64_t i) { return chip_min(a[i], b[i]); });
         case Operation::MulAdd: return each([&](int64_t i) { return a[i] * b[i] + previous[i]; });
+        case Operation::FusedMulAdd: return each([&](int64_t i) { return a[i] * previous[i] + b[i]; });
+        case Operation::FusedMulAddRelu: return each([&](int64_t i) { return chip_max(a[i] * previous[i] + b[i], 0); });
+        case Operation::AddRelu: return each([&](int64_t i) { return chip_max(a[i] + b[i], 0); });
+        case Operation::SubRelu: return each([&](int64_t i) { return chip_max(a[i] - b[i], 0); });
         case Operation::LeakyRelu: return each([&](int64_t i) { return a[i] < 0 ? a[i] * b[i] : a[i]; });
         case Operation::Exp: return each([&](int64_t i) { return std::exp(a[i]); });
         case Operation::Ln: return each([&](int64_t i) { return std::log(a[i]); });
@@ -62,6 +72,8 @@ int64_t compute_integer(Operation operation, int64_t a, int64_t b) {
         case Operation::Mul: return a * b;
         case Operation::Max: return std::max(a, b);
         case Operation::Min: return std::min(a, b);
+        case Operation::AddRelu: return std::max<int64_t>(int16_t(a + b), 0);
+        case Operation::SubRelu: return std::max<int64_t>(int16_t(a - b), 0);
         case Operation::And: return a & b;
         case Operation::Or: return a | b;
         case Operation::Not: return ~a;
@@ -88,11 +100,11 @@ void compute_lanes(const VectorCall& call, Operation operation, const VectorOper
     const Type type = first.type;
     const Bytes a = call.gather(first, 1), b = second ? call.gather(*second, 2) : call.splat(scalar, type, 2);
     const int64_t count = call.active_lanes();
-    const Bytes result = operation == Operation::MulAdd ? call.gather(dst, 0) : call.reserve(dst.type, 0);
-    if (operation != Operation::MulAdd) result.define(count * byte_width(dst.type));
+    const Bytes result = reads_destination(operation) ? call.gather(dst, 0) : call.reserve(dst.type, 0);
+    if (!reads_destination(operation)) result.define(count * byte_width(dst.type));
     if (is_float(type)) {
         float* values = widen(a, type, count, 1);
-        const float* previous = operation == Operation::MulAdd ? widen(result, dst.type, count, 0) : nullptr;
+        const float* previous = reads_destination(operation) ? widen(result, dst.type, count, 0) : nullptr;
         compute_floats(operation, values, widen(b, type, count, 2), previous, count);
         store_floats(dst.type, values, count, result.data);
     } else {
@@ -133,7 +145,7 @@ void elementwise(const char* name, Operation operation, const LocalView& dst, co
     to.require(call.reach(to), Rule::Bounds);
     const Overlap allowed = mixed ? Overlap::None : Overlap::InPlace;
     call.check_overlap(to, first, allowed);
-    if (operation == Operation::MulAdd) call.check_overlap(to, to, Overlap::InPlace);
+    if (reads_destination(operation)) call.check_overlap(to, to, Overlap::InPlace);
     if (!b) return compute_lanes(call, operation, to, first, nullptr, scalar);
 
     const VectorOperand second = call.operand("src1", *b, 2);

@@ -115,6 +115,12 @@ void VectorCall::select_mask(uint64_t low, uint64_t high) {
 
 void VectorCall::ignore_mask() { full_runs = last_runs = {{0, lanes_per_repeat}}; }
 
+void VectorCall::count_within_repeats() {
+    if (!core.mask.counting) return;
+    repeats = end_repeat = in_range("repeatTime", lanes.repeats, 0, 255);
+    full_runs = last_runs = {{0, int64_t(core.mask.low)}};
+}
+
 void VectorCall::focus(int64_t repeat) {
     first_repeat = repeat;
     end_repeat = repeat + 1;

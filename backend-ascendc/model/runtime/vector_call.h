@@ -39,6 +39,8 @@ public:
     VectorOperand operand(const char* role, const LocalView& view, int slot, int64_t alignment = 0);
     // Makes every lane active, for instructions that ignore their mask.
     void ignore_mask();
+    // For Copy, whose counter mode counts the lanes of each repeat and still takes the repeats.
+    void count_within_repeats();
     // Limits the following gathers and scatters to one repeat.
     void focus(int64_t repeat);
 

@@ -1,5 +1,5 @@
 // Compare and Select.
-#include "options.h"
+
 #include "vector_call.h"
 
 namespace ascend_model {
@@ -22,10 +22,6 @@ bool holds(CMPMODE mode, float a, float b) {
 void check_select_mode(const Instruction& call, SELMODE mode, bool scalar) {
     if (scalar != (mode == SELMODE::VSEL_TENSOR_SCALAR_MODE)) {
         call.fail(Rule::Type, "VSEL_TENSOR_SCALAR_MODE goes with a scalar src1, and the other modes with a tensor");
-    }
-    if (mode != SELMODE::VSEL_CMPMASK_SPR && options().whole_ub) {
-        call.fail(Rule::Capacity,
-                  "this mode uses the top 8 KiB of UB, which TILEPIPE_MODEL_WHOLE_UB gives to the kernel");
     }
 }
 

@@ -13,7 +13,7 @@ void refuse_overlap(const Instruction& call, const Operand& dst, int64_t offset,
     }
 }
 
-// The scalar unit writes the first block, or the whole first repeat under a bit mask.
+// The scalar unit writes the first block, from which the vector unit derives the rest.
 void seed_index(const LocalView& dst, const Lanes& lanes, Site site) {
     Instruction call("CreateVecIndex", PIPE_S, site);
     const Operand to = call.local("dst", dst, Hardware::UB);
@@ -53,6 +53,7 @@ void create_index(const LocalView& dst, Scalar first, const Lanes& lanes, Site s
 
 void copy_lanes(const LocalView& dst, const LocalView& src, const Lanes& lanes, Site site) {
     VectorCall call("Copy", lanes, dst.element_type, site);
+    call.count_within_repeats();
     const VectorOperand to = call.operand("dst", dst, 0), from = call.operand("src", src, 1);
     call.require_type(to.type, WORDS);
     call.check_overlap(to, from, Overlap::InPlace);

@@ -45,5 +45,8 @@ inline void Trap(ASCEND_SITE) { ascend_model::trap("Trap was called", site); }
 
 }  // namespace AscendC
 
+// Device code's assert takes a message, and stops the kernel.
+#undef assert
+#define assert(condition, ...) ascendc_assert(condition)
 #define ascendc_assert(condition, ...) ((condition) ? void() : ::ascend_model::trap("assertion failed: " #condition))
 #define ASCENDC_ASSERT(condition, ...) ascendc_assert(condition)

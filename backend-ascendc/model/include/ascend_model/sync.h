@@ -6,12 +6,14 @@
 // Each event, as the pipe that raises it and the pipe that waits.
 #define ASCEND_EVENTS(EVENT)                                                                                          \
     EVENT(MTE2, MTE1)                                                                                                 \
-    EVENT(MTE1, MTE2) EVENT(MTE1, M) EVENT(M, MTE1) EVENT(MTE2, V) EVENT(V, MTE2) EVENT(MTE3, V) EVENT(V, MTE3)       \
-        EVENT(M, V) EVENT(V, M) EVENT(V, V) EVENT(MTE3, MTE1) EVENT(MTE1, MTE3) EVENT(MTE1, V) EVENT(MTE2, M)         \
-            EVENT(M, MTE2) EVENT(V, MTE1) EVENT(M, FIX) EVENT(FIX, M) EVENT(MTE3, MTE2) EVENT(MTE2, MTE3) EVENT(S, V) \
-                EVENT(V, S) EVENT(S, MTE2) EVENT(MTE2, S) EVENT(S, MTE3) EVENT(MTE3, S) EVENT(MTE2, FIX)              \
-                    EVENT(FIX, MTE2) EVENT(FIX, S) EVENT(M, S) EVENT(FIX, MTE3) EVENT(MTE1, FIX) EVENT(FIX, MTE1)     \
-                        EVENT(FIX, FIX)
+    EVENT(MTE1, MTE2)                                                                                                 \
+    EVENT(MTE1, M)                                                                                                    \
+    EVENT(M, MTE1)                                                                                                    \
+    EVENT(MTE2, V) EVENT(V, MTE2) EVENT(MTE3, V) EVENT(V, MTE3) EVENT(M, V) EVENT(V, M) EVENT(V, V) EVENT(MTE3, MTE1) \
+        EVENT(MTE1, MTE3) EVENT(MTE1, V) EVENT(MTE2, M) EVENT(M, MTE2) EVENT(V, MTE1) EVENT(M, FIX) EVENT(FIX, M)     \
+            EVENT(MTE3, MTE2) EVENT(MTE2, MTE3) EVENT(S, V) EVENT(V, S) EVENT(S, MTE2) EVENT(MTE2, S) EVENT(S, MTE3)  \
+                EVENT(MTE3, S) EVENT(MTE2, FIX) EVENT(FIX, MTE2) EVENT(FIX, S) EVENT(M, S) EVENT(FIX, MTE3)           \
+                    EVENT(MTE1, FIX) EVENT(FIX, MTE1) EVENT(FIX, FIX)
 
 namespace AscendC {
 #define ASCEND_EVENT_NAME(from, to) from##_##to,

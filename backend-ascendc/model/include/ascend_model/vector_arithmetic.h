@@ -19,6 +19,10 @@ enum class Operation : uint8_t {
     And,
     Or,
     MulAdd,
+    FusedMulAdd,
+    FusedMulAddRelu,
+    AddRelu,
+    SubRelu,
     LeakyRelu,
     ShiftLeft,
     ShiftRight,
@@ -100,6 +104,11 @@ ASCEND_BINARY(Max, Max, T, typename T)
 ASCEND_BINARY(Min, Min, T, typename T)
 ASCEND_BINARY(And, And, T, typename T)
 ASCEND_BINARY(Or, Or, T, typename T)
+ASCEND_BINARY(AddRelu, AddRelu, T, typename T)
+ASCEND_BINARY(SubRelu, SubRelu, T, typename T)
+ASCEND_BINARY(FusedMulAdd, FusedMulAdd, T, typename T)
+ASCEND_BINARY(FusedMulAddRelu, FusedMulAddRelu, T, typename T)
+ASCEND_BINARY(MulAddRelu, FusedMulAddRelu, T, typename T)
 ASCEND_BINARY(MulAddDst, MulAdd, U, typename T, typename U)
 ASCEND_WITH_SCALAR(Adds, Add, T, typename T)
 ASCEND_WITH_SCALAR(Muls, Mul, T, typename T)
