@@ -9,7 +9,7 @@ use std::fmt;
 
 pub use access::AccessError;
 pub use argument::ArgumentError;
-pub use chip::ChipError;
+pub use chip::{Allocation, ChipError};
 pub use queue::QueueError;
 
 use crate::Site;

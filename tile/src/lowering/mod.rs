@@ -24,6 +24,7 @@ mod translate;
 
 pub use program::*;
 pub use scalars::{CoreQuery, Evaluator, Interval, Level, Node, Scalars, Value, Variable};
+pub use synchronise::Event;
 
 use crate::{Chip, Kernel, Result, Shapes};
 

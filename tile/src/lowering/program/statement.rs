@@ -174,6 +174,8 @@ pub struct Synchronisation {
 pub enum Signal {
     /// `PipeBarrier<pipe>()`
     Barrier(Pipe),
+    /// `PipeBarrier<PIPE_ALL>()`, only between phases.
+    BarrierAll,
     /// `SetFlag<HardEvent::from_to>(id)`, and at once `WaitFlag` on the same. The id is the pipe's
     /// `FetchEventID`, so that it is none that a queue holds.
     Flag { from: Pipe, to: Pipe },

@@ -1,0 +1,188 @@
+//! The flags of cross-core queues.
+//!
+//! A channel has two counting flags. *Ready* counts the slots that the producer has filled, and
+//! *credit* those that it may fill. The consumer grants every slot when a phase starts and the
+//! producer takes them all back when it ends, so each set has its wait even on a core with no task.
+
+use super::{MEETING_FLAG, statement};
+use crate::backend::BufferId;
+use crate::error::ChipError;
+use crate::lowering::{
+    Access, BufferKind, Phase, Pipe, Program, QueueAction, QueueStep, Signal, Statement, Tile, walk,
+};
+use crate::position::Place;
+use crate::{Error, Result, Site};
+
+/// The flag mode between a cube core and its vector cores.
+const WITHIN_BLOCK: u8 = 2;
+
+/// The most that a flag's counter holds.
+const MOST_SLOTS: usize = 15;
+
+const MOST_CHANNELS: usize = MEETING_FLAG as usize / 2;
+
+#[derive(Clone, Copy)]
+struct Channel {
+    buffer: BufferId,
+    /// The pipe that fills a slot.
+    filler: Pipe,
+    ready: u8,
+    credit: u8,
+}
+
+impl Channel {
+    fn grant(self) -> Signal {
+        set(Pipe::Mte2, self.credit)
+    }
+
+    fn take_credit(self) -> Signal {
+        Signal::CrossCoreWait { id: self.credit }
+    }
+
+    fn signal(self, action: QueueAction) -> Option<Signal> {
+        match action {
+            QueueAction::Alloc(_) => Some(self.take_credit()),
+            QueueAction::Enque { .. } => Some(set(self.filler, self.ready)),
+            QueueAction::Deque { .. } => Some(Signal::CrossCoreWait { id: self.ready }),
+            QueueAction::Free(_) => Some(self.grant()),
+            QueueAction::ReleaseEvents => None,
+        }
+    }
+}
+
+fn set(pipe: Pipe, id: u8) -> Signal {
+    let mode = WITHIN_BLOCK;
+    Signal::CrossCoreSet { mode, pipe, id }
+}
+
+pub(super) fn connect(program: &Program, phase: &mut Phase) -> Result<()> {
+    let channels = channels_of(program, phase)?;
+    for statements in [&mut phase.cube, &mut phase.vector] {
+        check_order(program, statements)?;
+        add_flags(&channels, statements);
+    }
+    for channel in channels.iter().rev() {
+        let buffer = program.buffer(channel.buffer);
+        let (producer, consumer) = match buffer.place {
+            Place::CubeToVector => (&mut phase.cube, &mut phase.vector),
+            _ => (&mut phase.vector, &mut phase.cube),
+        };
+        let for_each_slot = |signal| vec![statement(buffer.site, signal); buffer.count];
+        consumer.splice(..0, for_each_slot(channel.grant()));
+        producer.extend(for_each_slot(channel.take_credit()));
+    }
+    Ok(())
+}
+
+/// The channels that `phase` uses, with their flags.
+fn channels_of(program: &Program, phase: &Phase) -> Result<Vec<Channel>> {
+    let mut used = Vec::new();
+    walk(&phase.cube, &mut |statement| {
+        used.extend(channel_step(program, statement).map(|step| step.buffer));
+    });
+    used.sort_unstable();
+    used.dedup();
+    if let Some(&extra) = used.get(MOST_CHANNELS) {
+        let count = used.len();
+        let fault =
+            format!("a phase uses {count} cross-core queues; there are flags for {MOST_CHANNELS}");
+        return Err(refuse(fault, program.buffer(extra).site));
+    }
+    let with_flags = |(id, ready): (BufferId, u8)| {
+        let buffer = program.buffer(id);
+        if buffer.count > MOST_SLOTS {
+            let (name, count) = (&buffer.name, buffer.count);
+            let fault = format!(
+                "the cross-core queue `{name}` has {count} buffers; a flag counts to {MOST_SLOTS}"
+            );
+            return Err(refuse(fault, buffer.site));
+        }
+        let filler = match buffer.place {
+            Place::CubeToVector => Pipe::Fixpipe,
+            _ => Pipe::Mte3,
+        };
+        Ok(Channel {
+            buffer: id,
+            filler,
+            ready,
+            credit: ready + 1,
+        })
+    };
+    used.into_iter()
+        .zip((0..).step_by(2))
+        .map(with_flags)
+        .collect()
+}
+
+fn channel_step<'a>(program: &Program, statement: &'a Statement) -> Option<&'a QueueStep> {
+    let Statement::Queue(step) = statement else {
+        return None;
+    };
+    matches!(program.buffer(step.buffer).kind, BufferKind::Channel { .. }).then_some(step)
+}
+
+/// Flags only count, so each side must give up its slots in the order it took them, and may touch
+/// only those that it holds.
+fn check_order(program: &Program, statements: &[Statement]) -> Result<()> {
+    let (mut held, mut verdict) = (Vec::<Tile>::new(), Ok(()));
+    let mut fail = |tile, site, rule: &str| {
+        let name = &program.buffer_of(tile).name;
+        let fault = format!("tiles of the cross-core queue `{name}` {rule}");
+        if verdict.is_ok() {
+            verdict = Err(refuse(fault, site));
+        }
+    };
+    walk(statements, &mut |statement| {
+        if let Statement::Work(work) = statement {
+            for access in work.reads.iter().chain(&work.writes) {
+                if let &Access::Slot(tile) = access
+                    && !held.contains(&tile)
+                {
+                    fail(
+                        tile,
+                        work.site,
+                        "can be used only by the side that holds them",
+                    );
+                }
+            }
+        }
+        let Some(step) = channel_step(program, statement) else {
+            return;
+        };
+        match step.action {
+            QueueAction::Alloc(tile) | QueueAction::Deque { tile, .. } => held.push(tile),
+            QueueAction::Enque { tile, .. } | QueueAction::Free(tile) => {
+                let oldest = held
+                    .iter()
+                    .find(|&&other| program.tile(other).buffer == step.buffer);
+                if oldest != Some(&tile) {
+                    fail(tile, step.site, "must be enqueued and freed oldest first");
+                }
+                held.retain(|&other| other != tile);
+            }
+            QueueAction::ReleaseEvents => {}
+        }
+    });
+    verdict
+}
+
+fn add_flags(channels: &[Channel], statements: &mut Vec<Statement>) {
+    for mut original in std::mem::take(statements) {
+        for body in original.bodies_mut() {
+            add_flags(channels, body);
+        }
+        let flag = match &original {
+            Statement::Queue(step) => (channels.iter())
+                .find(|channel| channel.buffer == step.buffer)
+                .and_then(|channel| channel.signal(step.action))
+                .map(|signal| statement(step.site, signal)),
+            _ => None,
+        };
+        statements.push(original);
+        statements.extend(flag);
+    }
+}
+
+fn refuse(fault: String, site: Site) -> Error {
+    Error::from(ChipError::Unsupported(fault)).at(site)
+}
