@@ -142,3 +142,27 @@ impl<B: Backend, X: Into<Int<B>>, Y: Into<Int<B>>> IntoShape<B> for (X, Y) {
         [self.0.into(), self.1.into()]
     }
 }
+
+/// Implemented by nothing. It is here so that `a < b` is refused in words that help.
+#[diagnostic::on_unimplemented(
+    message = "a run-time integer cannot be compared in Rust: its value is not known when the kernel is emitted",
+    label = "known only on the device",
+    note = "use `a.lt(b)` or `a.equals(b)`, with `core.when`, `core.branch` or `select`"
+)]
+pub trait KnownOnTheHost {
+    const NEVER: crate::sealed::Unused;
+}
+
+#[doc(hidden)]
+impl<B: Backend + KnownOnTheHost, R> PartialEq<R> for Int<B> {
+    fn eq(&self, _: &R) -> bool {
+        match B::NEVER {}
+    }
+}
+
+#[doc(hidden)]
+impl<B: Backend + KnownOnTheHost, R> PartialOrd<R> for Int<B> {
+    fn partial_cmp(&self, _: &R) -> Option<std::cmp::Ordering> {
+        match B::NEVER {}
+    }
+}

@@ -1,0 +1,81 @@
+//! Writing and running a kernel in a few lines.
+
+use tilepipe_cpu::{Cpu, Emulator};
+use tilepipe_tile::error::ErrorKind;
+use tilepipe_tile::ndarray::Array2;
+use tilepipe_tile::{Arguments, Device, Error, Kernel, Result};
+
+/// A kernel of one `f32` input and one `f32` output, with this body as its `run`.
+macro_rules! kernel {
+    (|$pipe:ident, $x:pat_param, $out:pat_param| $body:expr) => {{
+        struct Test;
+
+        impl Kernel for Test {
+            type Plan = ();
+
+            fn name(&self) -> &str {
+                "test"
+            }
+
+            fn plan(&self, _: &Chip, _: &Shapes) -> Result<()> {
+                Ok(())
+            }
+
+            fn run<B: Backend>(&self, (): &(), $pipe: &Pipe<'_, B>) -> Result<()> {
+                let ($x, $out) = ($pipe.input::<f32>("x")?, $pipe.output::<f32>("out")?);
+                $body
+            }
+        }
+        Test
+    }};
+}
+pub(crate) use kernel;
+
+/// Values of both signs that no two nearby elements share.
+pub fn sample(shape: [usize; 2]) -> Array2<f32> {
+    Array2::from_shape_fn(shape, |(row, col)| {
+        ((row * 37 + col * 11) % 101) as f32 / 16.0 - 3.0
+    })
+}
+
+pub fn run(
+    device: &impl Device,
+    kernel: &impl Kernel,
+    x: &Array2<f32>,
+    shape: [usize; 2],
+) -> Result<Array2<f32>> {
+    let mut out = Array2::from_elem(shape, f32::NAN);
+    device.launch(
+        kernel,
+        Arguments::new()
+            .input("x", x.view())
+            .output("out", out.view_mut()),
+    )?;
+    Ok(out)
+}
+
+/// The kernel's fault on 4 × 64 tensors, which must name this file's kernel.
+#[track_caller]
+pub fn fault(device: &impl Device, kernel: &impl Kernel) -> Error {
+    let error = run(device, kernel, &sample([4, 64]), [4, 64]).unwrap_err();
+    assert_eq!(error.kernel(), Some("test"), "{error}");
+    assert_eq!(
+        error.site().map(|site| site.file()),
+        Some(std::panic::Location::caller().file()),
+        "{error}"
+    );
+    error
+}
+
+/// Both devices report a fault of the `expected` kind, at one line, with these words.
+#[track_caller]
+pub fn both_refuse(kernel: &impl Kernel, expected: fn(&ErrorKind) -> bool, words: &str) {
+    let errors = [fault(&Cpu::new(), kernel), fault(&Emulator::new(), kernel)];
+    for error in &errors {
+        assert!(
+            expected(error.kind()) && error.to_string().contains(words),
+            "{error}"
+        );
+    }
+    assert_eq!(errors[0].site(), errors[1].site());
+}

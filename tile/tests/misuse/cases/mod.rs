@@ -1,0 +1,36 @@
+//! Each case, compiled here as its twin.
+
+mod absent_side;
+mod compute_on_gm;
+mod copy_changes_type;
+mod deque_after_free;
+mod deque_before_enque;
+mod deque_in_one_arm;
+mod deque_twice;
+mod enque_after_deque;
+mod enque_after_free;
+mod enque_twice;
+mod expression_outlives_tile;
+mod free_before_deque;
+mod free_before_enque;
+mod free_twice;
+mod gm_to_l0;
+mod host_comparison;
+mod host_counter_in_loop;
+mod host_if_on_condition;
+mod l0c_to_ub;
+mod l1_load_on_vector;
+mod leak_in_load;
+mod leak_in_receive;
+mod load_through_vecout;
+mod multiply_from_l1;
+mod outside_any_section;
+mod queue_at_veccalc;
+mod read_after_free;
+mod read_while_enqueued;
+mod store_from_vecin;
+mod tile_leaves_loop;
+mod vector_op_on_cube;
+mod write_after_enque;
+mod write_to_input;
+mod wrong_end_of_channel;

@@ -1,0 +1,25 @@
+//! A tile is read after FreeTensor.
+#![allow(unused, unexpected_cfgs)]
+
+use tilepipe_tile::prelude::*;
+
+fn kernel<B: Backend>(
+    core: Core<B, Vector>,
+    queue: Queue<B, f32, VecIn>,
+    x: Global<B, f32>,
+    scratch: Scratch<B, f32>,
+) {
+    let tile = core.fetch(&queue, x.matrix(0));
+    #[cfg(trybuild)]
+    {
+        core.free(tile);
+        core.set(&scratch, &tile);
+    }
+    #[cfg(not(trybuild))]
+    {
+        core.set(&scratch, &tile);
+        core.free(tile);
+    }
+}
+
+fn main() {}
