@@ -154,15 +154,15 @@ pub trait KnownOnTheHost {
 }
 
 #[doc(hidden)]
-impl<B: Backend + KnownOnTheHost, R> PartialEq<R> for Int<B> {
+impl<B: Backend, R: KnownOnTheHost> PartialEq<R> for Int<B> {
     fn eq(&self, _: &R) -> bool {
-        match B::NEVER {}
+        match R::NEVER {}
     }
 }
 
 #[doc(hidden)]
-impl<B: Backend + KnownOnTheHost, R> PartialOrd<R> for Int<B> {
+impl<B: Backend, R: KnownOnTheHost> PartialOrd<R> for Int<B> {
     fn partial_cmp(&self, _: &R) -> Option<std::cmp::Ordering> {
-        match B::NEVER {}
+        match R::NEVER {}
     }
 }
