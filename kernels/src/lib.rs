@@ -7,6 +7,7 @@
 mod activation;
 mod add;
 mod attention;
+mod batch_norm;
 mod conv2d;
 mod epilogue;
 mod matmul;
@@ -17,6 +18,7 @@ mod window;
 pub use activation::{Activate, Activation};
 pub use add::Add;
 pub use attention::{Attention, AttentionTiling, Causal};
+pub use batch_norm::FoldBatchNorm;
 pub use conv2d::{Conv2d, Conv2dTiling, PackFilters};
 pub use matmul::{Matmul, MatmulPlan, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
 pub use max_pool::MaxPool2d;

@@ -70,6 +70,10 @@ builtins! {
     Conv2dF16(Conv2d<f16>),
     Conv2dBf16(Conv2d<bf16>),
 
+    FoldBatchNormF32(FoldBatchNorm<f32>),
+    FoldBatchNormF16(FoldBatchNorm<f16>),
+    FoldBatchNormBf16(FoldBatchNorm<bf16>),
+
     MatmulF32(Matmul<f32>),
     MatmulF16(Matmul<f16>),
     MatmulBf16(Matmul<bf16>),

@@ -3,6 +3,7 @@
 mod activation;
 mod add;
 mod attention;
+mod batch_norm;
 mod conv2d;
 mod matmul;
 mod max_pool;
@@ -11,6 +12,7 @@ mod softmax;
 pub use activation::{Activate, activation};
 pub use add::{Add, add};
 pub use attention::{Attention, AttentionWithLse, attention};
+pub use batch_norm::{FoldBatchNorm, fold_batch_norm};
 pub use conv2d::{Conv2d, PackFilters, PackedFilters, conv2d, conv2d_packed, pack_filters};
 pub use matmul::{
     Matmul, PackMatrix, PackedMatrix, SplitKMatmul, matmul, matmul_mixed, matmul_packed,
