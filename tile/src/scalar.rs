@@ -142,27 +142,3 @@ impl<B: Backend, X: Into<Int<B>>, Y: Into<Int<B>>> IntoShape<B> for (X, Y) {
         [self.0.into(), self.1.into()]
     }
 }
-
-/// Implemented by nothing. It is here so that `a < b` is refused in words that help.
-#[diagnostic::on_unimplemented(
-    message = "a run-time integer cannot be compared in Rust: its value is not known when the kernel is emitted",
-    label = "known only on the device",
-    note = "use `a.lt(b)` or `a.equals(b)`, with `core.when`, `core.branch` or `select`"
-)]
-pub trait KnownOnTheHost {
-    const NEVER: crate::sealed::Unused;
-}
-
-#[doc(hidden)]
-impl<B: Backend, R: KnownOnTheHost> PartialEq<R> for Int<B> {
-    fn eq(&self, _: &R) -> bool {
-        match R::NEVER {}
-    }
-}
-
-#[doc(hidden)]
-impl<B: Backend, R: KnownOnTheHost> PartialOrd<R> for Int<B> {
-    fn partial_cmp(&self, _: &R) -> Option<std::cmp::Ordering> {
-        match R::NEVER {}
-    }
-}
