@@ -5,22 +5,32 @@
 #![forbid(unsafe_code)]
 
 mod activation;
-mod add;
 mod attention;
 mod batch_norm;
+mod binary;
+mod cast;
 mod conv2d;
+mod embedding;
 mod epilogue;
 mod matmul;
 mod max_pool;
+mod norm;
+mod reduce;
+mod rope;
 mod softmax;
 mod window;
 
 pub use activation::{Activate, Activation};
-pub use add::Add;
 pub use attention::{Attention, AttentionTiling, Causal};
 pub use batch_norm::FoldBatchNorm;
+pub use binary::{Add, Binary, BinaryFunction, Multiply, Plus, SiluTimes, SwiGlu, Times};
+pub use cast::Cast;
 pub use conv2d::{Conv2d, Conv2dTiling, PackFilters};
+pub use embedding::Embedding;
 pub use matmul::{Matmul, MatmulPlan, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
 pub use max_pool::MaxPool2d;
+pub use norm::Norm;
+pub use reduce::{Argmax, Reduce};
+pub use rope::Rope;
 pub use softmax::Softmax;
 pub use window::Window;

@@ -17,6 +17,7 @@ pub use ops::*;
 pub use tilepipe_kernels as kernels;
 pub use tilepipe_kernels::{Activation, Causal};
 pub use tilepipe_tile as tile;
+pub use tilepipe_tile::expr::Reduction;
 pub use tilepipe_tile::{
     Chip, DType, Device, Element, Error, Float, Result, Shapes, bf16, error, f16, prelude,
 };

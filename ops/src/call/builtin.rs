@@ -95,6 +95,43 @@ builtins! {
     SplitKMatmulF32(SplitKMatmul<f32>),
     SplitKMatmulF16(SplitKMatmul<f16>),
     SplitKMatmulBf16(SplitKMatmul<bf16>),
+    ArgmaxF32(Argmax<f32>),
+    ArgmaxF16(Argmax<f16>),
+    ArgmaxBf16(Argmax<bf16>),
+
+    EmbeddingF32(Embedding<f32>),
+    EmbeddingF16(Embedding<f16>),
+    EmbeddingBf16(Embedding<bf16>),
+
+    MultiplyF32(Multiply<f32>),
+    MultiplyF16(Multiply<f16>),
+    MultiplyBf16(Multiply<bf16>),
+
+    NormF32(Norm<f32>),
+    NormF16(Norm<f16>),
+    NormBf16(Norm<bf16>),
+
+    ReduceF32(Reduce<f32>),
+    ReduceF16(Reduce<f16>),
+    ReduceBf16(Reduce<bf16>),
+
+    RopeF32(Rope<f32>),
+    RopeF16(Rope<f16>),
+    RopeBf16(Rope<bf16>),
+
+    SwiGluF32(SwiGlu<f32>),
+    SwiGluF16(SwiGlu<f16>),
+    SwiGluBf16(SwiGlu<bf16>),
+
+    CastF32F32(Cast<f32, f32>),
+    CastF32F16(Cast<f32, f16>),
+    CastF32Bf16(Cast<f32, bf16>),
+    CastF16F32(Cast<f16, f32>),
+    CastF16F16(Cast<f16, f16>),
+    CastF16Bf16(Cast<f16, bf16>),
+    CastBf16F32(Cast<bf16, f32>),
+    CastBf16F16(Cast<bf16, f16>),
+    CastBf16Bf16(Cast<bf16, bf16>),
 
     SoftmaxF32(Softmax<f32>),
     SoftmaxF16(Softmax<f16>),

@@ -44,6 +44,20 @@ pub fn option(name: &str, value: impl Display, is_allowed: bool, allowed: &str) 
     }))
 }
 
+/// Refuses unless `found`, which `what` names, is at most `limit`.
+pub fn at_most(what: &str, found: usize, limit: usize) -> Result<()> {
+    if found <= limit {
+        return Ok(());
+    }
+    let [found, wanted] = [found, limit].map(|value| i64::try_from(value).unwrap_or(i64::MAX));
+    Err(Error::from(ArgumentError::Requirement {
+        what: what.into(),
+        found,
+        comparison: tilepipe_tile::expr::Comparison::LessOrEqual,
+        wanted,
+    }))
+}
+
 /// Refuses a slope that is not a number.
 pub fn activation(function: Activation) -> Result<()> {
     match function {

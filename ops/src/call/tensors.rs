@@ -57,6 +57,19 @@ impl<'a> Tensors<'a> {
         left
     }
 
+    /// Adds the inputs of an element-wise kernel, broadcast to the output's shape, and
+    /// [collapses](Self::collapse_elementwise) them.
+    pub(crate) fn push_elementwise<'op: 'a>(
+        &mut self,
+        inputs: impl IntoIterator<Item = &'a Operand<'op>>,
+    ) -> Result<()> {
+        for input in inputs {
+            self.push(input.broadcast(self.operands[0].shape())?);
+        }
+        self.collapse_elementwise();
+        Ok(())
+    }
+
     /// For an element-wise kernel on tensors of one shape: orders the axes as the first output
     /// lies in memory, joins what can be joined, and leaves at least two.
     pub(crate) fn collapse_elementwise(&mut self) {

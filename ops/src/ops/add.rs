@@ -48,10 +48,7 @@ impl<T: Float, D> Definition for Add<'_, T, D> {
     }
 
     fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        for input in [&self.a, &self.b] {
-            tensors.push(input.broadcast(tensors["out"].shape())?);
-        }
-        tensors.collapse_elementwise();
+        tensors.push_elementwise([&self.a, &self.b])?;
         Ok(for_float!(T::DTYPE, F => kernels::Add::<F>::new()))
     }
 }

@@ -3,6 +3,7 @@
 mod attention;
 mod basic;
 mod matrix;
+mod rows;
 
 use tilepipe_tile::DType;
 
@@ -10,7 +11,12 @@ use super::failure::{Failure, Outcome};
 use super::names;
 use super::request::Request;
 
-const GROUPS: &[&[Entry]] = &[attention::ENTRIES, basic::ENTRIES, matrix::ENTRIES];
+const GROUPS: &[&[Entry]] = &[
+    attention::ENTRIES,
+    basic::ENTRIES,
+    matrix::ENTRIES,
+    rows::ENTRIES,
+];
 
 type Build = fn(&Request<'_>) -> Outcome;
 

@@ -1,0 +1,115 @@
+//! Element-wise functions of two tensors.
+
+use std::marker::PhantomData;
+
+use tilepipe_tile::expr::{call, math};
+use tilepipe_tile::prelude::*;
+
+/// `out = F(a, b)`, all of one shape. Broadcast the views to broadcast the inputs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Binary<T, F>(F, PhantomData<T>);
+
+/// `out = a + b`
+pub type Add<T> = Binary<T, Plus>;
+
+/// `out = a * b`
+pub type Multiply<T> = Binary<T, Times>;
+
+/// `out = silu(gate) * up`
+pub type SwiGlu<T> = Binary<T, SiluTimes>;
+
+impl<T: Float, F: BinaryFunction> Binary<T, F> {
+    /// The kernel.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+impl<T: Float, F: BinaryFunction> Kernel for Binary<T, F> {
+    type Plan = [usize; 2];
+
+    fn name(&self) -> &str {
+        F::NAME
+    }
+
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+        Ok(chip.elementwise_tile(shapes.get("out")?.matrix()[1], 3 * 2 * size_of::<T>()))
+    }
+
+    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
+        let a = pipe.input::<T>(F::INPUTS[0])?.streamed(true);
+        let b = pipe.input::<T>(F::INPUTS[1])?.streamed(true);
+        let out = pipe.output::<T>("out")?;
+        pipe.require_shape(&a, out.extents())?;
+        pipe.require_shape(&b, out.extents())?;
+        let a_queue = pipe.queue::<T, VecIn>("a_queue", tile);
+        let b_queue = pipe.queue::<T, VecIn>("b_queue", tile);
+        let out_queue = pipe.queue::<T, VecOut>("out_queue", tile);
+
+        let blocks = out.blocks(tile);
+        let cores = pipe.cores_for(blocks.count(), out.element_count());
+        pipe.vector_phase(cores, |core| {
+            core.for_tiles(blocks, |core, block| {
+                let a = core.fetch(&a_queue, a.tile(block));
+                let b = core.fetch(&b_queue, b.tile(block));
+                core.store(&out_queue, out.tile(block), call(self.0, (&a, &b)));
+                core.free(a);
+                core.free(b)
+            })
+        })
+    }
+}
+
+/// A function that [`Binary`] makes a kernel of.
+pub trait BinaryFunction: Function<2> + Default {
+    /// The kernel's name.
+    const NAME: &'static str;
+    /// The names of the two inputs.
+    const INPUTS: [&'static str; 2] = ["a", "b"];
+}
+
+/// The function of [`Add`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Plus;
+
+impl BinaryFunction for Plus {
+    const NAME: &'static str = "add";
+}
+
+impl Function<2> for Plus {
+    #[inline(always)]
+    fn apply<L: Lanes>(&self, [a, b]: [Lane<L>; 2]) -> Lane<L> {
+        a + b
+    }
+}
+
+/// The function of [`Multiply`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Times;
+
+impl BinaryFunction for Times {
+    const NAME: &'static str = "multiply";
+}
+
+impl Function<2> for Times {
+    #[inline(always)]
+    fn apply<L: Lanes>(&self, [a, b]: [Lane<L>; 2]) -> Lane<L> {
+        a * b
+    }
+}
+
+/// The function of [`SwiGlu`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SiluTimes;
+
+impl BinaryFunction for SiluTimes {
+    const NAME: &'static str = "swiglu";
+    const INPUTS: [&'static str; 2] = ["gate", "up"];
+}
+
+impl Function<2> for SiluTimes {
+    #[inline(always)]
+    fn apply<L: Lanes>(&self, [gate, up]: [Lane<L>; 2]) -> Lane<L> {
+        math::Silu.apply([gate]) * up
+    }
+}

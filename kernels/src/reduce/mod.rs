@@ -1,0 +1,88 @@
+//! Kernels that turn each row or column into one value.
+
+mod argmax;
+mod lines;
+
+use std::marker::PhantomData;
+
+pub use argmax::Argmax;
+use lines::Lines;
+use tilepipe_tile::expr::{Along, Axis, Max, PerCol, PerRow, Reduction, Sum};
+use tilepipe_tile::prelude::*;
+
+/// The sum, maximum, minimum or mean of each row or each column of `x` `[.., R, C]`.
+///
+/// `out` is `[.., 1, R]` for [`Axis::Row`] and `[.., 1, C]` for [`Axis::Col`].
+#[derive(Clone, Copy, Debug)]
+pub struct Reduce<T> {
+    reduction: Reduction,
+    is_mean: bool,
+    axis: Axis,
+    element: PhantomData<T>,
+}
+
+impl<T: Float> Reduce<T> {
+    /// Reducing nothing gives [`Reduction::identity`].
+    pub fn new(reduction: Reduction, axis: Axis) -> Self {
+        Self {
+            reduction,
+            is_mean: false,
+            axis,
+            element: PhantomData,
+        }
+    }
+
+    /// The mean of nothing is NaN.
+    pub fn mean(axis: Axis) -> Self {
+        Self {
+            is_mean: true,
+            ..Self::new(Reduction::Sum, axis)
+        }
+    }
+
+    fn reduce<B: Backend, A: Along>(
+        &self,
+        pipe: &Pipe<'_, B>,
+        lines: Lines<B, T, T, A>,
+    ) -> Result<()> {
+        let (total, partial) = (lines.scratch(pipe, "total"), lines.scratch(pipe, "partial"));
+        let length = self.is_mean.then(|| lines.length_as_i32(pipe));
+        let divisor = length.transpose()?.unwrap_or(1.into());
+        // A minimum is the maximum of the negated values, which spares a loop for each type.
+        let sign = (self.reduction == Reduction::Min).then_some(-1.0);
+        let is_sum = self.reduction == Reduction::Sum;
+        let start = if is_sum { 0.0 } else { f32::NEG_INFINITY };
+
+        lines.for_blocks(pipe, |core, block| {
+            let total: View<B, f32, _> = core.set(total.corner(block.shape()), start);
+            lines.for_pieces(core, block, |core, _, x| {
+                if is_sum {
+                    core.set(total, total + core.reduce(Sum, lines.along, &partial, x));
+                } else {
+                    let peak = core.reduce(Max, lines.along, &partial, x.times_some(sign));
+                    core.set(total, total.max(peak));
+                }
+            });
+            lines.store(core, block, total.times_some(sign) / divisor.to_float());
+        })
+    }
+}
+
+impl<T: Float> Kernel for Reduce<T> {
+    type Plan = [usize; 2];
+
+    fn name(&self) -> &str {
+        if self.is_mean { "mean" } else { "reduce" }
+    }
+
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+        lines::plan::<T>(self.axis, chip, shapes)
+    }
+
+    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
+        match self.axis {
+            Axis::Row => self.reduce(pipe, Lines::declare(pipe, PerRow, tile)?),
+            Axis::Col => self.reduce(pipe, Lines::declare(pipe, PerCol, tile)?),
+        }
+    }
+}

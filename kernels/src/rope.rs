@@ -1,0 +1,246 @@
+//! Rotary position embedding.
+
+use std::marker::PhantomData;
+
+use tilepipe_tile::Blocks;
+use tilepipe_tile::expr::Comparison;
+use tilepipe_tile::prelude::*;
+
+/// Turns each pair `(a, b)` of a head into `(a cos - b sin, b cos + a sin)`.
+///
+/// | Tensor | Shape | |
+/// |---|---|---|
+/// | `x`, `out` | `[B, H, L, D]` | elements from `R` on are copied |
+/// | `cos`, `sin` | `[P, R / 2]` | a row for each position, a column for each pair |
+/// | `positions` | `[B, L]` | optional `i32` rows of the tables; by default `0..L` |
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rope<T> {
+    is_interleaved: bool,
+    element: PhantomData<T>,
+}
+
+impl<T: Float> Rope<T> {
+    /// Pair `i` is elements `i` and `i + R / 2`, as in Llama.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes pair `i` elements `2i` and `2i + 1`, as in GPT-J.
+    #[must_use]
+    pub fn interleaved(self, is_interleaved: bool) -> Self {
+        Self {
+            is_interleaved,
+            ..self
+        }
+    }
+}
+
+/// More positions in a tile would leave cores idle on a short prompt.
+const MOST_POSITIONS: usize = 64;
+
+impl<T: Float> Kernel for Rope<T> {
+    /// The positions and pairs of a tile.
+    type Plan = [usize; 2];
+
+    fn name(&self) -> &str {
+        "rope"
+    }
+
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+        let [.., head_size] = shapes.of::<4>("x")?;
+        // A pair has two elements in two double-buffered queues, a cosine and a sine.
+        let queued = (2 * 2 * 2 + 2) * size_of::<T>();
+        let spread = usize::from(self.is_interleaved) * 2 * 3 * size_of::<f32>();
+        let [rows, pairs] = chip.row_tile(head_size.div_ceil(2), queued + spread);
+        Ok([rows.min(MOST_POSITIONS), pairs])
+    }
+
+    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
+        let rotation = Rotation::<B, T>::declare(pipe, tile, self.is_interleaved)?;
+        let [batch, heads, length, _] = rotation.x.shape()?;
+        // A task takes as many heads as leave every core some work, since they share its angles.
+        let tiles = batch * heads * length.div_ceil(tile[0]);
+        let cores = pipe.cores_for(tiles, rotation.x.element_count());
+        let group = (tiles / cores.clamp(1, pipe.chip().vector_cores())).min(heads);
+        let tasks = Blocks::new(
+            batch,
+            [heads, length],
+            (pipe.named("group", group), tile[0]),
+        );
+        pipe.vector_phase(cores.min(tasks.count()), |core| {
+            core.for_tiles(tasks, |core, task| rotation.run(core, task))
+        })
+    }
+}
+
+/// The kernel's tensors and buffers. A task is a block of `[B, H, L]`: its rows are heads, and its
+/// columns are positions.
+struct Rotation<B: Backend, T> {
+    x: Global<B, T>,
+    out: Global<B, T, Write>,
+    tables: [Table<B, T>; 2],
+    positions: Option<Global<B, i32>>,
+    x_queue: Queue<B, T, VecIn>,
+    out_queue: Queue<B, T, VecOut>,
+    interleaving: Option<Interleaving<B>>,
+}
+
+/// For each element of interleaved pairs: its cosine, its signed sine and its partner's column.
+struct Interleaving<B: Backend> {
+    cos: Scratch<B, f32>,
+    sin: Scratch<B, f32>,
+    partner: Scratch<B, i32>,
+}
+
+type Table<B, T> = (Global<B, T>, Queue<B, T, VecIn>);
+type Angles<'a, B, T> = [View<'a, B, T, VecIn>; 2];
+
+impl<B: Backend, T: Float> Rotation<B, T> {
+    fn run(&self, core: Core<'_, B, Vector>, task: Block<B>) {
+        let (table, queue) = &self.tables[0];
+        let ([_, half], [_, head_size]) = (table.matrix_shape(), self.x.matrix_shape());
+        core.for_each(half.tiles(queue.capacity()[1]), |core, pairs| {
+            let [cos, sin] = self.tables.map(|(table, queue)| {
+                let tile = core.alloc(&queue, [task.cols().len(), pairs.len()]);
+                self.look_up(core, task, tile.view(), table.matrix(0).cols(pairs));
+                core.deque(core.enque(tile))
+            });
+            let angles = [cos.view(), sin.view()];
+            match &self.interleaving {
+                None => self.turn_halves(core, task, pairs, half, angles),
+                Some(scratch) => self.turn_neighbours(core, task, pairs, scratch, angles),
+            }
+            core.free(cos);
+            core.free(sin)
+        });
+        let rest = Span::between(half * 2, head_size);
+        core.for_each(rest.tiles(self.x_queue.capacity()[1]), |core, cols| {
+            self.for_heads(core, task, |core, x, out| {
+                let x = core.fetch(&self.x_queue, x.cols(cols));
+                core.store(&self.out_queue, out.cols(cols), &x);
+                core.free(x)
+            });
+        });
+    }
+
+    /// Fills `tile` with the rows of `table` for the task's positions.
+    fn look_up(
+        &self,
+        core: Core<'_, B, Vector>,
+        task: Block<B>,
+        tile: View<'_, B, T, VecIn>,
+        table: View<'_, B, T, Gm, Read>,
+    ) {
+        let Some(positions) = &self.positions else {
+            return core.copy(tile, table.rows(task.cols()));
+        };
+        core.for_each(task.cols().len(), |core, row| {
+            let position = core.read(positions, [task.matrix(), task.cols().start() + row]);
+            core.copy(tile.row(row), table.row(position));
+        });
+    }
+
+    /// Each half is a tile of its own, since the second need not start on a 32-byte boundary.
+    fn turn_halves(
+        &self,
+        core: Core<'_, B, Vector>,
+        task: Block<B>,
+        pairs: Span<B>,
+        half: Int<B>,
+        [cos, sin]: Angles<'_, B, T>,
+    ) {
+        let partners = Span::new(pairs.start() + half, pairs.len());
+        self.for_heads(core, task, |core, x, out| {
+            let a = core.fetch(&self.x_queue, x.cols(pairs));
+            let b = core.fetch(&self.x_queue, x.cols(partners));
+            core.store(&self.out_queue, out.cols(pairs), &a * cos - &b * sin);
+            core.store(&self.out_queue, out.cols(partners), &b * cos + &a * sin);
+            core.free(a);
+            core.free(b)
+        });
+    }
+
+    fn turn_neighbours(
+        &self,
+        core: Core<'_, B, Vector>,
+        task: Block<B>,
+        pairs: Span<B>,
+        scratch: &Interleaving<B>,
+        [cos, sin]: Angles<'_, B, T>,
+    ) {
+        let cols = Span::new(pairs.start() * 2, pairs.len() * 2);
+        let shape = [task.cols().len(), cols.len()];
+        let pair = (col_index().to_float() * 0.5).to_int();
+        // -1 for the first of a pair, and 1 for the second.
+        let side = col_index() * 2 - pair * 4 - 1;
+        let cos = core.set(scratch.cos.corner(shape), cos.gather(pair));
+        let sin = core.set(
+            scratch.sin.corner(shape),
+            sin.gather(pair) * side.to_float(),
+        );
+        let partner = core.set(scratch.partner.corner((1, cols.len())), col_index() - side);
+        self.for_heads(core, task, |core, x, out| {
+            let x = core.fetch(&self.x_queue, x.cols(cols));
+            let turned = &x * cos + x.gather(partner.per_col()) * sin;
+            core.store(&self.out_queue, out.cols(cols), turned);
+            core.free(x)
+        });
+    }
+
+    /// Runs `body` on the task's positions of `x` and `out`, head by head.
+    fn for_heads(
+        &self,
+        core: Core<'_, B, Vector>,
+        task: Block<B>,
+        body: impl Fn(Core<'_, B, Vector>, View<B, T, Gm, Read>, View<B, T, Gm, Write>) -> Freed + Sync,
+    ) {
+        core.for_each(task.rows().len(), |core, head| {
+            let at = [task.matrix(), task.rows().start() + head];
+            body(
+                core,
+                self.x.at(at).rows(task.cols()),
+                self.out.at(at).rows(task.cols()),
+            )
+        });
+    }
+
+    fn declare(pipe: &Pipe<'_, B>, tile: [usize; 2], is_interleaved: bool) -> Result<Self> {
+        let (x, out) = (pipe.input("x")?, pipe.output("out")?);
+        let (cos, sin) = (pipe.input("cos")?, pipe.input("sin")?);
+        let positions = pipe.optional_input("positions")?;
+        let ([batch, _, length, head_size], [rows, half]) = (x.shape()?, cos.shape()?);
+        pipe.require_shape(&out, x.extents())?;
+        pipe.require_shape(&sin, cos.extents())?;
+        pipe.require(
+            "the rotary size",
+            half * 2,
+            Comparison::LessOrEqual,
+            head_size,
+        )?;
+        match &positions {
+            Some(positions) => pipe.require_shape(positions, &[batch, length])?,
+            None => pipe.require("the sequence length", length, Comparison::LessOrEqual, rows)?,
+        }
+        let both = [tile[0], 2 * tile[1]];
+        let buffers = match is_interleaved {
+            true => Buffers::double(both),
+            false => Buffers::new(4, tile),
+        };
+        Ok(Self {
+            x,
+            out,
+            tables: [
+                (cos, pipe.queue("cos_queue", Buffers::single(tile))),
+                (sin, pipe.queue("sin_queue", Buffers::single(tile))),
+            ],
+            positions,
+            x_queue: pipe.queue("x_queue", buffers),
+            out_queue: pipe.queue("out_queue", buffers),
+            interleaving: is_interleaved.then(|| Interleaving {
+                cos: pipe.scratch("cosines", both),
+                sin: pipe.scratch("sines", both),
+                partner: pipe.scratch("partner", [1, both[1]]),
+            }),
+        })
+    }
+}
