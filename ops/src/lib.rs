@@ -10,10 +10,15 @@ mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod command;
+pub mod compare;
 mod ops;
 
-pub use call::{Destination, Input, Op, Outputs, Placeholder};
+pub use call::{Destination, Input, KernelCall, Op, Outputs, Placeholder};
+pub use compare::{Tolerance, compare, compare_within};
 pub use ops::*;
+pub use tilepipe_cpu::Cpu;
+#[cfg(feature = "emulator")]
+pub use tilepipe_cpu::Emulator;
 pub use tilepipe_kernels as kernels;
 pub use tilepipe_kernels::{Activation, Causal};
 pub use tilepipe_tile as tile;

@@ -33,14 +33,19 @@ pub fn unallocatable(tensor: &TensorInfo) -> Error {
 }
 
 /// Refuses an option unless `is_allowed`. The message ends "must be `allowed`".
-pub fn option(name: &str, value: impl Display, is_allowed: bool, allowed: &str) -> Result<()> {
+pub fn option(
+    name: &str,
+    value: impl Display,
+    is_allowed: bool,
+    allowed: impl Display,
+) -> Result<()> {
     if is_allowed {
         return Ok(());
     }
     Err(Error::from(ArgumentError::Option {
         option: name.into(),
         value: value.to_string(),
-        allowed: allowed.into(),
+        allowed: allowed.to_string(),
     }))
 }
 

@@ -1,6 +1,6 @@
 //! The path from a builder to a launch.
 
-use tilepipe_tile::{AnyViewMut, Device, Kernel, Result, Shapes, TensorInfo};
+use tilepipe_tile::{AnyView, AnyViewMut, Device, Kernel, Result, Shapes, TensorInfo};
 
 use super::{Builtin, Destination, Operand, Outputs, Tensors, check};
 
@@ -31,6 +31,12 @@ pub trait Definition {
     /// them, and names the kernel.
     #[doc(hidden)]
     fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Self::Kernel>;
+
+    /// What an in-out tensor holds before the launch.
+    #[doc(hidden)]
+    fn initial_values(&self, _output: &str) -> Option<Result<AnyView<'_>>> {
+        None
+    }
 }
 
 pub(crate) fn checked_outputs<O: Definition + ?Sized>(op: &O) -> Result<Vec<TensorInfo>> {
@@ -98,11 +104,21 @@ fn launch<D: Device, K: Kernel>(device: &D, kernel: &K, tensors: Tensors<'_>) ->
 
 type Launch<D> = fn(&D, &Builtin, Tensors<'_>) -> Result<()>;
 
-//DEVICES
+#[used]
+static ON_CPU: Launch<crate::Cpu> = launch;
+#[cfg(feature = "emulator")]
+#[used]
+static ON_EMULATOR: Launch<crate::Emulator> = launch;
+
 /// Gives a builder `run`, `run_on` and `run_into`.
 macro_rules! runnable {
     ([$($generics:tt)*] $op:ty => $outputs:ty) => {
         impl<$($generics)*> $op {
+            /// Runs on the CPU, in the current rayon pool, and returns the result.
+            pub fn run(&self) -> $crate::Result<$outputs> {
+                self.run_on(&$crate::Cpu::new())
+            }
+
             /// Runs on `device` and returns the result.
             pub fn run_on(&self, device: &impl $crate::Device) -> $crate::Result<$outputs> {
                 $crate::call::run_on(self, device)

@@ -11,6 +11,7 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 pub struct Failure {
     message: String,
     is_bad_input: bool,
+    is_reported: bool,
 }
 
 impl Failure {
@@ -19,14 +20,15 @@ impl Failure {
         Self {
             message: message.to_string(),
             is_bad_input: true,
+            is_reported: false,
         }
     }
 
     /// A mismatch, or a fault in a kernel.
     pub fn fault(message: impl Display) -> Self {
         Self {
-            message: message.to_string(),
             is_bad_input: false,
+            ..Self::bad_input(message)
         }
     }
 
@@ -34,6 +36,18 @@ impl Failure {
     pub fn about(self, subject: impl Display) -> Self {
         let message = format!("{subject}: {}", self.message);
         Self { message, ..self }
+    }
+
+    /// Marks it as printed already, so that only its status is left to give.
+    pub fn reported(self) -> Self {
+        Self {
+            is_reported: true,
+            ..self
+        }
+    }
+
+    pub fn is_reported(&self) -> bool {
+        self.is_reported
     }
 
     pub fn status(&self) -> u8 {

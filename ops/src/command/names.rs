@@ -18,9 +18,10 @@ fn nearest<'a>(given: &str, valid: &[&'a str]) -> Option<(usize, &'a str)> {
     valid.iter().map(distance).min_by_key(|&(edits, _)| edits)
 }
 
-/// Whether `given` is so close to a valid name that it was surely meant to be that.
-pub fn is_misspelling(given: &str, valid: &[&str]) -> bool {
-    nearest(given, valid).is_some_and(|(edits, name)| edits <= 1 + usize::from(name.len() > 4))
+/// Whether `given` is a valid name, or so close to one that it was surely meant to be that.
+pub fn is_near(given: &str, valid: &[&str]) -> bool {
+    let slips = |name: &str| usize::from(name.len() > 2) + usize::from(name.len() > 6);
+    nearest(given, valid).is_some_and(|(edits, name)| edits <= slips(name))
 }
 
 /// The position of `given` in `valid`. `what` says what kind of name it is.

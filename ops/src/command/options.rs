@@ -1,8 +1,48 @@
 //! Option values, from their text.
 
+use std::collections::BTreeMap;
+
 use tilepipe_tile::DType;
 
-use super::names::is_same;
+use super::failure::{Failure, Outcome};
+use super::names::{self, is_same};
+
+/// The text of each option that was given, by its name in the catalogue.
+#[derive(Default)]
+pub struct Options(BTreeMap<&'static str, String>);
+
+impl Options {
+    /// Returns whether it replaced another value.
+    pub fn set(&mut self, name: &'static str, text: String) -> bool {
+        self.0.insert(name, text).is_some()
+    }
+
+    /// Python's `None`, or no text at all, stands for an option that is left out.
+    fn text(&self, name: &str) -> Option<&str> {
+        let is_absent = |text: &&str| text.trim().is_empty() || is_same(text, "none");
+        self.0
+            .get(name)
+            .map(String::as_str)
+            .filter(|text| !is_absent(text))
+    }
+
+    pub fn get<V: OptionValue>(&self, name: &str) -> Outcome<Option<V>> {
+        let parse = |text| {
+            let wrong = || format!("{name} is {text:?}, but must be {}", V::expected());
+            V::parse(text).ok_or_else(|| Failure::bad_input(wrong()))
+        };
+        self.text(name).map(parse).transpose()
+    }
+
+    /// One of several words. The first is the default.
+    pub fn choice<V: Copy>(&self, name: &str, choices: &[(&str, V)]) -> Outcome<V> {
+        let Some(text) = self.0.get(name) else {
+            return Ok(choices[0].1);
+        };
+        let words: Vec<&str> = choices.iter().map(|&(word, _)| word).collect();
+        Ok(choices[names::find(&format!("a value of `{name}`"), text, &words)?].1)
+    }
+}
 
 /// A type that an option can have.
 pub trait OptionValue: Sized {
@@ -28,6 +68,7 @@ macro_rules! numbers {
 
 numbers! {
     f32: "a number",
+    f64: "a number",
     isize: "a whole number",
     usize: "a whole number, not negative",
 }

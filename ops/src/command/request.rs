@@ -1,6 +1,5 @@
 //! Named tensors and option text, as an op's catalogue entry sees them.
 
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use ndarray::IxDyn;
@@ -9,8 +8,7 @@ use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{DType, Element, Error};
 
 use super::failure::{Failure, Outcome};
-use super::names;
-use super::options::OptionValue;
+use super::options::{OptionValue, Options};
 use crate::call::{Builtin, Definition, Input, Operand};
 
 /// A built-in op of any element type.
@@ -28,8 +26,7 @@ pub enum Purpose {
 /// The arguments of one op, and what to do with it once it is built.
 pub struct Request<'a> {
     pub(super) inputs: &'a [Operand<'a>],
-    /// By the names in the op's entry.
-    pub(super) options: &'a BTreeMap<&'static str, String>,
+    pub(super) options: &'a Options,
     pub(super) purpose: Purpose,
     pub(super) action: &'a dyn Fn(&AnyOp<'_>) -> Outcome,
 }
@@ -101,20 +98,12 @@ impl Request<'_> {
 
     /// A number, a boolean, a `DType`, or an array of those.
     pub fn option<V: OptionValue>(&self, name: &str) -> Outcome<Option<V>> {
-        let parse = |text: &String| {
-            let wrong = || format!("{name} is {text:?}, but must be {}", V::expected());
-            V::parse(text).ok_or_else(|| Failure::bad_input(wrong()))
-        };
-        self.options.get(name).map(parse).transpose()
+        self.options.get(name)
     }
 
     /// One of several words. The first is the default.
     pub fn choice<V: Copy>(&self, name: &str, choices: &[(&str, V)]) -> Outcome<V> {
-        let Some(text) = self.options.get(name) else {
-            return Ok(choices[0].1);
-        };
-        let words: Vec<&str> = choices.iter().map(|&(word, _)| word).collect();
-        Ok(choices[names::find(&format!("a value of `{name}`"), text, &words)?].1)
+        self.options.choice(name, choices)
     }
 
     /// The options `activation` and `slope`.

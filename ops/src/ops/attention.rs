@@ -134,9 +134,14 @@ impl<T: Float> Definition for Attention<'_, T> {
         check::multiple(("the heads of `q`", heads), ("the heads of `k`", key_heads))?;
         if let Some(mask) = &self.mask {
             mask.broadcast(&[batch, heads, queries, keys])?;
-            if mask.dtype() != DType::Bool {
-                mask.require_dtype(T::DTYPE)?;
-            }
+            let is_allowed = [DType::Bool, T::DTYPE].contains(&mask.dtype());
+            let allowed = format_args!("bool or {}", T::DTYPE);
+            check::option(
+                "the element type of `mask`",
+                mask.dtype(),
+                is_allowed,
+                allowed,
+            )?;
         }
         if let Some(lengths) = &self.kv_lens {
             lengths.require_shape(&[batch])?;

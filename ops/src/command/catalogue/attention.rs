@@ -1,10 +1,10 @@
 //! Attention.
 
 use tilepipe_kernels::Causal;
-use tilepipe_tile::{DType, Float};
+use tilepipe_tile::Float;
 
 use super::{Entry, Outcome, Request, each_float};
-use crate::call::check;
+use crate::call::{check, with_element};
 
 pub const ENTRIES: &[Entry] = &[Entry {
     name: "attention",
@@ -23,8 +23,7 @@ fn attention<T: Float>(request: &Request<'_>) -> Outcome {
     let [q, k, v] = ["q", "k", "v"].map(|name| request.input::<T>(name));
     let mut op = crate::attention(q?, k?, v?).causal(request.choice("causal", &alignments)?);
     op = match request.dtype("mask") {
-        Some(DType::Bool) => op.mask(request.input::<bool>("mask")?),
-        Some(_) => op.mask(request.input::<T>("mask")?),
+        Some(dtype) => with_element!(dtype, M => op.mask(request.input::<M>("mask")?)),
         None => op,
     };
     if let Some(lengths) = request.optional_input("kv_lens")? {

@@ -40,11 +40,31 @@ macro_rules! each_float {
 }
 use each_float;
 
+fn entries() -> impl Iterator<Item = &'static Entry> {
+    GROUPS.iter().copied().flatten()
+}
+
+pub fn names() -> Vec<&'static str> {
+    let mut names: Vec<_> = entries().map(|entry| entry.name).collect();
+    names.sort_unstable();
+    names
+}
+
 pub fn find(name: &str) -> Outcome<&'static Entry> {
-    let mut entries: Vec<&Entry> = GROUPS.iter().copied().flatten().collect();
-    entries.sort_by_key(|entry| entry.name);
-    let valid: Vec<&str> = entries.iter().map(|entry| entry.name).collect();
-    Ok(entries[names::find("an op", name, &valid)?])
+    let valid = names();
+    let name = valid[names::find("an op", name, &valid)?];
+    Ok((entries().find(|entry| entry.name == name)).expect("the name is an entry's"))
+}
+
+/// Whether `key` is an option of other ops only, as in a file that is run with another `--op`.
+pub fn is_foreign_option(entry: &Entry, key: &str) -> bool {
+    let takes = |entry: &Entry| {
+        entry
+            .options
+            .iter()
+            .any(|option| names::is_same(key, option))
+    };
+    !takes(entry) && entries().any(takes)
 }
 
 impl Entry {

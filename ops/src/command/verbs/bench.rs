@@ -1,0 +1,60 @@
+//! `tilepipe bench`.
+
+use std::time::{Duration, Instant};
+
+use crate::Cpu;
+use crate::call::NamedOutputs;
+use crate::command::arguments::{Bench, ShapesAlone};
+use crate::command::failure::{Failure, Outcome};
+use crate::command::print;
+use crate::command::progress::Progress;
+use crate::command::request::{AnyOp, Purpose};
+
+/// Without `--repeat`, calls go on until both of these are reached.
+const USUAL_TIME: Duration = Duration::from_secs(1);
+const FEWEST_CALLS: usize = 3;
+
+pub fn bench(arguments: &Bench) -> Outcome {
+    let source = (&arguments.source, &ShapesAlone::default());
+    let is_prepacked = arguments.prepacked;
+    let repeat = arguments.repeat.map(|count| count.get() as usize);
+    let purpose = Purpose::Timing { is_prepacked };
+    let mut times = super::with_op(source, ("timing", purpose), |op, progress| {
+        time_calls(op, repeat, progress)
+    })?;
+    times.sort();
+    let milliseconds = |time: Duration| time.as_nanos() as f64 / 1e6;
+    let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2;
+    let report = serde_json::json!({
+        "min_ms": milliseconds(times[0]),
+        "median_ms": milliseconds(median),
+        "repeat": times.len(),
+        "threads": rayon::current_num_threads(),
+    });
+    print(&report.to_string())
+}
+
+fn time_calls(
+    op: &AnyOp<'_>,
+    repeat: Option<usize>,
+    progress: &Progress,
+) -> Outcome<Vec<Duration>> {
+    let mut times = Vec::new();
+    (times.try_reserve_exact(repeat.unwrap_or(0)))
+        .map_err(|_| Failure::bad_input("--repeat is too large to keep every time"))?;
+    progress.expect_steps(repeat.unwrap_or(0));
+    // This first call is untimed: it maps the output's pages and wakes the threads.
+    let mut outputs = NamedOutputs::compute(op, &Cpu::new())?;
+    let first = Instant::now();
+    let is_enough = |calls| match repeat {
+        Some(repeat) => calls == repeat,
+        None => calls >= FEWEST_CALLS && first.elapsed() >= USUAL_TIME,
+    };
+    while !is_enough(times.len()) {
+        let start = Instant::now();
+        outputs.compute_again(op, &Cpu::new())?;
+        times.push(start.elapsed());
+        progress.step();
+    }
+    Ok(times)
+}

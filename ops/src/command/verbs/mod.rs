@@ -1,0 +1,51 @@
+//! What each subcommand does.
+
+mod bench;
+mod check;
+mod emit;
+mod profile;
+mod run;
+
+pub use bench::bench;
+pub use check::check;
+pub use emit::emit;
+pub use profile::profile;
+pub use run::run;
+
+use super::arguments::{Backend, ShapesAlone, Source};
+use super::case::Case;
+use super::failure::Outcome;
+use super::progress::Progress;
+use super::request::{AnyOp, Purpose};
+use crate::call::NamedOutputs;
+use crate::{Cpu, Emulator};
+
+/// Loads a case and gives its op to `action`, showing progress and naming the file in a failure.
+fn with_op<R>(
+    (source, shapes): (&Source, &ShapesAlone),
+    (label, purpose): (&str, Purpose),
+    action: impl Fn(&AnyOp<'_>, &Progress) -> Outcome<R>,
+) -> Outcome<R> {
+    let file = source.file.as_deref();
+    let outcome = Progress::during(label, |progress| {
+        Case::load(file, &source.overrides, shapes)?.with_op(purpose, |op| action(op, progress))
+    });
+    outcome.map_err(|failure| match file {
+        Some(file) => failure.about(file.display()),
+        None => failure,
+    })
+}
+
+impl Backend {
+    fn compute(self, op: &AnyOp<'_>) -> Outcome<NamedOutputs> {
+        Ok(match self {
+            Self::Cpu => NamedOutputs::compute(op, &Cpu::new())?,
+            Self::Emulator => NamedOutputs::compute(op, &Emulator::new())?,
+            Self::Ascendc => {
+                return Err(super::failure::Failure::bad_input(
+                    "the Ascend C device is not built yet",
+                ));
+            }
+        })
+    }
+}

@@ -1,0 +1,5 @@
+//! The `tilepipe` command.
+
+fn main() -> std::process::ExitCode {
+    tilepipe::command::main()
+}

@@ -1,0 +1,7 @@
+//! The ops against plain f64 references, on every device.
+
+mod activation;
+mod add;
+mod attention;
+mod softmax;
+mod support;

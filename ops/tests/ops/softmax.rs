@@ -1,0 +1,71 @@
+use tilepipe::error::ArgumentError;
+use tilepipe::ndarray::{Array2, ArrayD, Axis, arr0, array};
+use tilepipe::{Device, Float};
+
+use crate::support::{Random, assert_close, property, refusal};
+
+fn reference(mut x: ArrayD<f64>, axis: usize) -> ArrayD<f64> {
+    for mut lane in x.lanes_mut(Axis(axis)) {
+        let peak = lane.fold(f64::NEG_INFINITY, |peak, &x| peak.max(x));
+        lane.mapv_inplace(|x| (x - peak).exp());
+        lane /= lane.sum();
+    }
+    x
+}
+
+property!(matches_the_reference);
+fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
+    let (rank, limit) = (1 + random.below(4), random.pick(&[1.0, 10.0]));
+    let (shape, axis) = (random.shape(rank, 60_000), random.below(rank));
+    let (x, mut out) = (
+        random.tensor::<T>(&shape, limit),
+        random.output::<T>(&shape),
+    );
+    let signed = axis.cast_signed() - random.pick(&[0, rank.cast_signed()]);
+    tilepipe::softmax(x.view())
+        .axis(signed)
+        .run_into(device, out.view_mut())
+        .unwrap();
+    out.assert_holds(&reference(x.exact(), axis), 0.0);
+}
+
+#[test]
+fn lines_longer_than_any_buffer_keep_their_accuracy() {
+    let random = &mut Random::seeded(1);
+    let x = Array2::from_shape_simple_fn((2, 300_001), || random.0.f32() * 8.0).into_dyn();
+    for (x, axis) in [(x.clone(), 1), (x.t().as_standard_layout().into_owned(), 0)] {
+        let y = tilepipe::softmax(&x).axis(axis as isize).run().unwrap();
+        assert_close(y.view(), &reference(x.mapv(f64::from), axis), 0.0);
+    }
+}
+
+#[test]
+fn extreme_values_stay_in_their_own_rows() {
+    let x = array![
+        [f32::MAX, f32::MIN],
+        [f32::NAN, 0.0],
+        [f32::NEG_INFINITY, -1e30]
+    ];
+    let expected = array![[1.0, 0.0], [f64::NAN, f64::NAN], [0.0, 1.0]];
+    assert_close(
+        tilepipe::softmax(&x).run().unwrap().into_dyn().view(),
+        &expected.into_dyn(),
+        0.0,
+    );
+}
+
+#[test]
+fn an_axis_out_of_range_is_refused() {
+    let x = Array2::<f32>::zeros((0, 3));
+    for axis in [2, -3, isize::MIN, isize::MAX] {
+        let tensor = "x".into();
+        let expected = ArgumentError::Axis {
+            tensor,
+            axis,
+            rank: 2,
+        };
+        assert_eq!(refusal(tilepipe::softmax(&x).axis(axis).run()), expected);
+    }
+    let error = refusal(tilepipe::softmax(&arr0(1.0f32)).run());
+    assert!(matches!(error, ArgumentError::Axis { rank: 0, .. }));
+}
