@@ -1,23 +1,14 @@
 //! Tile sizes of a product, and which units compute it.
 
-use tilepipe_tile::Blocks;
+mod cpu;
+mod cube;
+
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::prelude::*;
 
 use super::factors::swapped_if;
 use super::{Matmul, WeightLayout};
 use crate::{Activation, epilogue};
-
-/// The side of a fractal, to which a chip's cube pads every length.
-const FRACTAL: usize = 16;
-/// Columns that fill a CPU's widest register block.
-const CPU_PANEL: usize = 64;
-/// Multiply-adds below which another task costs a CPU more than it saves.
-const CPU_TASK_WORK: usize = 1 << 21;
-/// With this many rows or fewer, a product takes as long as reading `b`.
-const CPU_MEMORY_BOUND_ROWS: usize = 16;
-/// The tasks that a CPU gets even if that makes tiles smaller than its caches.
-const CPU_TASKS: usize = 8;
 
 /// The tiles of a [`Matmul`]. Each task computes `rows × cols` of the output, and takes `inner` of
 /// the inner axis into L1 at a time.
@@ -46,64 +37,11 @@ impl MatmulTiling {
     /// The width of the [panels](WeightLayout::Panels) that `chip` reads fastest.
     pub fn panel_width(chip: &Chip) -> usize {
         if chip.is_cpu() {
-            CPU_PANEL
+            cpu::PANEL
         } else {
             Self::for_cube(chip, DType::F16).cols
         }
     }
-
-    /// The largest tiles for operands of `dtype`: they fill L0C, and L1 twice over.
-    pub(crate) fn for_cube(chip: &Chip, dtype: DType) -> Self {
-        let sums = chip.capacity(Memory::L0C) / size_of::<f32>();
-        let rows = floor_power_of_two(sums.isqrt());
-        let cols = sums / rows;
-        let inner =
-            floor_power_of_two(chip.capacity(Memory::L1) / 2 / (rows + cols) / dtype.size());
-        Self::new([rows, inner, cols])
-    }
-
-    /// Tiles whose sums stay in cache, halved until there are enough of them to share.
-    pub(super) fn for_cpu(
-        chip: &Chip,
-        matrices: usize,
-        [rows, inner, cols]: [usize; 3],
-        widest: usize,
-    ) -> Self {
-        let sums = chip.capacity(Memory::L0C) / size_of::<f32>();
-        let work = [matrices, inner, cols]
-            .into_iter()
-            .fold(rows.max(CPU_MEMORY_BOUND_ROWS), usize::saturating_mul);
-        let wanted = (work / CPU_TASK_WORK).clamp(1, CPU_TASKS);
-        let (mut down, mut across) = (1, 1);
-        loop {
-            let tile_rows = rows.div_ceil(down).max(1);
-            let tile_cols = cols
-                .div_ceil(across)
-                .max(1)
-                .next_multiple_of(CPU_PANEL)
-                .min(widest);
-            let tasks = matrices
-                .saturating_mul(down)
-                .saturating_mul(cols.div_ceil(tile_cols));
-            let is_enough = tasks >= wanted && tile_rows.saturating_mul(tile_cols) <= sums;
-            // Each band of rows packs `b` again, while a strip of columns only reads `a` again.
-            if !is_enough
-                && tile_cols > CPU_PANEL
-                && tile_cols > tile_rows / 2
-                && cols.div_ceil(across) <= widest
-            {
-                across *= 2;
-            } else if !is_enough && tile_rows > CPU_MEMORY_BOUND_ROWS {
-                down *= 2;
-            } else {
-                return Self::new([tile_rows, inner, tile_cols]);
-            }
-        }
-    }
-}
-
-fn floor_power_of_two(value: usize) -> usize {
-    1 << value.max(1).ilog2()
 }
 
 /// The units that a product runs on.
@@ -180,29 +118,5 @@ impl MatmulPlan {
             epilogue_rows: epilogue::rows(chip, [tiling.rows, tiling.cols]),
             is_elastic: kernel.tiling.is_none() && !chip.is_cpu(),
         })
-    }
-
-    /// The schedule: the blocks of `out`. A small output, such as one row, is cut into narrower
-    /// blocks until that would leave more of them than cores.
-    pub(super) fn blocks<B: Backend, T: Float, A>(
-        &self,
-        pipe: &Pipe<B>,
-        out: &Global<B, T, A>,
-    ) -> Blocks<B> {
-        let MatmulTiling { rows, cols, .. } = self.tiling;
-        let (matrices, shape) = (out.matrix_count(), out.matrix_shape());
-        let mut width = Int::from(cols);
-        if self.is_elastic {
-            let bands = matrices * shape[0].div_ceil(rows);
-            let halves = std::iter::successors(Some(cols), |&cols| {
-                cols.is_multiple_of(4 * FRACTAL).then_some(cols / 2)
-            });
-            for narrower in halves.skip(1) {
-                let tasks = bands * shape[1].div_ceil(narrower);
-                width = tasks.le(pipe.chip().cube_cores()).select(narrower, width);
-            }
-            width = pipe.named("block_cols", width);
-        }
-        Blocks::new(matrices, shape, (rows, width))
     }
 }
