@@ -91,12 +91,12 @@ unsafe fn copy_elements<T: Copy>(destination: Matrix, source: Matrix) {
         // SAFETY: the caller's promise.
         unsafe {
             if is_fill {
-                let value = from.read();
+                let value = from.read_unaligned();
                 (0..source.cols).for_each(|col| to.add(col).write(value));
                 continue;
             }
             for col in 0..source.cols as isize {
-                let value = from.offset(col * source.col_stride).read();
+                let value = from.offset(col * source.col_stride).read_unaligned();
                 to.offset(col * destination.col_stride).write(value);
             }
         }

@@ -11,7 +11,7 @@ use super::{Problem, Workspace, even_ranges};
 use crate::matrix::Matrix;
 use crate::simd::{Isa, Simd, Task};
 
-/// The most of the inner dimension that is summed in registers.
+/// The most steps that are summed in registers.
 const DEPTH: usize = 512;
 /// Strips are grouped until a group takes this many steps, which outweighs setting it up.
 const GROUP_STEPS: usize = 2048;
@@ -25,11 +25,12 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
     let share = if a.rows <= 256 { 4 } else { 2 };
     let elements = super::cache::second_level_bytes() / share / size_of::<f32>();
     let panel = strip::panel_width(isa);
-    let depth = b.rows.div_ceil(b.rows.div_ceil(DEPTH));
-    let width = (elements / depth / panel).max(1) * panel;
+    let deepest = DEPTH * problem.step();
+    let steps = b.rows.div_ceil(b.rows.div_ceil(deepest) * problem.step());
+    let width = (elements / steps / panel).max(1) * panel;
     let mut due = None;
     for cols in even_ranges(b.cols, width, panel) {
-        for depth in even_ranges(b.rows, DEPTH, 16) {
+        for depth in even_ranges(b.rows, deepest, 32) {
             let next = problem.block(0..a.rows, cols.clone(), depth);
             if let Some(block) = due.replace(next) {
                 isa.dispatch(Block::new(isa, workspace, block, Some(next.b)));
@@ -58,9 +59,10 @@ impl Task for Block<'_> {
         let Problem { a, b, .. } = self.problem;
         let width = strip::panel_vectors::<S>() * S::WIDTH;
         let in_place = is_panel_already(self.problem);
+        let buffer = &mut self.workspace.b;
         // SAFETY: the terms of `multiply`; B stays in place only with contiguous rows.
-        let panels = unsafe { Panels::new(self.isa, &mut self.workspace.b, b, width, in_place) };
-        let strip_steps = b.rows * (b.cols / width).max(1);
+        let panels = unsafe { Panels::new(self.isa, buffer, self.problem, width, in_place) };
+        let strip_steps = panels.whole.rows * (b.cols / width).max(1);
         // Transposing A goes by whole squares.
         let fewest = if a.has_contiguous_rows() { 1 } else { 8 };
         let group = strip::ROWS * (GROUP_STEPS / strip_steps).clamp(fewest, 16);
@@ -70,13 +72,14 @@ impl Task for Block<'_> {
             let mut cursor = self.workspace.lookahead.take::<S>(steps);
             let mut problem = self.problem.rows(rows);
             // SAFETY: the terms of `multiply`.
-            problem.a = unsafe { self.workspace.a.float_rows(self.isa, problem.a) };
+            problem.a = unsafe { self.workspace.a.words(self.isa, problem) };
             for (b, col) in [(panels.whole, 0), (panels.rest, panels.whole.cols)] {
                 if b.cols == 0 {
                     continue;
                 }
                 let strips = Strips {
                     problem: Problem {
+                        a: problem.a,
                         b,
                         ..problem.cols(col..col + b.cols)
                     },

@@ -3,8 +3,9 @@
 use std::marker::PhantomData;
 
 use half::{bf16, f16};
-use tilepipe_tile::{DType, Element};
+use tilepipe_tile::DType;
 
+use super::format::{Format, Pairs};
 use super::{Problem, Workspace, even_ranges, ranges};
 use crate::simd::{Isa, Simd, Task};
 
@@ -14,24 +15,31 @@ const COLS: usize = 4;
 const DEPTH: usize = 4096;
 
 /// Whether summing across lanes for each result is cheaper than transposing B.
-pub fn suits(isa: Isa, Problem { a, b, .. }: Problem) -> bool {
-    let vectors = b.rows / isa.width();
-    b.row_stride == 1 && vectors > 0 && a.rows <= (2 * vectors).min(16)
+pub fn suits(isa: Isa, problem: Problem) -> bool {
+    let Problem { a, b, .. } = problem;
+    let vectors = b.rows / problem.step() / isa.width();
+    let in_words = !problem.is_paired || b.transposed().pairs().is_some();
+    b.row_stride == 1 && in_words && vectors > 0 && a.rows <= (2 * vectors).min(16)
 }
 
 /// # Safety
 ///
 /// The terms of [`multiply`](super::multiply) hold, and the problem [`suits`].
 pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
-    for depth in even_ranges(problem.b.rows, DEPTH, 16) {
+    for depth in even_ranges(problem.b.rows, DEPTH, 32) {
         let mut problem = problem.depth(depth);
         // SAFETY: the caller vouches for A.
-        problem.a = unsafe { workspace.a.hold(isa, problem.a) };
+        problem.a = unsafe { workspace.a.hold(isa, problem) };
+        if problem.is_paired
+            && let Some(columns) = problem.b.transposed().pairs()
+        {
+            problem.b = columns.transposed();
+        }
         isa.dispatch(Dots(problem));
     }
 }
 
-/// A problem with A as contiguous rows of `f32`, and B as contiguous columns.
+/// A problem with A as contiguous rows of words, and B as contiguous columns, of words too if paired.
 struct Dots(Problem);
 
 impl Task for Dots {
@@ -52,6 +60,9 @@ impl Task for Dots {
             for rows in even_ranges(a.rows, most_rows, 1) {
                 let block = self.0.block(rows, cols.clone(), 0..b.rows);
                 match b.dtype {
+                    _ if const { S::MAY_HAVE_PAIRS } && block.is_paired => {
+                        with_type::<S, Pairs>(simd, &block)
+                    }
                     DType::F32 => with_type::<S, f32>(simd, &block),
                     DType::F16 => with_type::<S, f16>(simd, &block),
                     _ => with_type::<S, bf16>(simd, &block),
@@ -62,7 +73,7 @@ impl Task for Dots {
 }
 
 #[inline(always)]
-fn with_type<S: Simd, B: Element>(simd: S, block: &Problem) {
+fn with_type<S: Simd, B: Format>(simd: S, block: &Problem) {
     if block.a.rows == 1 {
         simd.enter(Block::<B, 1>(block, PhantomData));
     } else if block.a.rows == 2 {
@@ -78,7 +89,7 @@ fn with_type<S: Simd, B: Element>(simd: S, block: &Problem) {
 /// [`Dots`] for `ROWS` rows of A, with `B` the type of B.
 struct Block<'a, B, const ROWS: usize>(&'a Problem, PhantomData<B>);
 
-impl<B: Element, const ROWS: usize> Task for Block<'_, B, ROWS> {
+impl<B: Format, const ROWS: usize> Task for Block<'_, B, ROWS> {
     type Output = ();
 
     #[inline(always)]
@@ -104,14 +115,14 @@ impl<B: Element, const ROWS: usize> Task for Block<'_, B, ROWS> {
 }
 
 #[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
-impl<B: Element, const ROWS: usize> Block<'_, B, ROWS> {
+impl<B: Format, const ROWS: usize> Block<'_, B, ROWS> {
     /// The lanes of the dot products with four columns from `col`. The last column stands in for
     /// those beyond it.
     #[inline(always)]
     unsafe fn sums<S: Simd>(simd: S, problem: Problem, col: usize) -> [[S::Float; COLS]; ROWS] {
         let Problem { a, b, .. } = problem;
         let column_bytes = b.transposed().row_bytes();
-        let columns_ahead = (4096 / (b.rows * size_of::<B>())).max(COLS);
+        let columns_ahead = (4096 / (b.rows * B::DTYPE.size())).max(COLS);
         let ahead = column_bytes.wrapping_mul(columns_ahead as isize);
         let mut columns = [b.pointer; COLS];
         for index in 0..COLS {
@@ -126,7 +137,7 @@ impl<B: Element, const ROWS: usize> Block<'_, B, ROWS> {
             let rows = a.pointer.cast::<f32>();
             while step + S::WIDTH <= b.rows {
                 for index in 0..COLS {
-                    let pointer = columns[index].add(step * size_of::<B>());
+                    let pointer = columns[index].add(step * B::DTYPE.size());
                     simd.prefetch(pointer.wrapping_offset(ahead));
                     right[index] = simd.load_float(pointer, B::DTYPE);
                 }
@@ -139,7 +150,7 @@ impl<B: Element, const ROWS: usize> Block<'_, B, ROWS> {
             }
             if step < b.rows {
                 for index in 0..COLS {
-                    let pointer = columns[index].add(step * size_of::<B>());
+                    let pointer = columns[index].add(step * B::DTYPE.size());
                     right[index] = simd.load_float_partial(pointer, B::DTYPE, b.rows - step);
                 }
                 for row in 0..ROWS {
@@ -153,7 +164,7 @@ impl<B: Element, const ROWS: usize> Block<'_, B, ROWS> {
     }
 
     #[inline(always)]
-    fn accumulate<S: Simd>(
+    unsafe fn accumulate<S: Simd>(
         simd: S,
         sums: &mut [[S::Float; COLS]; ROWS],
         left: [S::Float; ROWS],
@@ -161,7 +172,8 @@ impl<B: Element, const ROWS: usize> Block<'_, B, ROWS> {
     ) {
         for row in 0..ROWS {
             for col in 0..COLS {
-                sums[row][col] = simd.mul_add(left[row], right[col], sums[row][col]);
+                // SAFETY: a problem is paired only where the CPU can do that.
+                sums[row][col] = unsafe { B::mul_add(simd, left[row], right[col], sums[row][col]) };
             }
         }
     }

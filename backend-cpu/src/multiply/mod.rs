@@ -7,11 +7,15 @@
 //! - A few rows, and B in rows: the same strips sweep across B where it lies, a few of its rows at a
 //!   time, so that it streams from memory once.
 //! - A few rows, and B in columns: dot products, again with B where it lies.
+//!
+//! 16-bit factors are widened, unless both are `bf16` and the CPU multiplies those in pairs. Then
+//! all three ways work on words of two, and a subnormal factor or sum counts as zero.
 #![allow(unsafe_code)]
 
 mod blocked;
 mod cache;
 mod dots;
+mod format;
 mod lookahead;
 mod panels;
 mod streamed;
@@ -53,6 +57,9 @@ struct Problem {
     a: Matrix,
     b: Matrix,
     start: Start,
+    /// Whether the inner dimension is taken two `bf16` at a time. It is then even, and B has
+    /// contiguous rows or columns of whole pairs.
+    is_paired: bool,
 }
 
 impl Problem {
@@ -72,7 +79,14 @@ impl Problem {
             },
             a: self.a.block(rows, depth.clone()),
             b: self.b.block(depth, cols),
+            ..self
         }
+    }
+
+    /// How much of the inner dimension one step of an inner loop takes.
+    #[inline(always)]
+    fn step(self) -> usize {
+        1 + usize::from(self.is_paired)
     }
 
     #[inline(always)]
@@ -141,12 +155,42 @@ pub unsafe fn multiply(
     if a.rows == 0 || b.cols == 0 {
         return;
     }
-    let problem = Problem { c, a, b, start };
+    let problem = Problem {
+        c,
+        a,
+        b,
+        start,
+        is_paired: false,
+    };
+    let can_pair = [a.dtype, b.dtype] == [DType::Bf16; 2]
+        && isa.has_pairs()
+        && (b.col_stride == 1 || b.transposed().pairs().is_some());
+    let paired = if can_pair { a.cols & !1 } else { 0 };
     // SAFETY: the caller's promise.
     unsafe {
         if a.cols == 0 {
             write_start(isa, problem);
-        } else if dots::suits(isa, problem) {
+        }
+        if paired > 0 {
+            let part = Problem {
+                is_paired: true,
+                ..problem.depth(0..paired)
+            };
+            by_best_way(isa, workspace, part);
+        }
+        if paired < a.cols {
+            by_best_way(isa, workspace, problem.depth(paired..a.cols));
+        }
+    }
+}
+
+/// # Safety
+///
+/// The terms of [`multiply`] hold, and no dimension is zero.
+unsafe fn by_best_way(isa: Isa, workspace: &mut Workspace, problem: Problem) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if dots::suits(isa, problem) {
             dots::multiply(isa, workspace, problem);
         } else if streamed::suits(problem) {
             streamed::multiply(isa, workspace, problem);

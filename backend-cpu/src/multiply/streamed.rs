@@ -27,7 +27,7 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
         if whole_cols > 0 {
             for depth in even_ranges(problem.b.rows, DEPTH, 16) {
                 let mut part = problem.cols(0..whole_cols).depth(depth);
-                part.a = workspace.a.float_rows(isa, part.a);
+                part.a = workspace.a.words(isa, part);
                 isa.dispatch(Streamed(part));
             }
         }
@@ -37,7 +37,7 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
     }
 }
 
-/// A problem with A as contiguous rows of `f32`, and B a whole number of panels wide.
+/// A problem with A as contiguous rows of words, and B a whole number of panels wide.
 struct Streamed(Problem);
 
 impl Task for Streamed {
@@ -49,8 +49,9 @@ impl Task for Streamed {
         let panel = strip::panel_vectors::<S>() * S::WIDTH;
         let strip_rows = a.rows.div_ceil(a.rows.div_ceil(strip::ROWS));
         let row_bytes = b.cols * b.dtype.size();
-        // At least eight rows, to outweigh the pass over C.
-        let chunk_rows = (CHUNK_BYTES / row_bytes).max(8);
+        // At least eight steps, to outweigh the pass over C.
+        let step = self.0.step();
+        let chunk_rows = (CHUNK_BYTES / row_bytes / step).max(8) * step;
         // Long rows are streams of their own. Short ones look ahead to the next chunk.
         let ahead = match row_bytes {
             4096.. => 512,
@@ -59,7 +60,10 @@ impl Task for Streamed {
         for depth in ranges(b.rows, chunk_rows) {
             for rows in ranges(a.rows, strip_rows) {
                 let strips = Strips {
-                    problem: self.0.block(rows, 0..b.cols, depth.clone()),
+                    problem: Problem {
+                        a: a.block(rows.clone(), depth.start / step..depth.end / step),
+                        ..self.0.block(rows, 0..b.cols, depth.clone())
+                    },
                     panel_bytes: (panel * b.dtype.size()) as isize,
                     ahead,
                     cursor: Cursor::default(),

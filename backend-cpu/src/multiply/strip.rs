@@ -3,9 +3,10 @@
 use std::marker::PhantomData;
 
 use half::{bf16, f16};
-use tilepipe_tile::{DType, Element};
+use tilepipe_tile::DType;
 
 use super::Problem;
+use super::format::{Format, Pairs, TwoRows};
 use super::lookahead::{Cursor, STEPS};
 use crate::simd::{Isa, Simd, Task};
 
@@ -31,10 +32,11 @@ pub fn panel_width(isa: Isa) -> usize {
     isa.dispatch(Width)
 }
 
-/// One short strip of A or any number of whole ones, as contiguous rows of `f32`, times some panels of B.
+/// One short strip of A or any number of whole ones, as contiguous rows of words, times some
+/// panels of B.
 ///
 /// `problem.b` gives the type, the row stride and the first panel; its columns are those of all
-/// panels. They are either whole panels or one narrower panel of `f32`, whose rows are readable up
+/// panels. They are either whole panels or one narrower panel of words, whose rows are readable up
 /// to a multiple of the register width.
 #[derive(Clone, Copy)]
 pub struct Strips<'a> {
@@ -55,7 +57,15 @@ impl Strips<'_> {
     pub unsafe fn multiply<S: Simd>(self, simd: S) {
         let vectors = self.problem.b.cols.div_ceil(S::WIDTH);
         // Constant conditions keep the blocks that a set cannot use out of the build.
-        if const { panel_vectors::<S>() == 4 } {
+        if const { S::MAY_HAVE_PAIRS } && self.problem.is_paired {
+            match (self.problem.b.dtype, vectors) {
+                (DType::Bf16, _) => self.with_shape::<S, TwoRows, 4, true>(simd),
+                (_, 1) => self.with_shape::<S, Pairs, 1, false>(simd),
+                (_, 2) => self.with_shape::<S, Pairs, 2, false>(simd),
+                (_, 3) => self.with_shape::<S, Pairs, 3, false>(simd),
+                _ => self.with_shape::<S, Pairs, 4, false>(simd),
+            }
+        } else if const { panel_vectors::<S>() == 4 } {
             match (self.problem.b.dtype, vectors) {
                 (DType::F16, _) => self.with_shape::<S, f16, 4, true>(simd),
                 (DType::Bf16, _) => self.with_shape::<S, bf16, 4, true>(simd),
@@ -77,7 +87,7 @@ impl Strips<'_> {
     }
 
     #[inline(always)]
-    fn with_shape<S: Simd, B: Element, const VECTORS: usize, const STREAMS: bool>(&self, simd: S) {
+    fn with_shape<S: Simd, B: Format, const VECTORS: usize, const STREAMS: bool>(&self, simd: S) {
         match self.problem.a.rows {
             1 => simd.enter(Block::<B, 1, VECTORS, STREAMS>(self, PhantomData)),
             2 => simd.enter(Block::<B, 2, VECTORS, STREAMS>(self, PhantomData)),
@@ -96,7 +106,7 @@ struct Block<'a, B, const ROWS: usize, const VECTORS: usize, const STREAMS: bool
     PhantomData<B>,
 );
 
-impl<B: Element, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Task
+impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Task
     for Block<'_, B, ROWS, VECTORS, STREAMS>
 {
     type Output = ();
@@ -129,7 +139,7 @@ impl<B: Element, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> T
 }
 
 #[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
-impl<B: Element, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
+impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
     Block<'_, B, ROWS, VECTORS, STREAMS>
 {
     #[inline(always)]
@@ -141,12 +151,13 @@ impl<B: Element, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
         cursor: &mut Cursor<'_>,
     ) -> [[S::Float; VECTORS]; ROWS] {
         let b = self.0.problem.b;
-        let row_bytes = b.row_stride * size_of::<B>() as isize;
+        let row_bytes = b.row_stride * B::DTYPE.size() as isize;
+        let steps = b.rows / B::ROWS;
         let mut right = [panel, opaque(panel.wrapping_offset(self.0.ahead))];
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
-        // SAFETY: there is one step for each row of B.
+        // SAFETY: the steps add up to the rows of B.
         unsafe {
-            for round in 0..b.rows / STEPS {
+            for round in 0..steps / STEPS {
                 cursor.advance(simd);
                 for step in 0..STEPS {
                     Self::step(
@@ -159,7 +170,7 @@ impl<B: Element, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
                     );
                 }
             }
-            for step in b.rows - b.rows % STEPS..b.rows {
+            for step in steps - steps % STEPS..steps {
                 Self::step(simd, left, step, &mut right, row_bytes, &mut sums);
             }
         }
@@ -176,25 +187,22 @@ impl<B: Element, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
         row_bytes: isize,
         sums: &mut [[S::Float; VECTORS]; ROWS],
     ) {
-        let vector_bytes = S::WIDTH * size_of::<B>();
-        let mut right = [simd.splat(0.0); VECTORS];
-        for vector in 0..VECTORS {
-            let offset = vector * vector_bytes;
-            if offset.is_multiple_of(64) && STREAMS {
-                simd.prefetch(ahead.wrapping_add(offset));
-            }
-            // SAFETY: a panel's rows are readable in whole registers.
-            right[vector] = unsafe { simd.load_float(panel.add(offset), B::DTYPE) };
+        if STREAMS {
+            B::prefetch::<S, VECTORS>(simd, *ahead, row_bytes);
         }
-        for row in 0..ROWS {
-            // SAFETY: A has as many columns as B has rows.
-            let left = simd.splat(unsafe { *left[row].add(col) });
-            for vector in 0..VECTORS {
-                sums[row][vector] = simd.mul_add(left, right[vector], sums[row][vector]);
+        // SAFETY: a panel's rows are readable in whole registers, A has a word for each step, and
+        // a problem is paired only where the CPU can do that.
+        unsafe {
+            let right = B::load::<S, VECTORS>(simd, *panel, row_bytes);
+            for row in 0..ROWS {
+                let left = simd.splat(left[row].add(col).read_unaligned());
+                for vector in 0..VECTORS {
+                    sums[row][vector] = B::mul_add(simd, left, right[vector], sums[row][vector]);
+                }
             }
         }
-        *panel = opaque(panel.wrapping_offset(row_bytes));
-        *ahead = opaque(ahead.wrapping_offset(row_bytes));
+        *panel = opaque(panel.wrapping_offset(B::ROWS as isize * row_bytes));
+        *ahead = opaque(ahead.wrapping_offset(B::ROWS as isize * row_bytes));
     }
 
     #[inline(always)]

@@ -1,11 +1,23 @@
 //! Products against f64, on every instruction set.
 
+use half::bf16;
+
 use super::*;
 use crate::matrix::testing::{FLOATS, Layout, Owned, Random};
 
 /// Multiplies random matrices of one shape in the given layout of B, and checks every element.
 fn check(random: &mut Random, [rows, depth, cols]: [usize; 3], b_layout: Layout) {
-    let (a_type, b_type) = (random.pick(&FLOATS), random.pick(&FLOATS));
+    let mixed = (random.pick(&FLOATS), random.pick(&FLOATS));
+    let types = random.pick(&[mixed, mixed, (DType::Bf16, DType::Bf16)]);
+    check_types(random, [rows, depth, cols], b_layout, types);
+}
+
+fn check_types(
+    random: &mut Random,
+    [rows, depth, cols]: [usize; 3],
+    b_layout: Layout,
+    (a_type, b_type): (DType, DType),
+) {
     let a_layout = random.pick(&Layout::ALL);
     let a = Owned::random(random, a_type, rows, depth, a_layout);
     let b = Owned::random(random, b_type, depth, cols, b_layout);
@@ -74,5 +86,61 @@ fn products_of_several_cache_blocks_match() {
         for layout in [Layout::Rows, Layout::PaddedColumns] {
             check(&mut random, shape, layout);
         }
+        for layout in [Layout::Rows, Layout::Columns] {
+            check_types(&mut random, shape, layout, (DType::Bf16, DType::Bf16));
+        }
+    }
+}
+
+/// The last element of a product of `bf16` ones, with `a` and `b` as one of its terms.
+fn with_term(isa: Isa, [rows, depth]: [usize; 2], in_columns: bool, [a, b]: [f32; 2]) -> f32 {
+    const COLS: usize = 70;
+    let (mut left, mut right) = (vec![bf16::ONE; rows * depth], vec![bf16::ONE; depth * COLS]);
+    (left[rows * depth - 1], right[depth * COLS - 1]) = (bf16::from_f32(a), bf16::from_f32(b));
+    let matrix = |values: &[bf16], rows, cols| {
+        Matrix::row_major(values.as_ptr().cast(), DType::Bf16, rows, cols, cols)
+    };
+    let b = match in_columns {
+        true => matrix(&right, COLS, depth).transposed(),
+        false => matrix(&right, depth, COLS),
+    };
+    let mut c = vec![0.0; rows * COLS];
+    let product = Product {
+        pointer: c.as_mut_ptr(),
+        pitch: COLS,
+    };
+    let (workspace, a) = (&mut Workspace::default(), matrix(&left, rows, depth));
+    // SAFETY: separate allocations of matching shapes.
+    unsafe { multiply(isa, workspace, product, a, b, Start::Zero) };
+    let mut untouched = c
+        .chunks(COLS)
+        .take(rows - 1)
+        .flat_map(|row| &row[..COLS - 1]);
+    assert!(untouched.all(|&sum| sum == depth as f32));
+    c[rows * COLS - 1]
+}
+
+#[test]
+fn bf16_products_keep_nans_and_infinities_to_their_own_sums() {
+    const INFINITY: f32 = f32::INFINITY;
+    for isa in Isa::available() {
+        for shape in [[2, 64], [2, 65], [20, 64], [20, 7]] {
+            for in_columns in [false, true] {
+                let sum = |term| with_term(isa, shape, in_columns, term);
+                assert_eq!(sum([INFINITY, -2.0]), -INFINITY);
+                assert_eq!(sum([1e30, 1e30]), INFINITY);
+                assert!(sum([0.0, INFINITY]).is_nan());
+                assert!(sum([1.0, f32::NAN]).is_nan());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_subnormal_bf16_counts_as_zero_only_in_pairs() {
+    let term = [f32::MIN_POSITIVE / 2.0, 1.0 / f32::MIN_POSITIVE];
+    for isa in Isa::available() {
+        let expected = if isa.has_pairs() { 63.0 } else { 63.5 };
+        assert_eq!(with_term(isa, [20, 64], false, term), expected, "{isa}");
     }
 }

@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use tilepipe_tile::DType;
 
+use super::Problem;
 use super::lookahead::Lookahead;
 use crate::matrix::{Matrix, copy};
 use crate::simd::Isa;
@@ -40,31 +41,45 @@ impl Buffer {
         self.0.as_mut_ptr().cast()
     }
 
-    /// `source` as contiguous rows of `f32`: itself if it is that, else [held](Self::hold).
+    /// A as contiguous rows of words: itself if it is that, else [held](Self::hold).
     ///
     /// # Safety
     ///
     /// As for `hold`.
     #[inline(always)]
-    pub unsafe fn float_rows(&mut self, isa: Isa, source: Matrix) -> Matrix {
-        if source.dtype == DType::F32 && source.has_contiguous_rows() {
-            return source;
-        }
+    pub unsafe fn words(&mut self, isa: Isa, problem: Problem) -> Matrix {
+        let a = problem.a;
+        let in_place = if problem.is_paired {
+            a.pairs()
+        } else {
+            (a.dtype == DType::F32 && a.has_contiguous_rows()).then_some(a)
+        };
         // SAFETY: the caller's promise.
-        unsafe { self.hold(isa, source) }
+        in_place.unwrap_or_else(|| unsafe { self.hold(isa, problem) })
     }
 
-    /// A copy of `source` as aligned rows of `f32`, valid until this buffer is next used.
+    /// A copy of A as aligned rows of words, valid until this buffer is next used.
     ///
     /// # Safety
     ///
-    /// `source` is a readable float matrix outside this buffer.
-    pub unsafe fn hold(&mut self, isa: Isa, source: Matrix) -> Matrix {
-        let pitch = source.cols.next_multiple_of(16);
-        let pointer = self.reserve(source.rows * pitch).cast();
-        let held = Matrix::row_major(pointer, DType::F32, source.rows, source.cols, pitch);
-        // SAFETY: the room was just reserved, and the caller vouches for `source`.
-        unsafe { copy(isa, held, source) };
-        held
+    /// A is a readable float matrix outside this buffer.
+    pub unsafe fn hold(&mut self, isa: Isa, problem: Problem) -> Matrix {
+        let (a, step) = (problem.a, problem.step());
+        let pitch = (a.cols / step).next_multiple_of(16);
+        let pointer = self.reserve(a.rows * pitch).cast();
+        let dtype = if problem.is_paired {
+            a.dtype
+        } else {
+            DType::F32
+        };
+        // SAFETY: the room was just reserved, and the caller vouches for A.
+        unsafe {
+            copy(
+                isa,
+                Matrix::row_major(pointer, dtype, a.rows, a.cols, pitch * step),
+                a,
+            )
+        };
+        Matrix::row_major(pointer, DType::F32, a.rows, a.cols / step, pitch)
     }
 }

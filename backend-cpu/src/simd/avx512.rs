@@ -26,6 +26,18 @@ const POWERS: [[f32; 16]; 2] = {
     powers
 };
 
+/// Indices for a permutation of 16-bit lanes: `first + step * (lane / 2) + odd * (lane % 2)`.
+const fn word_indices(first: u16, step: u16, odd: u16) -> __m512i {
+    let mut indices = [0; 32];
+    let mut lane = 0;
+    while lane < 32 {
+        indices[lane as usize] = first + step * (lane / 2) + odd * (lane % 2);
+        lane += 1;
+    }
+    // SAFETY: any bits are a valid register.
+    unsafe { std::mem::transmute::<[u16; 32], __m512i>(indices) }
+}
+
 impl Avx512 {
     pub fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx512f")
@@ -33,6 +45,12 @@ impl Avx512 {
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl");
         Avx2::detect().filter(|_| present).map(Self)
+    }
+
+    /// AMD's cores, which alone have SSE4a, multiply pairs at twice the rate of `f32`. Intel's
+    /// recent ones have the instruction too, but are faster without it.
+    pub fn has_pairs(self) -> bool {
+        is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("sse4a")
     }
 
     register_methods! {
@@ -44,12 +62,13 @@ impl Avx512 {
             DType::F16 => _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(value),
             _ => {
                 let bits = _mm512_castps_si512(value);
-                let odd = _mm512_and_si512(_mm512_srli_epi32::<16>(bits), _mm512_set1_epi32(1));
-                let bias = _mm512_add_epi32(odd, _mm512_set1_epi32(0x7fff));
-                let quiet = _mm512_or_si512(bits, _mm512_set1_epi32(1 << 22));
-                let number = _mm512_cmp_ps_mask::<_CMP_ORD_Q>(value, value);
-                let rounded = _mm512_mask_add_epi32(quiet, number, bits, bias);
-                _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(rounded))
+                // Adding a half is right for all but a tie whose lower neighbour is even.
+                let adds = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x1_7fff));
+                let rounded = _mm512_mask_add_epi32(bits, adds, bits, _mm512_set1_epi32(0x8000));
+                let nan = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(value, value);
+                let rounded = _mm512_mask_or_epi32(rounded, nan, bits, _mm512_set1_epi32(1 << 22));
+                let upper_halves = const { word_indices(1, 4, 2) };
+                _mm512_castsi512_si256(_mm512_permutexvar_epi16(upper_halves, rounded))
             }
         };
         fn low(value: __m512) -> __m256 = _mm512_castps512_ps256(value);
@@ -171,6 +190,7 @@ impl Lanes for Avx512 {
 impl Simd for Avx512 {
     const WIDTH: usize = 16;
     const REGISTERS: usize = 32;
+    const MAY_HAVE_PAIRS: bool = true;
 
     #[inline(never)]
     fn enter<T: Task>(self, task: T) -> T::Output {
@@ -188,6 +208,31 @@ impl Simd for Avx512 {
         fn with_bits(bits: __m512i) -> __m512 = _mm512_castsi512_ps(bits);
         fn shift_to_exponent(value: __m512i) -> __m512i = _mm512_slli_epi32::<23>(value);
         fn shift_from_exponent(value: __m512i) -> __m512i = _mm512_srai_epi32::<23>(value);
+        fn interleave(even: __m512, odd: __m512) -> [__m512; 2] = {
+            let (even, odd) = (_mm512_castps_si512(even), _mm512_castps_si512(odd));
+            let low = _mm512_permutex2var_epi16(even, const { word_indices(0, 1, 32) }, odd);
+            let high = _mm512_permutex2var_epi16(even, const { word_indices(16, 1, 32) }, odd);
+            [_mm512_castsi512_ps(low), _mm512_castsi512_ps(high)]
+        };
+    }
+
+    #[inline(always)]
+    unsafe fn dot_pairs(self, a: __m512, b: __m512, sum: __m512) -> __m512 {
+        // The intrinsic would need a second token, and so a second copy of every task.
+        #[target_feature(enable = "avx512f")]
+        #[inline]
+        unsafe fn instruction(a: __m512, b: __m512, mut sum: __m512) -> __m512 {
+            // SAFETY: the caller vouches for the instruction, which touches only these registers.
+            unsafe {
+                std::arch::asm!(
+                    "vdpbf16ps {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            sum
+        }
+        // SAFETY: the caller's promise.
+        unsafe { instruction(a, b, sum) }
     }
 
     #[inline(always)]

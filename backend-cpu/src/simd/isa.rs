@@ -122,6 +122,15 @@ impl Isa {
         }
     }
 
+    /// Whether [`Simd::dot_pairs`] may be used.
+    pub(crate) fn has_pairs(self) -> bool {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx512(simd) => simd.has_pairs(),
+            _ => false,
+        }
+    }
+
     /// Runs `task`, compiled for this set.
     #[inline]
     pub(crate) fn dispatch<T: Task>(self, task: T) -> T::Output {

@@ -50,6 +50,8 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     const WIDTH: usize;
     /// Vector registers.
     const REGISTERS: usize;
+    /// Whether some CPUs with this set have [`dot_pairs`](Self::dot_pairs).
+    const MAY_HAVE_PAIRS: bool = false;
 
     /// Runs `task` in a function of its own that is compiled for this instruction set.
     fn enter<T: Task>(self, task: T) -> T::Output;
@@ -80,6 +82,22 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     fn shift_to_exponent(self, value: Self::Int) -> Self::Int;
     /// `value >> 23`, keeping the sign.
     fn shift_from_exponent(self, value: Self::Int) -> Self::Int;
+
+    /// Adds to each lane of `sum` the products of the two `bf16` in that lane of `a` and of `b`.
+    /// Subnormal factors and sums count as zero.
+    ///
+    /// # Safety
+    ///
+    /// [`Isa::has_pairs`] holds.
+    unsafe fn dot_pairs(self, _a: Self::Float, _b: Self::Float, _sum: Self::Float) -> Self::Float {
+        unreachable!("this instruction set has no pairs")
+    }
+
+    /// Two registers of `bf16` as two registers of pairs, with `even`'s first in each pair.
+    /// Only where [`MAY_HAVE_PAIRS`](Self::MAY_HAVE_PAIRS).
+    fn interleave(self, _even: Self::Float, _odd: Self::Float) -> [Self::Float; 2] {
+        unreachable!("this instruction set has no pairs")
+    }
 
     /// Loads and widens `count` floats.
     #[inline(always)]
