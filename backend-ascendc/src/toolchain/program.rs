@@ -76,6 +76,16 @@ impl Program {
         self
     }
 
+    /// A command that starts it with these settings, for a caller that wants its output as it comes.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.envs(self.variables.iter().cloned());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        command
+    }
+
     /// Runs it to the end.
     ///
     /// A broken rule of the chip is [`ToolchainError::Fault`]; any other status but 0 is
@@ -84,15 +94,11 @@ impl Program {
         &self,
         arguments: impl IntoIterator<Item = Argument>,
     ) -> Result<Output, ToolchainError> {
-        let mut command = Command::new(&self.path);
-        command
-            .args(arguments)
-            .envs(self.variables.iter().cloned())
-            .stdin(Stdio::null());
         if let Some(folder) = &self.folder {
             folder.metadata().at(folder)?;
-            command.current_dir(folder);
         }
+        let mut command = self.command();
+        command.args(arguments).stdin(Stdio::null());
         let finished = command.output().at(&self.path)?;
         let output = Output {
             stdout: finished.stdout,

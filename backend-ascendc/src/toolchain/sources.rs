@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use super::error::{AtPath, ToolchainError};
 
@@ -39,6 +39,29 @@ impl Sources {
         Ok(sources)
     }
 
+    /// Reads one source, and the files that it includes from its own folder and below.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ToolchainError> {
+        let path = path.as_ref();
+        let (folder, name) = (path.parent().unwrap_or(path), path.file_name());
+        let mut pending = vec![PathBuf::from(name.unwrap_or_default())];
+        let mut sources = Self::new();
+        while let Some(relative) = pending.pop() {
+            let name = relative.to_string_lossy().into_owned();
+            if sources.files.contains_key(&name) {
+                continue;
+            }
+            let text = read(&folder.join(&relative))?;
+            // The compiler looks beside the including file, and then at the project's root.
+            let beside = relative.parent().unwrap_or(Path::new(""));
+            let included = quoted_includes(&text)
+                .flat_map(|included| [beside.join(included), included.into()])
+                .filter_map(|included| normalised(&included));
+            pending.extend(included.filter(|included| folder.join(included).is_file()));
+            sources.files.insert(name, text);
+        }
+        Ok(sources)
+    }
+
     /// The text of a file, if there is one of that name.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.files.get(name).map(String::as_str)
@@ -60,9 +83,7 @@ impl Sources {
             } else if has_extension(&name, UNIT_EXTENSIONS)
                 || has_extension(&name, HEADER_EXTENSIONS)
             {
-                let bytes = fs::read(&path).at(&path)?;
-                self.files
-                    .insert(name, String::from_utf8_lossy(&bytes).into_owned());
+                self.files.insert(name, read(&path)?);
             }
         }
         Ok(())
@@ -123,12 +144,40 @@ pub(super) fn has_extension<const N: usize>(name: &str, extensions: [&str; N]) -
         .is_some_and(|(_, extension)| extensions.contains(&extension))
 }
 
-/// Whether an `#include`, or a `#define` that could feed one, names a file like this one.
-fn mentions(text: &str, name: &str) -> bool {
-    let file_name = name.rsplit('/').next().unwrap_or(name);
+fn read(path: &Path) -> Result<String, ToolchainError> {
+    let bytes = fs::read(path).at(path)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Without `.` and `..`, or `None` if it leaves the project.
+fn normalised(path: &Path) -> Option<PathBuf> {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => plain.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if plain.pop() => {}
+            _ => return None,
+        }
+    }
+    Some(plain)
+}
+
+/// What follows the `#` of each preprocessor line.
+fn directives(text: &str) -> impl Iterator<Item = &str> {
     text.lines()
         .filter_map(|line| line.trim_start().strip_prefix('#'))
         .map(str::trim_start)
+}
+
+fn quoted_includes(text: &str) -> impl Iterator<Item = &str> {
+    directives(text).filter_map(|directive| directive.strip_prefix("include")?.split('"').nth(1))
+}
+
+/// Whether an `#include`, or a `#define` that could feed one, names a file like this one.
+fn mentions(text: &str, name: &str) -> bool {
+    let file_name = name.rsplit('/').next().unwrap_or(name);
+    directives(text)
         .filter(|directive| directive.starts_with("include") || directive.starts_with("define"))
         .any(|directive| {
             directive

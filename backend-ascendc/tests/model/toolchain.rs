@@ -122,6 +122,26 @@ fn a_project_folder_builds_as_it_now_stands() {
 }
 
 #[test]
+fn a_single_file_brings_only_what_it_includes() {
+    let folder = empty_folder("file");
+    fs::create_dir(folder.join("parts")).unwrap();
+    for (name, text) in [
+        (
+            "demo.asc",
+            "#include \"./parts/a.h\"\nint main() { printf(\"%d\", A); }",
+        ),
+        ("parts/a.h", "#include \"../b.h\"\n#define A (B + 1)"),
+        ("b.h", "#include \"kernel_operator.h\"\n#define B 6"),
+        ("other.asc", "not C++"),
+    ] {
+        fs::write(folder.join(name), text).unwrap();
+    }
+    let sources = Sources::from_file(folder.join("demo.asc")).unwrap();
+    assert_eq!(printed(&build(&sources).unwrap()), "7");
+    fs::remove_dir_all(folder).unwrap();
+}
+
+#[test]
 fn threads_that_build_one_new_program_share_one_build() {
     let fresh = format!("{:?}", SystemTime::now());
     let sources = kernel(&format!("int main() {{ printf(\"%s\", \"{fresh}\"); }}"));

@@ -33,6 +33,8 @@ pub enum Verb {
     Profile(Profile),
     /// Time an op on the CPU
     Bench(Bench),
+    /// Build hand-written Ascend C against the host model, and run it
+    Simulate(super::verbs::Simulate),
 }
 
 #[derive(Args)]

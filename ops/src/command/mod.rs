@@ -46,6 +46,7 @@ fn execute(line: &CommandLine) -> Outcome {
         Verb::Emit(arguments) => verbs::emit(arguments),
         Verb::Profile(arguments) => verbs::profile(arguments),
         Verb::Bench(arguments) => verbs::bench(arguments),
+        Verb::Simulate(arguments) => verbs::simulate(arguments),
     })
 }
 

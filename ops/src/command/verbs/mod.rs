@@ -5,12 +5,14 @@ mod check;
 mod emit;
 mod profile;
 mod run;
+mod simulate;
 
 pub use bench::bench;
 pub use check::check;
 pub use emit::emit;
 pub use profile::profile;
 pub use run::run;
+pub use simulate::{Simulate, simulate};
 
 use super::arguments::{Backend, ShapesAlone, Source};
 use super::case::Case;
