@@ -95,38 +95,50 @@ impl<B: Format, const ROWS: usize> Task for Block<'_, B, ROWS> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let problem = *self.0;
-        for col in (0..problem.b.cols).step_by(COLS) {
-            let count = COLS.min(problem.b.cols - col);
-            // SAFETY: the terms of `multiply`, for `count` columns from `col`.
+        let b = problem.b;
+        let column_bytes = b.col_stride.wrapping_mul(B::DTYPE.size() as isize);
+        let columns_ahead = (4096 / (b.rows * B::DTYPE.size())).max(COLS);
+        let ahead = column_bytes.wrapping_mul(columns_ahead as isize);
+        let mut col = 0;
+        while col < b.cols {
+            // The last few columns go one by one, each standing in for all four.
+            let is_whole = col + COLS <= b.cols;
+            let first = b.pointer.wrapping_offset(col as isize * column_bytes);
+            let apart = if is_whole { column_bytes } else { 0 };
+            let mut totals = [[0.0; COLS]; ROWS];
+            // SAFETY: the terms of `multiply`, for four columns or one from `col`.
             unsafe {
-                let sums = Self::sums(simd, problem, col);
-                for (row, sums) in sums.into_iter().enumerate() {
-                    let mut totals = [0.0; COLS];
+                let sums = Self::sums(simd, problem, first, apart, ahead);
+                for (totals, sums) in totals.iter_mut().zip(sums) {
                     simd.store_four_sums(totals.as_mut_ptr(), sums);
-                    if count == COLS {
-                        write(problem, row, col, &totals);
-                    } else {
-                        write_few(problem, row, col, &totals[..count]);
-                    }
+                }
+                if is_whole {
+                    write::<ROWS, COLS>(problem, col, totals);
+                } else {
+                    write::<ROWS, 1>(problem, col, totals);
                 }
             }
+            col += if is_whole { COLS } else { 1 };
         }
     }
 }
 
 #[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
 impl<B: Format, const ROWS: usize> Block<'_, B, ROWS> {
-    /// The lanes of the dot products with four columns from `col`. The last column stands in for
-    /// those beyond it.
+    /// The lanes of the dot products with four columns that are `apart` bytes apart. Each load
+    /// prefetches `ahead` bytes further on.
     #[inline(always)]
-    unsafe fn sums<S: Simd>(simd: S, problem: Problem, col: usize) -> [[S::Float; COLS]; ROWS] {
+    unsafe fn sums<S: Simd>(
+        simd: S,
+        problem: Problem,
+        first: *const u8,
+        apart: isize,
+        ahead: isize,
+    ) -> [[S::Float; COLS]; ROWS] {
         let Problem { a, b, .. } = problem;
-        let column_bytes = b.transposed().row_bytes();
-        let columns_ahead = (4096 / (b.rows * B::DTYPE.size())).max(COLS);
-        let ahead = column_bytes.wrapping_mul(columns_ahead as isize);
-        let mut columns = [b.pointer; COLS];
+        let mut columns = [first; COLS];
         for index in 0..COLS {
-            columns[index] = b.at(0, (col + index).min(b.cols - 1));
+            columns[index] = first.wrapping_offset(index as isize * apart);
         }
         let mut sums = [[simd.splat(0.0); COLS]; ROWS];
         let mut left = [simd.splat(0.0); ROWS];
@@ -179,26 +191,25 @@ impl<B: Format, const ROWS: usize> Block<'_, B, ROWS> {
     }
 }
 
-/// Writes `totals`, plus their start, to C from this row and column.
+/// Writes the first `COUNT` of each row's `totals`, plus their start, to C from this column.
 #[inline(always)]
-unsafe fn write(problem: Problem, row: usize, col: usize, totals: &[f32]) {
-    let mut results = [0.0; COLS];
-    let results = &mut results[..totals.len()];
-    results.copy_from_slice(totals);
-    // SAFETY: the caller keeps within a row of C, and so of its start.
+unsafe fn write<const ROWS: usize, const COUNT: usize>(
+    problem: Problem,
+    col: usize,
+    mut totals: [[f32; COLS]; ROWS],
+) {
+    // SAFETY: the caller keeps within the rows of C, and so of their start.
     unsafe {
         if let Some((addend, pitch)) = problem.addend() {
-            for (index, result) in results.iter_mut().enumerate() {
-                *result += *addend.add(row * pitch + col + index);
+            for (row, totals) in totals.iter_mut().enumerate() {
+                for (index, total) in totals[..COUNT].iter_mut().enumerate() {
+                    *total += *addend.add(row * pitch + col + index);
+                }
             }
         }
-        let to = problem.c.pointer.add(row * problem.c.pitch + col);
-        to.copy_from_nonoverlapping(results.as_ptr(), results.len());
+        for (row, totals) in totals.iter().enumerate() {
+            let to = problem.c.pointer.add(row * problem.c.pitch + col);
+            to.copy_from_nonoverlapping(totals.as_ptr(), COUNT);
+        }
     }
-}
-
-#[inline(never)]
-unsafe fn write_few(problem: Problem, row: usize, col: usize, totals: &[f32]) {
-    // SAFETY: the caller's promise.
-    unsafe { write(problem, row, col, totals) }
 }
