@@ -30,11 +30,13 @@ impl Block {
         Some(Self { allocation, layout })
     }
 
+    #[inline]
     pub fn pointer(&self) -> *mut u8 {
         let start = self.allocation.as_ptr();
         start.wrapping_add(start.addr().wrapping_neg() % CACHE_LINE)
     }
 
+    #[inline]
     fn bytes(&self) -> usize {
         self.layout.size() - CACHE_LINE
     }
@@ -109,6 +111,7 @@ impl Pool {
 }
 
 /// Whether a tile that holds `block` is the only one that does.
+#[inline]
 pub fn is_unshared(block: &Rc<Block>) -> bool {
     const POOL_AND_TILE: usize = 2;
     Rc::strong_count(block) == POOL_AND_TILE

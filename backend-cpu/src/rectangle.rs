@@ -37,7 +37,7 @@ impl Outside {
 
 impl Rectangle {
     /// Checks that `region` lies within its own limit and within `bounds`.
-    #[inline]
+    #[inline(always)]
     pub fn check(region: &Region<i64>, bounds: [usize; 2]) -> Result<Self, Outside> {
         let is_empty = region.shape.contains(&0);
         let along = |side: usize| {
@@ -58,16 +58,17 @@ impl Rectangle {
         Ok(Self([along(0)?, along(1)?]))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn shape(&self) -> [usize; 2] {
         [self.0[0].len(), self.0[1].len()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.shape().contains(&0)
     }
 
+    #[inline(always)]
     pub fn overlaps(&self, other: &Self) -> bool {
         self.0
             .iter()

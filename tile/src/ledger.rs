@@ -48,6 +48,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn alloc(&mut self, queue: BufferId, site: Site) -> Result<TileId> {
         let info = self.info(queue);
         let Some(idle) = self.slots_of(queue).iter().position(Option::is_none) else {
@@ -71,6 +72,7 @@ impl<'a> Ledger<'a> {
         Ok(tile)
     }
 
+    #[inline]
     pub(crate) fn enque(&mut self, tile: TileId) -> Result<()> {
         let queue = tile.buffer;
         if self.is_full(queue) {
@@ -93,6 +95,7 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn deque(&mut self, tile: TileId) -> Result<()> {
         let queue = tile.buffer;
         if self.entry(tile)?.enqueued_at.is_none() {
@@ -120,6 +123,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Deques the oldest tile.
+    #[inline]
     pub(crate) fn take(&mut self, queue: BufferId) -> Result<TileId> {
         self.require_fifo(queue, "a deque without the tile's token")?;
         let tile = self.oldest(queue).ok_or_else(|| QueueError::Empty {
@@ -130,6 +134,7 @@ impl<'a> Ledger<'a> {
         Ok(tile)
     }
 
+    #[inline]
     pub(crate) fn free(&mut self, tile: TileId) -> Result<()> {
         self.entry(tile)?;
         self.slots[tile.slot as usize] = None;
@@ -149,6 +154,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn require_fifo(&self, queue: BufferId, operation: &'static str) -> Result<()> {
         match self.info(queue).depth {
             0 => Err(QueueError::NoFifo {
@@ -160,12 +166,14 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn queued(&self, queue: BufferId) -> usize {
         self.entries(queue)
             .filter(|entry| entry.enqueued_at.is_some())
             .count()
     }
 
+    #[inline]
     pub(crate) fn is_full(&self, queue: BufferId) -> bool {
         let depth = self.info(queue).depth;
         depth > 0 && self.queued(queue) >= depth
@@ -175,6 +183,7 @@ impl<'a> Ledger<'a> {
         self.entries(queue).count() < self.info(queue).count
     }
 
+    #[inline]
     pub(crate) fn mark(&self) -> Mark {
         Mark {
             clock: self.clock,
@@ -183,10 +192,16 @@ impl<'a> Ledger<'a> {
     }
 
     /// Checks that every queue holds as many tiles as at `mark`.
+    #[inline]
     pub(crate) fn settle(&self, mark: Mark) -> Result<()> {
         if self.balance == mark.balance {
             return Ok(());
         }
+        self.explain_imbalance(mark)
+    }
+
+    #[cold]
+    fn explain_imbalance(&self, mark: Mark) -> Result<()> {
         let Some(entry) = self
             .slots
             .iter()
@@ -257,23 +272,28 @@ impl<'a> Ledger<'a> {
         self.carrying.truncate(first);
     }
 
+    #[inline]
     fn info(&self, queue: BufferId) -> &'a BufferInfo {
         &self.queues[queue.index()]
     }
 
+    #[cold]
     fn name(&self, queue: BufferId) -> String {
         self.info(queue).name.to_string()
     }
 
+    #[inline]
     fn slots_of(&self, queue: BufferId) -> &[Option<Entry>] {
         let info = self.info(queue);
         &self.slots[info.first_slot..][..info.count]
     }
 
+    #[inline]
     fn entries(&self, queue: BufferId) -> impl Iterator<Item = &Entry> {
         self.slots_of(queue).iter().flatten()
     }
 
+    #[inline]
     fn oldest(&self, queue: BufferId) -> Option<TileId> {
         let waiting = self
             .entries(queue)
@@ -283,6 +303,7 @@ impl<'a> Ledger<'a> {
             .map(|entry| entry.tile)
     }
 
+    #[inline]
     fn entry(&mut self, tile: TileId) -> Result<&mut Entry> {
         let name = &self.info(tile.buffer).name;
         let entry = self.slots[tile.slot as usize]
@@ -295,6 +316,7 @@ impl<'a> Ledger<'a> {
 }
 
 /// A well-mixed number for each queue and kind of count (SplitMix64's finaliser).
+#[inline]
 fn weight(queue: BufferId, is_queued: bool) -> u64 {
     let seed =
         (u64::from(queue.0) * 2 + u64::from(is_queued) + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);

@@ -37,6 +37,7 @@ macro_rules! positions {
 
         impl Place {
             /// The on-chip memory, or `None` for what lies in GM.
+            #[inline]
             pub fn memory(self) -> Option<Memory> {
                 match self {
                     $(Self::$position => $memory,)*

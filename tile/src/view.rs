@@ -58,6 +58,7 @@ pub struct View<'a, B: Backend, T, P, A = ReadWrite> {
 always_copy!([B: Backend, T, P, A] View<'_, B, T, P, A>);
 
 impl<B: Backend, T: Element, P: Position, A> View<'_, B, T, P, A> {
+    #[inline]
     pub(crate) fn new(base: Base<B::Int>, [rows, cols]: [Int<B>; 2]) -> Self {
         let shape = [rows.0, cols.0];
         let region = Region {
@@ -78,6 +79,7 @@ impl<B: Backend, T: Element, P: Position, A> View<'_, B, T, P, A> {
         }
     }
 
+    #[inline]
     fn narrow(mut self, axis: usize, span: Span<B>) -> Self {
         let axis = axis ^ usize::from(self.raw.is_transposed);
         let region = &mut self.raw.region;

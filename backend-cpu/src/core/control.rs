@@ -10,6 +10,7 @@ use crate::launch::Claimant;
 impl Spmd for CpuCore {
     type Int = i64;
 
+    #[inline]
     fn identity(&self, question: Identity) -> i64 {
         let (context, current) = (self.context(), self.current.get());
         let answer = match question {
@@ -50,6 +51,7 @@ impl Spmd for CpuCore {
         Ok(())
     }
 
+    #[inline]
     fn repeat(
         &self,
         _: Site,
@@ -60,6 +62,7 @@ impl Spmd for CpuCore {
         (0..count).try_for_each(|step| body(step, carried))
     }
 
+    #[inline]
     fn branch(
         &self,
         _: Site,
@@ -88,6 +91,7 @@ impl Spmd for CpuCore {
         })
     }
 
+    #[inline]
     fn section(
         &self,
         _: Site,
@@ -108,6 +112,7 @@ impl Spmd for CpuCore {
         Ok(())
     }
 
+    #[inline]
     fn vector_passes(&self) -> usize {
         self.context().sub_cores
     }

@@ -111,6 +111,7 @@ impl CpuCore {
     }
 
     /// The elements of `view`, as the kernel sees them.
+    #[inline(always)]
     fn source(&self, tiles: &mut Tiles, site: Site, view: &RawView<i64>) -> Result<Storage> {
         tiles.retired.clear();
         let Base::Tile(tile) = view.base else {
@@ -138,6 +139,7 @@ impl CpuCore {
         })
     }
 
+    #[inline(always)]
     fn copy_to_tile(
         &self,
         tiles: &mut Tiles,

@@ -3,11 +3,12 @@
 use tilepipe_tile::backend::{Queues, TileId};
 use tilepipe_tile::error::AccessError;
 use tilepipe_tile::position::Place;
-use tilepipe_tile::{Result, Site};
+use tilepipe_tile::{Error, Result, Site};
 
 use super::CpuCore;
 
 impl Queues for CpuCore {
+    #[inline]
     fn alloc(&self, _: Site, tile: TileId, shape: [i64; 2]) -> Result<()> {
         let (info, slot) = self.slot(tile);
         let size = shape.map(|len| usize::try_from(len).unwrap_or(usize::MAX));
@@ -28,14 +29,17 @@ impl Queues for CpuCore {
         Ok(())
     }
 
+    #[inline]
     fn enque(&self, _: Site, _: TileId, _: Option<[Place; 2]>) -> Result<()> {
         Ok(())
     }
 
+    #[inline]
     fn deque(&self, _: Site, tile: TileId, shape: [i64; 2], _: Option<[Place; 2]>) -> Result<()> {
         self.expect_shape(tile, "the deque", shape)
     }
 
+    #[inline]
     fn free(&self, _: Site, tile: TileId) -> Result<()> {
         let (info, slot) = self.slot(tile);
         let has_more_readers = info.place == Place::CubeToVector
@@ -52,6 +56,7 @@ impl Queues for CpuCore {
 }
 
 impl CpuCore {
+    #[inline(always)]
     fn expect_shape(
         &self,
         tile: TileId,
@@ -66,21 +71,33 @@ impl CpuCore {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn same_shape(
     name: &str,
     operation: &'static str,
     found: [i64; 2],
     expected: [i64; 2],
 ) -> Result<()> {
-    if found == expected {
+    // One by one: a wide load of two integers that were just stored would stall.
+    if found[0] == expected[0] && found[1] == expected[1] {
         return Ok(());
     }
-    Err(AccessError::ShapeMismatch {
-        name: name.into(),
+    Err(shape_mismatch(name, operation, found, expected))
+}
+
+#[cold]
+fn shape_mismatch(
+    name: &str,
+    operation: &'static str,
+    found: [i64; 2],
+    expected: [i64; 2],
+) -> Error {
+    let name = name.into();
+    AccessError::ShapeMismatch {
+        name,
         operation,
         found,
         expected,
     }
-    .into())
+    .into()
 }

@@ -57,10 +57,12 @@ pub struct Part<'a> {
 }
 
 impl Part<'_> {
+    #[inline(always)]
     pub fn is_whole(&self) -> bool {
         self.rectangle.shape() == self.whole
     }
 
+    #[inline(always)]
     fn of(&self, matrix: Matrix) -> Matrix {
         let [rows, cols] = self.rectangle.0.clone();
         matrix.block(rows, cols)
@@ -69,6 +71,7 @@ impl Part<'_> {
 
 impl CpuCore {
     /// Each vector core has its own UB. The cube's memories and cross-core tiles are the block's.
+    #[inline(always)]
     pub(super) fn slot(&self, tile: TileId) -> (&BufferInfo, usize) {
         let context = self.context();
         let info = &context.buffers[tile.buffer.index()];
@@ -83,6 +86,7 @@ impl CpuCore {
         )
     }
 
+    #[inline(always)]
     pub(super) fn part(
         &self,
         tiles: &Tiles,
@@ -104,6 +108,7 @@ impl CpuCore {
     }
 
     /// The part's elements, which stay readable until the next operation starts.
+    #[inline(always)]
     pub(super) fn readable(&self, tiles: &mut Tiles, part: &Part<'_>) -> Result<Matrix> {
         if self.context().is_faithful {
             self.check_read(&tiles.slots[part.slot], part)?;
@@ -116,6 +121,7 @@ impl CpuCore {
 
     /// The part's elements in rows that no other tile shares. They hold their old values if
     /// `keeps` is set, and matrices made `readable` before still do.
+    #[inline(always)]
     pub(super) fn writable(
         &self,
         tiles: &mut Tiles,
@@ -151,6 +157,7 @@ impl Tiles {
     }
 
     /// Rows that start on cache lines.
+    #[inline(always)]
     pub fn fresh(&mut self, info: &BufferInfo, [rows, cols]: [usize; 2]) -> Result<Storage> {
         let (dtype, line) = (info.dtype, CACHE_LINE / info.dtype.size());
         let lines = cols.div_ceil(line);
@@ -171,6 +178,7 @@ impl Tiles {
         })
     }
 
+    #[inline(always)]
     fn make_writable(&mut self, isa: Isa, part: &Part<'_>, keeps: bool) -> Result<Matrix> {
         if let Some(Storage { matrix, owner }) = &self.slots[part.slot].storage {
             let is_ours = match owner {
@@ -182,20 +190,36 @@ impl Tiles {
                 return Ok(part.of(*matrix));
             }
         }
-        let fresh = self.fresh(part.info, part.whole)?;
+        self.renew(isa, part.info, part.slot, part.whole, keeps)?;
+        let storage = self.slots[part.slot].storage.as_ref();
+        Ok(part.of(storage.expect("it was just renewed").matrix))
+    }
+
+    /// Gives a slot a block of its own.
+    #[inline(never)]
+    fn renew(
+        &mut self,
+        isa: Isa,
+        info: &BufferInfo,
+        slot: usize,
+        shape: [usize; 2],
+        keeps: bool,
+    ) -> Result<()> {
+        let fresh = self.fresh(info, shape)?;
         let matrix = fresh.matrix;
-        if let Some(old) = self.slots[part.slot].storage.replace(fresh) {
+        if let Some(old) = self.slots[slot].storage.replace(fresh) {
             if keeps {
                 // SAFETY: both have the tile's shape and type, and the new block is no one else's.
                 unsafe { copy(isa, matrix, old.matrix) };
             }
             self.retired.push(old);
         }
-        Ok(part.of(matrix))
+        Ok(())
     }
 }
 
 impl Slot {
+    #[inline(always)]
     pub fn reset(&mut self, shape: Option<[usize; 2]>) {
         (self.shape, self.storage) = (shape, None);
         self.writers.clear();

@@ -92,6 +92,7 @@ impl CpuCore {
         Ok(())
     }
 
+    #[inline(always)]
     fn shaped(
         &self,
         tiles: &Tiles,
@@ -122,6 +123,7 @@ impl CpuCore {
 }
 
 /// The shape that an operand must have in a statement of `rows × cols`.
+#[inline(always)]
 fn needed(spread: Spread, [rows, cols]: [i64; 2], operand: &Operand<i64>) -> [i64; 2] {
     let [own_rows, own_cols] = operand.region.shape;
     match spread {
@@ -133,6 +135,7 @@ fn needed(spread: Spread, [rows, cols]: [i64; 2], operand: &Operand<i64>) -> [i6
 }
 
 /// The result would depend on the order of the lanes, which differs between devices.
+#[inline(always)]
 fn refuse_overlap(read: &Part<'_>, written: Option<&Part<'_>>) -> Result<()> {
     match written {
         Some(written)

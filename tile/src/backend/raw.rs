@@ -13,6 +13,7 @@ pub struct BufferId(pub u32);
 
 impl BufferId {
     /// The index.
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -114,6 +115,7 @@ pub struct RawView<I> {
 
 impl<I: Copy> RawView<I> {
     /// The rows and columns that the kernel sees.
+    #[inline]
     pub fn shape(&self) -> [I; 2] {
         let [rows, cols] = self.region.shape;
         if self.is_transposed {
@@ -123,6 +125,7 @@ impl<I: Copy> RawView<I> {
         }
     }
 
+    #[inline]
     pub(crate) fn operand(&self) -> Operand<I> {
         let Base::Tile(tile) = self.base else {
             unreachable!("operands are on chip by type")
