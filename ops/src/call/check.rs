@@ -156,9 +156,14 @@ impl Operand<'_> {
 
     /// Refuses an `i32` tensor that has a value outside `allowed`. A placeholder passes.
     pub(crate) fn require_values_in(&self, allowed: Range<usize>) -> Result<()> {
-        let Some(AnyView::I32(values)) = self.values() else {
+        let Some(AnyView::I32(mut values)) = self.values() else {
             return Ok(());
         };
+        // A broadcast axis repeats itself, and may be far too long to walk.
+        values.slice_each_axis_inplace(|axis| match axis.stride {
+            0 => (..axis.len.min(1)).into(),
+            _ => (..).into(),
+        });
         let is_wrong = |value: i32| !usize::try_from(value).is_ok_and(|at| allowed.contains(&at));
         if !values.iter().any(|&value| is_wrong(value)) {
             return Ok(());

@@ -4,7 +4,7 @@ use ndarray::{Array4, ArrayView4, ArrayViewMut4, Axis, Ix4};
 use tilepipe_tile::{Device, Float, Result, TensorInfo};
 
 use crate::Cast;
-use crate::call::{Input, Outputs, check};
+use crate::call::{Input, aligned_zeros, check};
 
 const TOKENS: Axis = Axis(2);
 
@@ -36,14 +36,14 @@ impl<T: Float> KvCache<T> {
 
     /// The same, for values of another size than the keys.
     pub fn with_value_size(shape: [usize; 4], value_size: usize) -> Result<Self> {
-        let [batch, heads, capacity, _] = shape;
-        let (keys, values) = Outputs::allocate(&[
-            TensorInfo::output("keys", T::DTYPE, &shape),
-            TensorInfo::output("values", T::DTYPE, &[batch, heads, capacity, value_size]),
-        ])?;
+        let [batch, heads, capacity, key_size] = shape;
+        let zeros = |name, size| -> Result<Array4<T>> {
+            let tensor = TensorInfo::output(name, T::DTYPE, &[batch, heads, capacity, size]);
+            Ok((aligned_zeros(&tensor)?.into_dimensionality()).expect("it has four axes"))
+        };
         Ok(Self {
-            keys,
-            values,
+            keys: zeros("keys", key_size)?,
+            values: zeros("values", value_size)?,
             len: 0,
         })
     }

@@ -3,5 +3,6 @@
 mod activation;
 mod add;
 mod attention;
+mod rows;
 mod softmax;
 mod support;
