@@ -18,4 +18,5 @@
 #include "ascend_model/vector_arithmetic.h"
 #include "ascend_model/vector_compare.h"
 #include "ascend_model/vector_movement.h"
+#include "ascend_model/vector_packing.h"
 #include "ascend_model/vector_reduce.h"

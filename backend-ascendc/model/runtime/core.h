@@ -44,6 +44,12 @@ struct Rereads {
     int64_t count = 0;
 };
 
+// A fractal of L0C, as `unitFlag` sees it.
+struct UnitFlag {
+    bool full = false;
+    Clock flipped{};
+};
+
 struct AtomicState {
     Atomic mode = Atomic::None;
     Type type = Type::F32;
@@ -59,6 +65,7 @@ struct Core {
     CoreClocks clocks;
     std::optional<RaisedFlag> flags[EVENTS][EVENT_IDS];
     std::unique_ptr<Storage> memories[int(Hardware::MAX)];
+    std::map<int64_t, UnitFlag> unit_flags;
     std::map<const uint8_t*, CachedLine> cache;
     Rereads rereads;
 

@@ -1,7 +1,7 @@
 // Fixpipe.
 #include <cmath>
 
-#include "instruction.h"
+#include "unit_flags.h"
 
 namespace ascend_model {
 namespace {
@@ -114,7 +114,7 @@ void fixpipe(AnyView dst, const LocalView& src, const LocalView* scales, AscendC
     const bool row_major = layout == AscendC::CO2Layout::ROW_MAJOR;
     const Operand to = fixpipe_destination(call, dst, row_major), from = call.local("src", src, Hardware::L0C);
     const Quantisation& mode = checked_mode(call, to, from, scales, params.quantPre);
-    if (params.unitFlag.wide != 0 || params.isChannelSplit) call.fail(Rule::Unmodelled, "unitFlag and isChannelSplit");
+    if (params.isChannelSplit) call.fail(Rule::Unmodelled, "isChannelSplit");
     const Converter converter{
         call, mode, from.type, to.type, params.reluEn, params.deqScalar, mode.per_column ? scale_bytes : std::nullopt};
 
@@ -139,7 +139,9 @@ void fixpipe(AnyView dst, const LocalView& src, const LocalView* scales, AscendC
     for (int64_t matrix = 0; matrix < matrices; ++matrix) {
         for (int64_t column = 0; column < columns; column += 16) {
             const int64_t count = std::min<int64_t>(16, columns - column);
-            const Bytes strip = from.read(matrix * source_matrix + column / 16 * strip_pitch, rows * 64);
+            const int64_t start = matrix * source_matrix + column / 16 * strip_pitch;
+            shake_hands(call, params.unitFlag, from.address + start, rows * 64);
+            const Bytes strip = from.read(start, rows * 64);
             for (int64_t row = 0; row < rows; ++row) {
                 converter.convert(converted, strip + row * 64, column, count);
                 const int64_t offset =

@@ -1,5 +1,5 @@
 // Mmad.
-#include "instruction.h"
+#include "unit_flags.h"
 
 namespace ascend_model {
 namespace {
@@ -152,7 +152,6 @@ void mmad(const LocalView& c, const LocalView& a, const LocalView& b, const Loca
     const Operand result = call.local("dst", c, Hardware::L0C, RESULT_FRACTAL);
     const Operand left = call.local("fm", a, Hardware::L0A), right = call.local("filter", b, Hardware::L0B);
     check_mmad_types(call, result.type, left.type, right.type, bias);
-    if (params.unitFlag.wide != 0) call.fail(Rule::Unmodelled, "a unitFlag other than 0");
     const Shape shape = shape_of(call, params, left.type);
     if (shape.m == 0 || shape.n == 0 || shape.k == 0) return;
 
@@ -162,6 +161,7 @@ void mmad(const LocalView& c, const LocalView& a, const LocalView& b, const Loca
     const Start start = start_of(call, params, bias, shape);
     const int64_t result_bytes = shape.m_fractals * shape.n_fractals * RESULT_FRACTAL;
     result.require(result_bytes, Rule::Mmad);
+    shake_hands(call, params.unitFlag, result.address, result_bytes);
     const bool self_ordering = (shape.m / 16) * (shape.n / 16) >= SELF_ORDERING_FRACTALS;
     const Bytes c_bytes = result.access(self_ordering ? Touch::Accumulate : Touch::Write, 0, result_bytes);
     const Taint unused = new_taint("the lanes of this Mmad's result beyond m and n", site);

@@ -127,6 +127,21 @@ Partial reduce_all_repeats(const Reduction& reduction, const LocalView& scratch,
     return total;
 }
 
+// One result for each `group` adjacent lanes. The destination's stride counts a repeat's results.
+void reduce_parts(const Reduction& reduction, int64_t group) {
+    VectorCall call(reduction.name, reduction.lanes, reduction.src.element_type, reduction.site);
+    const VectorOperand from = reduction_source(call, reduction);
+    const int64_t width = byte_width(from.type), parts = call.lanes_per_repeat / group;
+    const VectorOperand to = call.operand("dst", reduction.dst, 0, std::min(parts * width, BLOCK));
+    const std::vector<Partial> results = reduce_groups(call, reduction, from, group);
+    for (size_t part = 0; part < results.size(); ++part) {
+        if (!results[part].present) continue;
+        const int64_t place = part / parts * to.strides.repeat * parts + part % parts;
+        check_not_read_later(call, to, place * width, from, part / parts);
+        write_result(to, place, results[part], false);
+    }
+}
+
 }  // namespace
 
 void reduce_repeats(const Reduction& reduction, ReduceOrder order) {
@@ -150,18 +165,10 @@ void reduce_repeats(const Reduction& reduction, ReduceOrder order) {
 }
 
 void reduce_blocks(const Reduction& reduction) {
-    VectorCall call(reduction.name, reduction.lanes, reduction.src.element_type, reduction.site);
-    const VectorOperand from = reduction_source(call, reduction);
-    const int64_t width = byte_width(from.type);
-    const VectorOperand to = call.operand("dst", reduction.dst, 0, 8 * width);
-    const std::vector<Partial> results = reduce_groups(call, reduction, from, BLOCK / width);
-    for (size_t block = 0; block < results.size(); ++block) {
-        if (!results[block].present) continue;
-        const int64_t place = block / 8 * to.strides.repeat * 8 + block % 8;
-        check_not_read_later(call, to, place * width, from, block / 8);
-        write_result(to, place, results[block], false);
-    }
+    reduce_parts(reduction, BLOCK / byte_width(reduction.src.element_type));
 }
+
+void reduce_pairs(const Reduction& reduction) { reduce_parts(reduction, 2); }
 
 // The count form of ReduceSum reads the accumulator on the scalar unit and stores it from there.
 void reduce_tensor(const Reduction& reduction, const LocalView& scratch, bool with_index) {

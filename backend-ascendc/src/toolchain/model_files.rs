@@ -27,6 +27,7 @@ pub(super) const MODEL_FILES: &[(&str, &str)] = embed![
     "include/ascend_model/vector_compare.h",
     "include/ascend_model/vector_lanes.h",
     "include/ascend_model/vector_movement.h",
+    "include/ascend_model/vector_packing.h",
     "include/ascend_model/vector_reduce.h",
     "include/ascend_model/views.h",
     "include/kernel_operator.h",
@@ -69,12 +70,14 @@ pub(super) const MODEL_FILES: &[(&str, &str)] = embed![
     "runtime/storage.h",
     "runtime/taint.cpp",
     "runtime/taint.h",
+    "runtime/unit_flags.h",
     "runtime/vector_arithmetic.cpp",
     "runtime/vector_call.cpp",
     "runtime/vector_call.h",
     "runtime/vector_cast.cpp",
     "runtime/vector_compare.cpp",
     "runtime/vector_movement.cpp",
+    "runtime/vector_packing.cpp",
     "runtime/vector_reduce.cpp",
 ];
 

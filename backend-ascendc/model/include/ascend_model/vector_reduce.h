@@ -26,6 +26,7 @@ inline Lanes reduced(Mask mask, bool sets_mask, int64_t repeats, int64_t dst_rep
 
 void reduce_repeats(const Reduction& reduction, AscendC::ReduceOrder order);
 void reduce_blocks(const Reduction& reduction);
+void reduce_pairs(const Reduction& reduction);
 void reduce_tensor(const Reduction& reduction, const LocalView& scratch, bool with_index);
 
 }  // namespace ascend_model
@@ -57,6 +58,19 @@ template <typename T, bool isSetMask = true>
 void WholeReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, ascend_model::Mask mask, int32_t repeatTime,
                     ASCEND_STRIDES, ASCEND_SITE) {
     ascend_model::reduce_repeats(ASCEND_REDUCTION(WholeReduceSum, ReduceType::SUM), ReduceOrder::ORDER_ONLY_VALUE);
+}
+
+template <ReduceType type, typename T, typename U, bool isSetMask = true>
+void ReducePairElem(const LocalTensor<T>& dst, const LocalTensor<U>& src, ascend_model::Mask mask, int32_t repeatTime,
+                    ASCEND_STRIDES, ASCEND_SITE) {
+    static_assert(type == ReduceType::SUM, "pairs are only summed");
+    ascend_model::reduce_pairs(ASCEND_REDUCTION(ReducePairElem, type));
+}
+
+template <typename T, bool isSetMask = true>
+void PairReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t repeatTime, ascend_model::Mask mask,
+                   ASCEND_STRIDES, ASCEND_SITE) {
+    ascend_model::reduce_pairs(ASCEND_REDUCTION(PairReduceSum, ReduceType::SUM));
 }
 
 // The older block reductions take the repeats before the mask.

@@ -238,9 +238,14 @@ FAULT(results_copied_before_the_stream_is_done, "host error", "call aclrtSynchro
 
 FAULT(a_launch_of_no_blocks, "rule 5:", "the launch has 0 blocks") { ON_VECTOR(broken ? 0 : 1){}; }
 
-FAULT(an_unmodelled_feature, "not modelled", "unitFlag") {
+FAULT(an_unmodelled_feature, "not modelled", "isChannelSplit") {
+    Global<float> out(256);
     ON_CUBE(1) {
         CubeTiles tiles;
-        Mmad(tiles.c, tiles.a, tiles.b, MmadParams(16, 16, 16, broken ? 3 : 0, false, true));  // reported
+        Mmad(tiles.c, tiles.a, tiles.b, MmadParams(16, 16, 16, 0, false, true));
+        drain();
+        FixpipeParamsV220 params(16, 16, 16, 16, false);
+        params.isChannelSplit = broken;
+        Fixpipe(out, tiles.c, params);  // reported
     };
 }

@@ -134,6 +134,20 @@ FAULT(small_mmad_accumulates, "rule 18:", "PipeBarrier<PIPE_M>") {
     };
 }
 
+FAULT(unit_flags_replace_the_flags_of_l0c, "deadlock", "which no earlier Fixpipe with a unitFlag of 3 has emptied") {
+    Global<float> out(512);
+    ON_CUBE(1) {
+        CubeTiles tiles;
+        FixpipeParamsV220 params(16, 16, 16, 16, false);
+        params.unitFlag = broken ? 2 : 3;
+        for (int round = 0; round < 2; ++round) {
+            Mmad(tiles.c, tiles.a, tiles.b, MmadParams(16, 16, 16 << round, 3, false, true));  // reported
+            Fixpipe(out[256 * round], tiles.c, params);
+        }
+    };
+    out.expect(AT(16 << i / 256));
+}
+
 FAULT(a_flag_is_left_raised, "rule 20:", "sets V_MTE3 id 2 here and ends without waiting") {
     ON_VECTOR(1) {
         SetFlag<HardEvent::V_MTE3>(2);  // reported

@@ -303,3 +303,23 @@ CASE(reductions_of_whole_tensors) {
         expect(out, 1, AT(8));
     };
 }
+
+CASE(packing) {
+    ON_VECTOR(1) {
+        auto x = filled<float>(1, 256, AT(i)), out = filled<float>(0, 256, AT(-1));
+        uint64_t kept = 0;
+        GatherMask(out, x, 2, false, 0, {1, 2, 16, 0}, kept);
+        expect_equal(kept, 64);
+        expect(out, 72, AT(i < 64 ? i / 32 * 128 + i % 32 * 2 + 1 : -1));
+        // Lanes 0 and 3 of every four, among the first 10 of each repeat.
+        GatherMask(out, x, filled<uint32_t>(2, 8, AT(0x99999999u)), true, 10, {1, 2, 4, 0}, kept);
+        expect_equal(kept, 10);
+        const int lanes[] = {0, 3, 4, 7, 8};
+        expect(out, 10, AT(i / 5 * 32 + lanes[i % 5]));
+        Gatherb(out.ReinterpretCast<uint32_t>(), x.ReinterpretCast<uint32_t>(),
+                filled<uint32_t>(2, 8, AT(224 - 32 * i)), 1, {1, 8});
+        expect(out, 64, AT((7 - i / 8) * 8 + i % 8));
+        PairReduceSum(out, x, 2, 64, 1, 1, 8);
+        expect(out, 64, AT(4 * i + 1));
+    };
+}
