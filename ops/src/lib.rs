@@ -11,11 +11,17 @@ mod call;
 #[doc(hidden)]
 pub mod command;
 pub mod compare;
+#[cfg(feature = "ascendc")]
+mod emit;
 mod ops;
 
 pub use call::{Destination, Input, KernelCall, Op, Outputs, Placeholder};
 pub use compare::{Tolerance, compare, compare_within};
+#[cfg(feature = "ascendc")]
+pub use emit::{emit, emit_for};
 pub use ops::*;
+#[cfg(feature = "ascendc")]
+pub use tilepipe_ascendc::{self as ascendc, AscendC, Project};
 pub use tilepipe_cpu::Cpu;
 #[cfg(feature = "emulator")]
 pub use tilepipe_cpu::Emulator;

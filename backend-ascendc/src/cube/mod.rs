@@ -17,19 +17,6 @@ const MULTIPLY: &str = include_str!("helpers/multiply.h");
 const MULTIPLY_WITH_BIAS: &str = include_str!("helpers/multiply_with_bias.h");
 const STORE_MATRIX: &str = include_str!("helpers/store_matrix.h");
 
-/// The functions that the helpers define, which no name of the author's may hide.
-pub(crate) const HELPER_NAMES: [&str; 9] = [
-    "LoadMatrix",
-    "LoadLeftMatrix",
-    "GatherColumns",
-    "LoadFractals",
-    "LoadTransposed",
-    "LoadBias",
-    "Multiply",
-    "MultiplyWithBias",
-    "StoreMatrix",
-];
-
 /// One call of a helper.
 #[derive(Clone, Debug)]
 pub(crate) struct Call {

@@ -67,6 +67,10 @@ impl Sources {
         self.files.get(name).map(String::as_str)
     }
 
+    pub(crate) fn into_files(self) -> BTreeMap<String, String> {
+        self.files
+    }
+
     fn read_folder(&mut self, folder: &Path, prefix: &str) -> Result<(), ToolchainError> {
         for entry in fs::read_dir(folder).at(folder)? {
             let entry = entry.at(folder)?;

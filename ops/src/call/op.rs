@@ -109,6 +109,9 @@ static ON_CPU: Launch<crate::Cpu> = launch;
 #[cfg(feature = "emulator")]
 #[used]
 static ON_EMULATOR: Launch<crate::Emulator> = launch;
+#[cfg(feature = "ascendc")]
+#[used]
+static ON_ASCENDC: Launch<crate::AscendC> = launch;
 
 /// Gives a builder `run`, `run_on` and `run_into`.
 macro_rules! runnable {

@@ -75,6 +75,15 @@ impl Case {
         Ok(result.into_inner().expect("an entry submits its op"))
     }
 
+    pub fn op_name(&self) -> &'static str {
+        self.entry.name
+    }
+
+    /// The op's own options, each with its text if it was given.
+    pub fn op_options(&self) -> impl Iterator<Item = (&'static str, Option<&str>)> {
+        (self.entry.options.iter()).map(|&key| (key, self.options.given(key)))
+    }
+
     fn keys(&self) -> Vec<&'static str> {
         [self.entry.options, &COMMON_KEYS].concat()
     }

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use tilepipe_ascendc::ProjectError;
 use tilepipe_tile::Error;
 use tilepipe_tile::error::ErrorKind;
 
@@ -59,8 +60,17 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error.kind() {
             ErrorKind::Argument(_) => Self::bad_input(error),
+            _ if ProjectError::of(&error).is_some_and(|cause| !cause.is_fault()) => {
+                Self::bad_input(error)
+            }
             _ => Self::fault(error),
         }
+    }
+}
+
+impl From<ProjectError> for Failure {
+    fn from(error: ProjectError) -> Self {
+        Error::from(error).into()
     }
 }
 

@@ -17,6 +17,17 @@ impl Options {
         self.0.insert(name, text).is_some()
     }
 
+    /// Sets an option, or with `None` leaves it out.
+    pub fn replace(&mut self, name: &'static str, text: Option<String>) {
+        self.0.remove(name);
+        self.0.extend(text.map(|text| (name, text)));
+    }
+
+    /// An option exactly as it was given.
+    pub fn given(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
     /// Python's `None`, or no text at all, stands for an option that is left out.
     fn text(&self, name: &str) -> Option<&str> {
         let is_absent = |text: &&str| text.trim().is_empty() || is_same(text, "none");

@@ -1,8 +1,79 @@
-//! `tilepipe emit`.
+//! `tilepipe emit`, and running what it wrote.
 
-use crate::command::arguments::Emit;
+use std::path::Path;
+
+use crate::call::NamedOutputs;
+use crate::command::arguments::{Emit, ShapesAlone, Source};
+use crate::command::case::Case;
 use crate::command::failure::{Failure, Outcome};
+use crate::command::print;
+use crate::command::request::Purpose;
+use crate::{AscendC, Project};
 
-pub fn emit(_: &Emit) -> Outcome {
-    Err(Failure::bad_input("emit is not built yet"))
+/// Marks a project that holds all the options of its op.
+const OP: &str = "op";
+
+pub fn emit(arguments: &Emit) -> Outcome {
+    let source = (&arguments.source, &arguments.shapes);
+    let project = super::with_case(source, "emitting", |case, _| {
+        let project = project_of(&case)?.with_metadata(OP, case.op_name());
+        let given = case
+            .op_options()
+            .filter_map(|(key, text)| Some((key, text?)));
+        Ok(given.fold(project, |project, (key, text)| {
+            project.with_metadata(key, text)
+        }))
+    })?;
+    project.write(&arguments.output)?;
+    let (name, folder) = (project.kernel_name(), arguments.output.display());
+    print(&format!("wrote the kernel `{name}` to {folder}"))
+}
+
+/// Runs a case on the project in `folder`, as it now stands.
+pub(super) fn run_project(source: &Source, folder: &Path) -> Outcome<NamedOutputs> {
+    let project = Project::open(folder)?;
+    let device = AscendC::host_model().with_project(project.clone());
+    super::with_case(
+        (source, &ShapesAlone::default()),
+        "running",
+        |mut case, _| {
+            refuse_other_options(&mut case, &project)?;
+            case.with_op(Purpose::Results, |op| {
+                Ok(NamedOutputs::compute(op, &device)?)
+            })
+        },
+    )
+}
+
+fn project_of(case: &Case) -> Outcome<Project> {
+    case.with_op(Purpose::Results, |op| Ok(crate::emit(op)?))
+}
+
+/// Options are compiled into a kernel, so a project would ignore the case's without a word. Two
+/// spellings of an option agree if they emit the same source.
+fn refuse_other_options(case: &mut Case, project: &Project) -> Outcome {
+    if project.metadata(OP) != Some(case.op_name()) {
+        return Ok(());
+    }
+    let own: Vec<_> = case
+        .op_options()
+        .map(|(key, text)| (key, text.map(str::to_owned)))
+        .collect();
+    for (key, text) in own {
+        let stored = project.metadata(key);
+        if stored == text.as_deref() {
+            continue;
+        }
+        let wanted = project_of(case)?;
+        case.options.replace(key, stored.map(str::to_owned));
+        if !project_of(case).is_ok_and(|found| found.kernel_source() == wanted.kernel_source()) {
+            let [stored, text] =
+                [stored, text.as_deref()].map(|text| text.unwrap_or("its default"));
+            return Err(Failure::bad_input(format!(
+                "`{key}` is {text} here, but the project was emitted with {stored}; emit it again"
+            )));
+        }
+        case.options.replace(key, text);
+    }
+    Ok(())
 }

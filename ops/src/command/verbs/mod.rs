@@ -20,17 +20,28 @@ use super::failure::Outcome;
 use super::progress::Progress;
 use super::request::{AnyOp, Purpose};
 use crate::call::NamedOutputs;
-use crate::{Cpu, Emulator};
+use crate::{AscendC, Cpu, Emulator};
 
 /// Loads a case and gives its op to `action`, showing progress and naming the file in a failure.
 fn with_op<R>(
-    (source, shapes): (&Source, &ShapesAlone),
+    source: (&Source, &ShapesAlone),
     (label, purpose): (&str, Purpose),
     action: impl Fn(&AnyOp<'_>, &Progress) -> Outcome<R>,
 ) -> Outcome<R> {
+    with_case(source, label, |case, progress| {
+        case.with_op(purpose, |op| action(op, progress))
+    })
+}
+
+/// The same for an `action` that needs the case itself.
+fn with_case<R>(
+    (source, shapes): (&Source, &ShapesAlone),
+    label: &str,
+    action: impl Fn(Case, &Progress) -> Outcome<R>,
+) -> Outcome<R> {
     let file = source.file.as_deref();
     let outcome = Progress::during(label, |progress| {
-        Case::load(file, &source.overrides, shapes)?.with_op(purpose, |op| action(op, progress))
+        action(Case::load(file, &source.overrides, shapes)?, progress)
     });
     outcome.map_err(|failure| match file {
         Some(file) => failure.about(file.display()),
@@ -43,11 +54,7 @@ impl Backend {
         Ok(match self {
             Self::Cpu => NamedOutputs::compute(op, &Cpu::new())?,
             Self::Emulator => NamedOutputs::compute(op, &Emulator::new())?,
-            Self::Ascendc => {
-                return Err(super::failure::Failure::bad_input(
-                    "the Ascend C device is not built yet",
-                ));
-            }
+            Self::Ascendc => NamedOutputs::compute(op, &AscendC::host_model())?,
         })
     }
 }

@@ -12,8 +12,11 @@ pub fn run(arguments: &Run) -> Outcome {
     }
     Replacement::check(&arguments.output)?;
     let source = (&arguments.source, &ShapesAlone::default());
-    let outputs = super::with_op(source, ("running", Purpose::Results), |op, _| {
-        backend.compute(op)
-    })?;
+    let outputs = match &arguments.project {
+        Some(folder) => super::emit::run_project(&arguments.source, folder)?,
+        None => super::with_op(source, ("running", Purpose::Results), |op, _| {
+            backend.compute(op)
+        })?,
+    };
     files::write(&arguments.output, &outputs.iter().collect::<Vec<_>>())
 }

@@ -1,0 +1,166 @@
+//! The device that runs kernels as Ascend C.
+
+mod image;
+mod matching;
+mod report;
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use image::Image;
+use tilepipe_tile::{Argument, Arguments, Chip, Device, Kernel, Result};
+
+use crate::toolchain::{Toolchain, ToolchainError};
+use crate::{Project, ProjectError, emit_for};
+
+/// The guard bytes on each side of an output on an NPU. The host model needs none: it stops the
+/// very instruction that leaves an allocation.
+const NPU_MARGIN: usize = 512;
+
+/// Runs a kernel by emitting it as Ascend C, building that and running the program.
+///
+/// Builds are cached by content, so other batch sizes and lengths usually reuse one. Outputs are
+/// written only after a run has succeeded. See the [crate] page for an example.
+#[derive(Clone, Debug)]
+pub struct AscendC {
+    is_on_npu: bool,
+    chip: Chip,
+    toolchain: OnceLock<Toolchain>,
+    project: Option<Project>,
+}
+
+impl AscendC {
+    /// Runs on this machine, under a strict model of an Atlas A2.
+    ///
+    /// It needs a C++17 compiler. Without one, a launch says what to install.
+    pub fn host_model() -> Self {
+        Self {
+            is_on_npu: false,
+            chip: Chip::atlas_a2(),
+            toolchain: OnceLock::new(),
+            project: None,
+        }
+    }
+
+    /// Builds with CANN's `bisheng`, and runs on the NPU that `ASCEND_DEVICE_ID` names, or NPU 0.
+    ///
+    /// This route follows the vendor's documentation and is untested on hardware.
+    pub fn npu() -> Self {
+        Self {
+            is_on_npu: true,
+            ..Self::host_model()
+        }
+    }
+
+    /// Plans for an Atlas A2 with another number of cores, such as the bins with 20.
+    #[must_use]
+    pub fn with_chip(mut self, chip: Chip) -> Self {
+        self.chip = chip;
+        self
+    }
+
+    /// Builds with this toolchain, for another compiler or cache folder.
+    #[must_use]
+    pub fn with_toolchain(mut self, toolchain: Toolchain) -> Self {
+        self.toolchain = toolchain.into();
+        self
+    }
+
+    /// Makes every launch [`run`](Self::run) this project instead of emitting the kernel.
+    ///
+    /// The kernel must have the project's name. Its options have no effect.
+    #[must_use]
+    pub fn with_project(mut self, project: Project) -> Self {
+        self.project = Some(project);
+        self
+    }
+
+    /// Builds `project` and runs it on `arguments`, which must have the names, element types and
+    /// ranks that it was emitted for. What the kernel prints goes to standard error.
+    pub fn run(&self, project: &Project, mut arguments: Arguments<'_>) -> Result<()> {
+        let parameters = &project.manifest().tensors;
+        let mut attempt = || {
+            let mut tensors = matching::in_order(parameters, &mut arguments)?;
+            let margin = if self.is_on_npu { NPU_MARGIN } else { 0 };
+            let images = parameters.iter().zip(&tensors);
+            let images = images.map(|(parameter, tensor)| Image::of(parameter, tensor, margin));
+            let mut images = images.collect::<Result<Vec<_>>>()?;
+            self.execute(project, &mut images)?;
+            for (image, tensor) in images.iter().zip(&mut tensors) {
+                if let Argument::Output(view) = tensor {
+                    image.copy_into(view);
+                }
+            }
+            Ok(())
+        };
+        attempt().map_err(|error: tilepipe_tile::Error| error.in_kernel(project.kernel_name()))
+    }
+
+    /// Runs the project's demo on `images`, and replaces those that it writes.
+    fn execute(&self, project: &Project, images: &mut [Image<'_>]) -> Result<(), ProjectError> {
+        let program = self.toolchain()?.build(&project.sources())?;
+        let folder = tempfile::Builder::new().prefix("tilepipe-").tempdir();
+        let folder = folder.map_err(ProjectError::at(&std::env::temp_dir()))?;
+        let file = |index: usize| format!("{index}.bin");
+        let mut job = String::new();
+        for (index, image) in images.iter().enumerate() {
+            write(&folder.path().join(file(index)), image.bytes())?;
+            job += &image.job_line(&file(index)).to_string();
+        }
+        write(&folder.path().join("run.job"), job.as_bytes())?;
+
+        let cores = project.manifest().cube_cores.to_string();
+        let output = program
+            .variable("TILEPIPE_MODEL_CUBE_CORES", &cores)
+            .working_folder(folder.path())
+            .run(["run.job"])
+            .map_err(|error| report::explain(error, project))?;
+        // A closed standard error is no reason to fail a run.
+        let _ = write!(std::io::stderr(), "{}{}", output.stdout(), output.stderr());
+        (images.iter_mut().enumerate())
+            .try_for_each(|(index, image)| image.read_back(&folder.path().join(file(index))))
+    }
+
+    fn toolchain(&self) -> Result<&Toolchain, ToolchainError> {
+        if let Some(toolchain) = self.toolchain.get() {
+            return Ok(toolchain);
+        }
+        let found = if self.is_on_npu {
+            Toolchain::cann()?
+        } else {
+            Toolchain::host_model()?
+        };
+        Ok(self.toolchain.get_or_init(|| found))
+    }
+}
+
+impl Device for AscendC {
+    fn name(&self) -> &str {
+        if self.is_on_npu { "npu" } else { "ascendc" }
+    }
+
+    fn chip(&self) -> &Chip {
+        &self.chip
+    }
+
+    fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()> {
+        match &self.project {
+            None => self.run(
+                &emit_for(kernel, &self.chip, &arguments.shapes())?,
+                arguments,
+            ),
+            Some(project) if project.kernel_name() == kernel.name() => self.run(project, arguments),
+            Some(project) => Err(ProjectError::OtherKernel {
+                found: project.kernel_name().into(),
+                expected: kernel.name().into(),
+            }
+            .into()),
+        }
+    }
+}
+
+fn write(path: &Path, bytes: &[u8]) -> Result<(), ProjectError> {
+    fs::write(path, bytes).map_err(ProjectError::at(path))
+}

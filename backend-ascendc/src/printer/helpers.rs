@@ -1,0 +1,36 @@
+//! The C++ functions that a kernel may call besides the vendor's. Only those it uses are emitted.
+
+use tilepipe_tile::backend::Operation;
+
+pub(super) const LOAD_ROWS: &str = include_str!("helpers/load_rows.h");
+pub(super) const STORE_ROWS: &str = include_str!("helpers/store_rows.h");
+pub(super) const SYNC_PIPES: &str = include_str!("helpers/sync_pipes.h");
+pub(super) const FROM_BITS: &str = include_str!("helpers/from_bits.h");
+pub(super) const PRINT_ROWS: &str = include_str!("helpers/print_rows.h");
+
+/// The function for an operation that has no safe operator, and its definition for the cores.
+/// `host.h` defines the same for the host.
+pub(super) fn arithmetic(operation: Operation) -> (&'static str, &'static str) {
+    macro_rules! function {
+        ($name:literal, $result:literal) => {
+            (
+                $name,
+                concat!(
+                    "__aicore__ inline int64_t ",
+                    $name,
+                    "(int64_t a, int64_t b) { return ",
+                    $result,
+                    "; }"
+                ),
+            )
+        };
+    }
+    match operation {
+        Operation::Min => function!("MinOf", "a < b ? a : b"),
+        Operation::Max => function!("MaxOf", "a > b ? a : b"),
+        Operation::Div => function!("Quotient", "b == 0 ? 0 : a / b"),
+        Operation::Rem => function!("Remainder", "b == 0 ? 0 : a % b"),
+        Operation::DivCeil => function!("DivUp", "b == 0 ? 0 : (a + b - 1) / b"),
+        other => unreachable!("{other:?} has an operator"),
+    }
+}

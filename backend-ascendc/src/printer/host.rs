@@ -1,0 +1,189 @@
+//! `launch.h` and `host.asc`: the function that checks shapes, computes the schedule and launches.
+
+use tilepipe_tile::backend::Requirement;
+use tilepipe_tile::expr::Comparison;
+use tilepipe_tile::lowering::Value;
+
+use super::body::{Body, Side};
+use super::expression::Binding;
+use super::lines::Lines;
+use super::names::string_literal;
+use super::unit::Unit;
+
+pub(super) fn launcher(unit: &Unit<'_>) -> String {
+    format!("Launch{}", unit.camel_name)
+}
+
+/// The parameters for the caller's tensors, which come before the workspaces.
+fn callers_tensors<'u>(unit: &'u Unit<'_>) -> &'u [String] {
+    let count = unit
+        .program
+        .tensors
+        .iter()
+        .filter(|tensor| tensor.role.is_some())
+        .count();
+    &unit.tensors[..count]
+}
+
+fn signature(unit: &Unit<'_>) -> String {
+    let tensors: String = callers_tensors(unit)
+        .iter()
+        .map(|name| format!("const Tensor& {name}, "))
+        .collect();
+    format!(
+        "Status {}({tensors}Workspace& workspace, aclrtStream stream)",
+        launcher(unit)
+    )
+}
+
+pub(super) fn header(unit: &Unit<'_>) -> String {
+    let mut lines = Lines::default();
+    lines.verbatim("#pragma once\n\n#include \"host.h\"\n\nnamespace host {\n\n");
+    lines.comment(&format!(
+        "Queues the kernel `{}` on `stream`, and returns without waiting for it. Nothing is queued if there is no \
+         work, or if the tensors are refused.",
+        unit.program.name
+    ));
+    lines.line(&(signature(unit) + ";"));
+    lines.verbatim("\n}  // namespace host\n");
+    lines.finish()
+}
+
+/// The kernel must have been printed, so that its tiling data is known.
+pub(super) fn source(unit: &mut Unit<'_>) -> String {
+    let body = Body::write(unit, Side::Host, 1, |body| body.launch());
+    let mut lines = Lines::default();
+    lines.comment(&format!(
+        "The host side of the kernel `{}`. Emitted by tilepipe.",
+        unit.program.name
+    ));
+    lines.verbatim("#include \"kernel.asc\"\n#include \"launch.h\"\n\nnamespace host {\n\n");
+    lines.function(&signature(unit), |lines| lines.verbatim(&body));
+    lines.gap();
+    let signature = "Status LaunchForDemo(const Tensor* tensors, int count, Workspace& workspace, aclrtStream stream)";
+    lines.function(signature, |lines| {
+        let count = callers_tensors(unit).len();
+        let tensors: String = (0..count).map(|index| format!("tensors[{index}], ")).collect();
+        lines.line(&format!("if (count != {count}) return Refuse(\"the number of tensors\", count, \"equal to\", {count});"));
+        lines.line(&format!("return {}({tensors}workspace, stream);", launcher(unit)));
+    });
+    lines.verbatim("\n}  // namespace host\n");
+    lines.finish()
+}
+
+impl Body<'_, '_> {
+    fn launch(&mut self) {
+        let program = self.unit.program;
+        self.check_layouts();
+        self.lines.gap();
+        program
+            .requirements
+            .iter()
+            .for_each(|requirement| self.require(requirement));
+        self.lines.gap();
+        self.begin();
+        let blocks = self.operand(program.blocks, Binding::Sum);
+        self.lines.line(&format!("if ({blocks} < 1) return {{}};"));
+        self.lines.gap();
+        self.lines.line(&format!(
+            "{}::{} tiling = {{}};",
+            self.unit.namespace(),
+            self.unit.tiling_type()
+        ));
+        for (value, field) in self.unit.fields.clone() {
+            self.begin();
+            let text = self.number(value);
+            self.lines.line(&format!("tiling.{field} = {text};"));
+        }
+        self.lines.gap();
+        let arguments = self.reserve_workspaces();
+        self.begin();
+        let (entry, blocks) = (self.unit.entry(), self.number(program.blocks));
+        self.lines.line(&format!(
+            "::{entry}<<<static_cast<uint32_t>({blocks}), 0, stream>>>({arguments}tiling);"
+        ));
+        self.lines.line("return {};");
+    }
+
+    fn attempt(&mut self, call: &str) {
+        self.lines.line(&format!(
+            "if (Status status = {call}; !status.Ok()) return status;"
+        ));
+    }
+
+    fn check_layouts(&mut self) {
+        let program = self.unit.program;
+        for (tensor, name) in program
+            .tensors
+            .iter()
+            .zip(callers_tensors(self.unit).to_vec())
+        {
+            let last_stride = tensor
+                .strides
+                .last()
+                .and_then(|&stride| program.scalars.as_constant(stride));
+            let (label, rank, last_stride) = (
+                string_literal(&tensor.name),
+                tensor.extents.len(),
+                last_stride.unwrap_or(1),
+            );
+            self.attempt(&format!(
+                "CheckLayout({label}, {name}, {rank}, {last_stride})"
+            ));
+        }
+    }
+
+    fn require(&mut self, requirement: &Requirement<Value>) {
+        self.begin();
+        let values = [requirement.found, requirement.wanted];
+        let [left, right] = values.map(|value| self.operand(value, Binding::Sum));
+        let [found, wanted] = values.map(|value| self.number(value));
+        let (subject, comparison) = (
+            string_literal(&requirement.subject()),
+            requirement.comparison,
+        );
+        let (fails, relation) = match comparison {
+            Comparison::Less => (">=", "less than"),
+            Comparison::LessOrEqual => (">", "at most"),
+            Comparison::Greater => ("<=", "greater than"),
+            Comparison::GreaterOrEqual => ("<", "at least"),
+            Comparison::Equal => ("!=", "equal to"),
+            Comparison::NotEqual => ("==", "other than"),
+        };
+        let refusal = format!("Refuse({subject}, {found}, \"{relation}\", {wanted})");
+        self.code(
+            requirement.site,
+            &format!("if ({left} {fails} {right}) return {refusal};"),
+        );
+    }
+
+    /// Returns the kernel's arguments for all tensors, each followed by a comma.
+    fn reserve_workspaces(&mut self) -> String {
+        let (program, callers) = (self.unit.program, callers_tensors(self.unit).len());
+        let mut arguments = String::new();
+        for (index, (tensor, name)) in program
+            .tensors
+            .iter()
+            .zip(self.unit.tensors.clone())
+            .enumerate()
+        {
+            let Some(part) = index.checked_sub(callers) else {
+                arguments += &format!("{name}.data, ");
+                continue;
+            };
+            self.begin();
+            let extents: String = tensor
+                .extents
+                .iter()
+                .map(|&extent| self.number(extent) + ", ")
+                .collect();
+            let (label, size) = (string_literal(&tensor.name), tensor.dtype.size());
+            self.code(tensor.site, &format!("uint8_t* {name} = nullptr;"));
+            self.attempt(&format!(
+                "workspace.Reserve({part}, {label}, {{{extents}{size}}}, {name})"
+            ));
+            arguments += &format!("{name}, ");
+        }
+        arguments
+    }
+}
