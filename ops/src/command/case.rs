@@ -17,6 +17,7 @@ use crate::call::{AnyArray, Operand, check, exact_values};
 
 /// Keys that every op takes beside its own.
 const COMMON_KEYS: [&str; 4] = ["op", "rtol", "atol", "source"];
+const MOST_KEYS_SHOWN: usize = 8;
 
 pub struct Case {
     entry: &'static Entry,
@@ -44,13 +45,16 @@ impl Case {
             expected: BTreeMap::new(),
             options: Options::default(),
         };
-        case.add_contents(contents)?;
+        let ignored = case.add_contents(contents)?;
         for (name, path) in &overrides.input {
             case.add_tensor(read_input(name, Path::new(path)).map_err(|e| e.about(path))?)?;
         }
         case.add_shapes(shapes)?;
         for (key, value) in &overrides.set {
             case.options.set(case.find_key(key)?, value.clone());
+        }
+        if let Some(file) = file {
+            warn_of_ignored(file, case.entry, ignored);
         }
         Ok(case)
     }
@@ -105,43 +109,44 @@ impl Case {
         }])
     }
 
-    fn add_contents(
-        &mut self,
-        Contents {
-            tensors,
-            mut metadata,
-        }: Contents,
-    ) -> Outcome {
-        for stored in tensors {
-            // A .npz file has no metadata, so its options are small arrays.
-            let view = stored.array.view();
-            let is_small = view.shape().len() <= 1 && view.shape().iter().all(|&n| n <= 4);
-            if is_small
-                && self
-                    .keys()
-                    .iter()
-                    .any(|key| names::is_same(&stored.name, key))
-            {
-                let values: Vec<_> = exact_values(&view).map(|value| value.to_string()).collect();
-                metadata.push((stored.name.clone(), values.join(",")));
+    /// Returns the keys of the metadata that mean nothing to the op.
+    fn add_contents(&mut self, contents: Contents) -> Outcome<Vec<String>> {
+        let mut metadata = contents.metadata;
+        for stored in contents.tensors {
+            if let Some(text) = self.as_option(&stored) {
+                metadata.push((stored.name, text));
             } else if self.add_tensor(stored)? {
                 return Err(Failure::bad_input(
                     "two tensors have the same name but for its spelling",
                 ));
             }
         }
-        for (key, value) in metadata {
-            // Other tools add keys of their own, such as `format`.
-            if !names::is_near(&key, &self.keys()) || catalogue::is_foreign_option(self.entry, &key)
-            {
-                continue;
-            }
+        let (options, others): (Vec<_>, Vec<_>) =
+            (metadata.into_iter()).partition(|(key, _)| self.is_meant_as_option(key));
+        for (key, value) in options {
             let key = self.find_key(&key)?;
             if self.options.set(key, value) {
                 return Err(Failure::bad_input(format!("the file sets `{key}` twice")));
             }
         }
-        Ok(())
+        Ok(others.into_iter().map(|(key, _)| key).collect())
+    }
+
+    /// A .npz file has no metadata, so its options are small arrays.
+    fn as_option(&self, stored: &Stored) -> Option<String> {
+        let view = stored.array.view();
+        let is_small = matches!(view.shape(), [] | [..=4]);
+        let is_input = (self.entry.inputs.iter()).any(|name| names::is_near(&stored.name, &[name]));
+        (is_small && !is_input && self.is_meant_as_option(&stored.name)).then(|| {
+            let values: Vec<_> = exact_values(&view).map(|value| value.to_string()).collect();
+            values.join(",")
+        })
+    }
+
+    /// Other tools add keys of their own, so only those that resemble ours can be called mistakes.
+    fn is_meant_as_option(&self, key: &str) -> bool {
+        let is_like = names::is_near(key, &self.keys()) || names::mentions(key, self.entry.options);
+        is_like && !catalogue::is_foreign_option(self.entry, key)
     }
 
     /// Returns whether it replaced another.
@@ -162,6 +167,7 @@ impl Case {
                 .or(index_type)
                 .or(shapes.dtype)
                 .unwrap_or(DType::F32);
+            files::check_rank(name, &given.shape)?;
             let tensor = TensorInfo::input(name, dtype, &given.shape);
             check::size(&tensor)?;
             self.inputs.insert(name, Tensor::Placeholder(tensor));
@@ -180,6 +186,23 @@ impl Tensor {
             ))),
             Self::Stored(stored) => Ok(Operand::input(name, stored.array.view())),
         }
+    }
+}
+
+/// A key may be an option under another library's name, and the result would then surprise.
+fn warn_of_ignored(file: &Path, entry: &Entry, mut keys: Vec<String>) {
+    // Every safetensors file from PyTorch has this one.
+    keys.retain(|key| key != "format");
+    let more = match keys.len().saturating_sub(MOST_KEYS_SHOWN) {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    keys.truncate(MOST_KEYS_SHOWN);
+    if !keys.is_empty() {
+        let (file, op) = (file.display(), entry.name);
+        super::print_aside(&format!(
+            "warning: {file}: {op} ignores the metadata {keys:?}{more}"
+        ));
     }
 }
 

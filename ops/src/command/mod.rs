@@ -27,7 +27,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             if !failure.is_reported() {
-                _ = writeln!(io::stderr(), "error: {failure}");
+                print_aside(&format!("error: {failure}"));
             }
             ExitCode::from(failure.status())
         }
@@ -56,4 +56,9 @@ fn print(line: &str) -> Outcome {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// Prints a line on standard error. If that fails, there is nowhere left to say so.
+fn print_aside(line: &str) {
+    _ = writeln!(io::stderr(), "{line}");
 }

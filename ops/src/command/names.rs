@@ -24,12 +24,24 @@ pub fn is_near(given: &str, valid: &[&str]) -> bool {
     nearest(given, valid).is_some_and(|(edits, name)| edits <= slips(name))
 }
 
+/// Whether a word of `given` starts with a valid name, as `is_causal` and `epsilon` do.
+pub fn mentions(given: &str, valid: &[&str]) -> bool {
+    let starts = |word: &str| {
+        let is_start = |name: &&str| name.len() > 2 && word.starts_with(&normal(name));
+        valid.iter().any(is_start)
+    };
+    given.to_lowercase().split(['_', '-', ' ']).any(starts)
+}
+
 /// The position of `given` in `valid`. `what` says what kind of name it is.
 pub fn find(what: &str, given: &str, valid: &[&str]) -> Outcome<usize> {
     let position = valid.iter().position(|name| is_same(given, name));
     position.ok_or_else(|| {
-        Failure::bad_input(match nearest(given, valid) {
-            Some((_, name)) => format!(
+        let mentioned = valid.iter().copied().find(|name| mentions(given, &[name]));
+        let nearest = nearest(given, valid).map(|(_, name)| name);
+        let best = mentioned.filter(|_| !is_near(given, valid)).or(nearest);
+        Failure::bad_input(match best {
+            Some(name) => format!(
                 "{given:?} is not {what}; the nearest is `{name}` (valid: {})",
                 valid.join(", ")
             ),

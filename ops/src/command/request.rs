@@ -35,8 +35,8 @@ pub struct Request<'a> {
 pub struct Given<'a, T>(Operand<'a>, PhantomData<T>);
 
 impl<T> Given<'_, T> {
-    pub fn shape(&self) -> &[usize] {
-        self.0.shape()
+    pub fn rank(&self) -> usize {
+        self.0.rank()
     }
 }
 

@@ -78,7 +78,8 @@ fn submit_matmul<'a, T: Float, W: Float>(
     unpacked: Matmul<'a, T, IxDyn>,
 ) -> Outcome {
     let transpose_b = flag(request, "transpose_b")?;
-    if !request.is_prepacked() {
+    // A batch of matrices is no weight, and has no packed form.
+    if !request.is_prepacked() || request.input::<W>("b")?.rank() != 2 {
         return submit_product(request, unpacked.transpose_b(transpose_b));
     }
     let packed = crate::pack_matrix(request.input::<W>("b")?)

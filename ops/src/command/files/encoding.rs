@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use ndarray::ArrayD;
 use tilepipe_tile::{AnyView, Element, TensorInfo};
 
-use super::Stored;
+use super::{Stored, check_rank};
 use crate::call::{AnyArray, aligned_zeros, unravel, with_view};
 use crate::command::failure::{Failure, Outcome};
 
@@ -119,6 +119,7 @@ impl Source<'_> {
         } else {
             self.name
         };
+        check_rank(name, &layout.shape)?;
         let mut shape = layout.shape.clone();
         if layout.is_fortran_order {
             shape.reverse();

@@ -5,16 +5,21 @@ mod npy;
 mod npz;
 mod replace;
 mod safetensors;
+mod search;
 
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::path::Path;
 
 pub use replace::Replacement;
+pub use search::find_cases;
 use tilepipe_tile::AnyView;
 
 use super::failure::{Failure, Outcome};
-use crate::call::AnyArray;
+use crate::call::{AnyArray, check};
+
+/// NumPy's own limit. Ops merge neighbouring axes, and a kernel takes at most 8.
+const MOST_AXES: usize = 64;
 
 /// What a file holds.
 #[derive(Default)]
@@ -77,7 +82,12 @@ pub fn write(path: &Path, tensors: &[(&str, AnyView<'_>)]) -> Outcome {
     replacement?.commit()
 }
 
-pub fn has_extension(path: &Path, extension: &str) -> bool {
+pub fn check_rank(name: &str, shape: &[usize]) -> Outcome {
+    let what = format!("the number of axes of `{name}`");
+    Ok(check::at_most(&what, shape.len(), MOST_AXES)?)
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
     (path.extension()).is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 

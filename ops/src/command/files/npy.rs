@@ -143,11 +143,8 @@ pub fn write(file: &mut dyn Write, view: &AnyView<'_>) -> io::Result<()> {
         DType::I32 => "<i4",
         _ => "|b1",
     };
-    let shape: String = view
-        .shape()
-        .iter()
-        .map(|length| format!("{length}, "))
-        .collect();
+    let lengths: Vec<_> = view.shape().iter().map(usize::to_string).collect();
+    let shape = lengths.join(", ") + if lengths.len() == 1 { "," } else { "" };
     let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({shape}), }}");
     // With the 10 bytes before it and its newline, the header ends on a multiple of 64.
     let width = (header.len() + 11).next_multiple_of(64) - 11;

@@ -1,8 +1,9 @@
 //! `tilepipe check`.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use tilepipe_tile::AnyView;
 
@@ -10,50 +11,74 @@ use crate::call::NamedOutputs;
 use crate::command::arguments::{Backend, Check, ShapesAlone};
 use crate::command::case::Case;
 use crate::command::failure::{Failure, Outcome};
-use crate::command::files::has_extension;
+use crate::command::files::find_cases;
 use crate::command::progress::Progress;
 use crate::command::request::Purpose;
-use crate::command::{names, print};
+use crate::command::{names, print, print_aside};
 use crate::compare::{Difference, Tolerance};
 
 pub fn check(arguments: &Check) -> Outcome {
-    let files = find_files(&arguments.paths)?;
+    let files = find_cases(&arguments.paths)?;
     // With no path, the one case is made of `--input` files.
     let cases: Vec<Option<&Path>> = match files.len() {
         0 => vec![None],
         _ => files.iter().map(|file| Some(file.as_path())).collect(),
     };
-    let failures = Progress::during("checking", |progress| {
+    let listing = Progress::during("checking", |progress| {
         check_all(&cases, arguments, progress)
     });
-    print(&format!(
-        "{} passed, {} failed",
-        cases.len() - failures.len(),
-        failures.len()
-    ))?;
-    let gravest = failures.into_iter().max_by_key(Failure::status);
+    let failed = listing.failures.len();
+    let gravest = listing
+        .failures
+        .into_iter()
+        .rev()
+        .max_by_key(Failure::status);
+    if let Some(failure) = gravest.as_ref().filter(|failure| failure.status() == 2) {
+        print_aside(&format!("error: {failure}"));
+    }
+    print(&format!("{} passed, {failed} failed", cases.len() - failed))?;
     gravest.map_or(Ok(()), |failure| Err(failure.reported()))
 }
 
 /// Each thread takes the next case, so that no more are in memory than there are threads.
-fn check_all(cases: &[Option<&Path>], arguments: &Check, progress: &Progress) -> Vec<Failure> {
+fn check_all(cases: &[Option<&Path>], arguments: &Check, progress: &Progress) -> Listing {
     progress.expect_steps(cases.len());
-    let next = AtomicUsize::new(0);
-    let failures = rayon::broadcast(|_| {
-        let mut failures = Vec::new();
-        while let Some(&file) = cases.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let name = file.unwrap_or(Path::new("the inputs")).display();
-            let outcome = check_case(file, arguments);
-            let printed = progress.print(&match &outcome {
-                Ok(note) => format!("ok    {name}{note}"),
-                Err(failure) => format!("FAIL  {name}: {failure}"),
-            });
-            failures.extend(outcome.and(printed).err());
-            progress.step();
+    let (next, listing) = (AtomicUsize::new(0), Mutex::new(Listing::default()));
+    rayon::broadcast(|_| {
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for number in numbers.take_while(|&number| number < cases.len()) {
+            let name = cases[number].unwrap_or(Path::new("the inputs")).display();
+            let verdict = check_case(cases[number], arguments)
+                .map(|note| format!("{name}{note}"))
+                .map_err(|failure| failure.about(&name));
+            let mut listing = listing.lock().unwrap_or_else(PoisonError::into_inner);
+            listing.add(number, verdict, progress);
         }
-        failures
     });
-    failures.into_iter().flatten().collect()
+    listing.into_inner().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Prints the verdicts in the order of the cases, whichever finishes first.
+#[derive(Default)]
+struct Listing {
+    printed: usize,
+    waiting: BTreeMap<usize, Outcome<String>>,
+    failures: Vec<Failure>,
+}
+
+impl Listing {
+    fn add(&mut self, number: usize, verdict: Outcome<String>, progress: &Progress) {
+        progress.step();
+        self.waiting.insert(number, verdict);
+        while let Some(verdict) = self.waiting.remove(&self.printed) {
+            let printed = progress.print(&match &verdict {
+                Ok(case) => format!("ok    {case}"),
+                Err(failure) => format!("FAIL  {failure}"),
+            });
+            self.failures.extend(verdict.and(printed).err());
+            self.printed += 1;
+        }
+    }
 }
 
 /// Returns a note on what the case was compared with.
@@ -115,47 +140,4 @@ fn judge<'a>(
         0 => Ok(()),
         _ => Err(Failure::fault(mismatches.join("; "))),
     }
-}
-
-fn find_files(paths: &[PathBuf]) -> Outcome<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for path in paths {
-        let (before, about) = (files.len(), |failure: Failure| {
-            failure.about(path.display())
-        });
-        if path.is_dir() {
-            search(path, &mut BTreeSet::new(), &mut files).map_err(about)?;
-        } else {
-            files.push(path.clone());
-        }
-        if files.len() == before {
-            return Err(about(Failure::bad_input(
-                "there is no .safetensors or .npz file in it",
-            )));
-        }
-    }
-    Ok(files)
-}
-
-/// `seen` keeps links from leading in circles.
-fn search(folder: &Path, seen: &mut BTreeSet<PathBuf>, files: &mut Vec<PathBuf>) -> Outcome {
-    if !seen.insert(folder.canonicalize()?) {
-        return Ok(());
-    }
-    let entries = folder.read_dir()?.map(|entry| Ok(entry?.path()));
-    for path in entries.collect::<Outcome<BTreeSet<_>>>()? {
-        // Among hidden files are the `._name` companions that macOS leaves in archives.
-        if path
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-        {
-            continue;
-        }
-        if path.is_dir() {
-            search(&path, seen, files)?;
-        } else if has_extension(&path, "safetensors") || has_extension(&path, "npz") {
-            files.push(path);
-        }
-    }
-    Ok(())
 }

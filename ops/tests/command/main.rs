@@ -1,0 +1,10 @@
+//! The `tilepipe` command, run as a user runs it.
+
+mod bench;
+mod check;
+mod damaged;
+mod formats;
+mod limits;
+mod options;
+mod run;
+mod support;
