@@ -1,11 +1,69 @@
 //! Fused tensor ops on ndarray, from tile kernels that run on the CPU and are emitted as Ascend C.
+//!
+//! An op is a function that returns a builder. Set its options, then run it:
+//!
+//! ```
+//! use tilepipe::ndarray::{Array4, Array5, Axis};
+//! use tilepipe::{Causal, Cpu};
+//!
+//! // A fused projection, as [batch, token, q/k/v, head, element]. Views are read in place.
+//! let fused = Array5::<f32>::ones((2, 100, 3, 4, 64));
+//! let [q, k, v] = [0, 1, 2].map(|part| fused.index_axis(Axis(2), part).permuted_axes([0, 2, 1, 3]));
+//! let op = tilepipe::attention(q, k, v).causal(Causal::BottomRight);
+//!
+//! assert_eq!(op.run()?.dim(), (2, 4, 100, 64));
+//!
+//! // Or choose the device, and fill your own array in the layout that the next layer wants.
+//! let mut out = Array4::zeros((2, 100, 4, 64));
+//! op.run_into(&Cpu::new(), out.view_mut().permuted_axes([0, 2, 1, 3]))?;
+//! # Ok::<(), tilepipe::Error>(())
+//! ```
+//!
+//! Inputs and outputs are `f32`, [`struct@f16`] or [`bf16`] and may have any strides. Sums and
+//! statistics are f32. Ops run in the caller's rayon pool, and a bad argument gives an [`Error`]
+//! with the names and numbers before any output is touched.
+//!
+//! # Ops
+//!
+//! | Kind | Functions |
+//! |---|---|
+//! | Attention | [`attention`], [`rope`], [`KvCache`] |
+//! | Products | [`matmul`], [`matmul_mixed`], [`matmul_packed`], [`matmul_split_k`] |
+//! | Images | [`conv2d`], [`conv2d_packed`], [`max_pool2d`], [`fold_batch_norm`] |
+//! | Along an axis | [`softmax`], [`layer_norm`], [`rms_norm`], [`reduce`], [`mean`], [`argmax`] |
+//! | Element-wise | [`add`], [`multiply`], [`activation`], [`swiglu`], [`cast`] |
+//! | Look-up | [`embedding`] |
+//!
+//! # Devices and features
+//!
+//! | Device | Feature | What it does |
+//! |---|---|---|
+//! | [`Cpu`] | | Runs at full speed, with the instruction set chosen at run time. |
+//! | `Emulator` | `emulator` | Runs under an Ascend chip's rules, and reports any that a kernel breaks. |
+//! | `AscendC` | `ascendc` | Emits Ascend C, builds it with the system's C++ compiler against a model of the chip, and runs it. Nothing has been run on an NPU. |
+//!
+//! Both features are on by default, and so is `cli`, the `tilepipe` command. For the CPU alone, set
+//! `default-features = false`.
+//!
+//! The built-in kernels are compiled in this crate, and run about 100 times slower without
+//! optimisation. To keep debug builds usable, add this to your `Cargo.toml`:
+//!
+//! ```toml
+//! [profile.dev.package."*"]
+//! opt-level = 2
+//! ```
+//!
+//! # Your own kernels
+//!
+//! The language is in [`tile`], and [`prelude`] imports it. The ops above use nothing else: read
+//! their source in [`kernels`]. [`KernelCall`] makes an [`Op`] of your kernel, and
+//! [`compare`](fn@compare) runs any op on two devices.
 #![forbid(unsafe_code)]
-#![allow(
-    dead_code,
-    unused_imports,
-    reason = "until the devices and the command use them"
-)]
 
+#[cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "optional features use the rest")
+)]
 mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -22,9 +80,9 @@ pub use emit::{emit, emit_for};
 pub use ops::*;
 #[cfg(feature = "ascendc")]
 pub use tilepipe_ascendc::{self as ascendc, AscendC, Project};
-pub use tilepipe_cpu::Cpu;
 #[cfg(feature = "emulator")]
 pub use tilepipe_cpu::Emulator;
+pub use tilepipe_cpu::{Cpu, Isa, IsaError};
 pub use tilepipe_kernels as kernels;
 pub use tilepipe_kernels::{Activation, Causal};
 pub use tilepipe_tile as tile;

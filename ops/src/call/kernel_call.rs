@@ -2,7 +2,8 @@
 
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{
-    AnyView, Backend, Chip, Element, Error, Kernel, KernelType, Pipe, Result, Shapes, TensorInfo,
+    AnyView, Backend, Chip, Element, Error, Kernel, KernelType, Name, Pipe, Result, Shapes,
+    TensorInfo,
 };
 
 use super::{Definition, Input, Operand, Tensors};
@@ -41,26 +42,32 @@ impl<'a, K: Kernel> KernelCall<'a, K> {
     }
 
     /// Adds a tensor that the kernel reads.
-    pub fn input<T: Element>(mut self, name: &'static str, tensor: impl Input<'a, T>) -> Self {
-        self.inputs.push(tensor.into_operand(name));
+    pub fn input<T: Element>(mut self, name: impl Into<Name>, tensor: impl Input<'a, T>) -> Self {
+        self.inputs.push(named(name.into(), tensor));
         self
     }
 
     /// Adds a tensor that the kernel writes. Each run gets its own, filled with zeros.
-    pub fn output<T: Element>(mut self, name: &'static str, shape: impl AsRef<[usize]>) -> Self {
+    pub fn output<T: Element>(mut self, name: impl Into<Name>, shape: impl AsRef<[usize]>) -> Self {
         self.outputs
             .push(TensorInfo::output(name, T::DTYPE, shape.as_ref()));
         self
     }
 
     /// Adds a tensor that the kernel reads and writes. Each run gets its own copy of `initial`.
-    pub fn in_out<T: Element>(mut self, name: &'static str, initial: impl Input<'a, T>) -> Self {
-        let initial = initial.into_operand(name);
+    pub fn in_out<T: Element>(mut self, name: impl Into<Name>, initial: impl Input<'a, T>) -> Self {
+        let name = name.into();
+        let initial = named(name.clone(), initial);
         self.outputs
             .push(TensorInfo::output(name, T::DTYPE, initial.shape()));
         self.initial_values.push(initial);
         self
     }
+}
+
+fn named<'a, T: Element>(name: Name, tensor: impl Input<'a, T>) -> Operand<'a> {
+    let storage = tensor.into_operand("").storage;
+    Operand { name, storage }
 }
 
 impl<'k, K: Kernel> Definition for KernelCall<'k, K> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayBase, ArrayViewD, Axis, IxDyn, RawData, Slice};
+use ndarray::{ArrayBase, ArrayViewD, Axis, IxDyn, RawData};
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{
     AnyView, AnyViewMut, Argument, DType, Element, Error, Name, Result, TensorInfo,
@@ -214,12 +214,6 @@ impl<'a> Operand<'a> {
         for axis in (from..to).chain((to..from).rev()) {
             self.swap_axes(axis, axis + 1);
         }
-        self
-    }
-
-    /// Keeps the first `length` indices of an axis.
-    pub(crate) fn truncate(&mut self, axis: usize, length: usize) -> &mut Self {
-        with_layout!(self, view => view.slice_axis_inplace(Axis(axis), Slice::from(..length)));
         self
     }
 

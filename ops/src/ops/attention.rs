@@ -8,6 +8,9 @@ use tilepipe_tile::{DType, Element, Float, Result, TensorInfo};
 
 use crate::call::{Builtin, Definition, Input, Operand, Tensors, check, for_float, runnable};
 
+/// Kernels compare positions as `i32`.
+const LONGEST_SEQUENCE: usize = i32::MAX as usize;
+
 /// `softmax(scale * q·kᵀ + mask) · v`, in memory that does not grow with `Lq × Lk`.
 ///
 /// `q` is `[B, Hq, Lq, D]`, `k` is `[B, Hkv, Lk, D]` and `v` is `[B, Hkv, Lk, Dv]`; the result is
@@ -132,6 +135,8 @@ impl<T: Float> Definition for Attention<'_, T> {
         self.v
             .require_shape(&[batch, key_heads, keys, value_size])?;
         check::multiple(("the heads of `q`", heads), ("the heads of `k`", key_heads))?;
+        check::at_most("the number of queries", queries, LONGEST_SEQUENCE)?;
+        check::at_most("the number of keys", keys, LONGEST_SEQUENCE)?;
         if let Some(mask) = &self.mask {
             mask.broadcast(&[batch, heads, queries, keys])?;
             let is_allowed = [DType::Bool, T::DTYPE].contains(&mask.dtype());

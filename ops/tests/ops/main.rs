@@ -3,6 +3,9 @@
 mod activation;
 mod add;
 mod attention;
+mod compare;
+mod every_op;
+mod ragged;
 mod rows;
 mod softmax;
 mod support;

@@ -2,29 +2,12 @@
 
 use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array2, Array3, Array4};
-use tilepipe::{Attention, Chip, Device, attention, f16, prelude};
+use tilepipe::{Attention, attention, f16};
 
-use crate::support::refusal;
-
-/// A third party's device. It must not be reached with bad arguments.
-struct Unreachable(Chip);
-
-impl Device for Unreachable {
-    fn name(&self) -> &str {
-        "unreachable"
-    }
-
-    fn chip(&self) -> &Chip {
-        &self.0
-    }
-
-    fn launch<K: prelude::Kernel>(&self, _: &K, _: prelude::Arguments<'_>) -> tilepipe::Result<()> {
-        panic!("the op was launched")
-    }
-}
+use crate::support::{Unreachable, refusal};
 
 fn refused(op: Attention<'_, f32>) -> ArgumentError {
-    refusal(op.run_on(&Unreachable(Chip::atlas_a2())))
+    refusal(op.run_on(&Unreachable::new()))
 }
 
 fn zeros(shape: [usize; 4]) -> Array4<f32> {
@@ -86,6 +69,15 @@ fn lengths_out_of_range() {
 }
 
 #[test]
+fn sequences_longer_than_a_position_can_count() {
+    let (short, long) = (zeros([1, 1, 1, 0]), zeros([1, 1, 1 << 31, 0]));
+    for (q, k, what) in [(&short, &long, "keys"), (&long, &short, "queries")] {
+        let message = format!("the number of {what} is 2147483648, but must be at most 2147483647");
+        assert_eq!(refused(attention(q, k, k)).to_string(), message);
+    }
+}
+
+#[test]
 fn masks_of_another_shape_or_type() {
     let x = zeros([2, 1, 5, 8]);
     let error = refused(attention(&x, &x, &x).mask(&Array2::from_elem((2, 5), true)));
@@ -109,10 +101,4 @@ fn options_that_are_not_numbers() {
     ] {
         assert!(matches!(refused(op), ArgumentError::Option { .. }));
     }
-}
-
-#[test]
-fn empty_results_need_no_launch() {
-    let (x, device) = (zeros([0, 2, 64, 64]), Unreachable(Chip::atlas_a2()));
-    assert_eq!(attention(&x, &x, &x).run_on(&device).unwrap(), x);
 }

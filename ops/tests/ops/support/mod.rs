@@ -1,7 +1,10 @@
 //! Seeded property tests over shapes, strides, element types, thread counts and devices.
 
+mod devices;
 mod strided;
 
+pub(crate) use devices::on_every_device;
+pub use devices::{Unreachable, cpu};
 use fastrand::Rng;
 pub use strided::Strided;
 use tilepipe::error::{ArgumentError, ErrorKind};
@@ -15,36 +18,44 @@ macro_rules! property {
         mod $name {
             #[test]
             fn cpu() {
-                $crate::support::property!(@ $name, 0..150, tilepipe::Cpu::new());
+                $crate::support::property!(@ $name, 0..150, $crate::support::cpu);
             }
 
             #[test]
             #[cfg(feature = "emulator")]
             fn emulator() {
-                $crate::support::property!(@ $name, 1000..1030, tilepipe::Emulator::new());
+                $crate::support::property!(@ $name, 1000..1030, |_| tilepipe::Emulator::new());
             }
 
-            //ASCENDC
+            #[test]
+            #[cfg(feature = "ascendc")]
+            fn ascendc() {
+                $crate::support::property!(@ $name, 2000..2003, |_| tilepipe::AscendC::host_model());
+            }
         }
     };
     (@ $name:ident, $seeds:expr, $device:expr) => {
         $crate::support::for_seeds($seeds, [
-            &|random| super::$name::<f32>(random, &$device),
-            &|random| super::$name::<tilepipe::f16>(random, &$device),
-            &|random| super::$name::<tilepipe::bf16>(random, &$device),
+            &|random, turn| super::$name::<f32>(random, &$device(turn)),
+            &|random, turn| super::$name::<tilepipe::f16>(random, &$device(turn)),
+            &|random, turn| super::$name::<tilepipe::bf16>(random, &$device(turn)),
         ])
     };
 }
 pub(crate) use property;
 
-/// Takes the element types in turn. `TILEPIPE_TEST_ROUNDS=10` runs ten times as many seeds.
-pub fn for_seeds(seeds: std::ops::Range<u64>, cases: [&(dyn Fn(&mut Random) + Sync); 3]) {
+type Case<'a> = &'a (dyn Fn(&mut Random, u64) + Sync);
+
+/// Takes the 3 element types and 4 thread counts in turn, and tells each case how many times all 12
+/// pairs have been through. `TILEPIPE_TEST_ROUNDS=10` runs ten times as many seeds.
+pub fn for_seeds(seeds: std::ops::Range<u64>, cases: [Case<'_>; 3]) {
     let rounds = std::env::var("TILEPIPE_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
     let pools = [1, 2, 3, 5].map(pool);
     for seed in (0..rounds).flat_map(|round: u64| seeds.clone().map(move |at| round * 10_000 + at))
     {
         let random = &mut Random(Rng::with_seed(seed));
-        let run = || pools[seed as usize % 4].install(|| cases[seed as usize % 3](random));
+        let run =
+            || pools[seed as usize % 4].install(|| cases[seed as usize % 3](random, seed / 12));
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(run)).is_err() {
             panic!("the case with seed {seed} failed");
         }
