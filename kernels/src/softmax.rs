@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use tilepipe_tile::expr::{Along, Axis, Max, PerCol, PerRow, Sum};
+use tilepipe_tile::position::InUb;
 use tilepipe_tile::prelude::*;
 
 /// `out = softmax(x)`, both of one shape, over each row or each column of the last two axes.
@@ -64,7 +65,8 @@ struct Lines<B: Backend, T, A> {
     out: Global<B, T, Write>,
     x_queue: Queue<B, T, VecIn>,
     out_queue: Queue<B, T, VecOut>,
-    weights: Scratch<B, f32>,
+    /// Keeps 16-bit results from being rounded twice.
+    weights: Option<Scratch<B, f32>>,
     peak: Scratch<B, f32>,
     sum: Scratch<B, f32>,
     partial: Scratch<B, f32>,
@@ -84,7 +86,7 @@ impl<B: Backend, T: Float, A: Along> Lines<B, T, A> {
             out,
             x_queue: pipe.queue("x_queue", tile),
             out_queue: pipe.queue("out_queue", tile),
-            weights: pipe.scratch("weights", tile),
+            weights: (T::DTYPE != DType::F32).then(|| pipe.scratch("weights", tile)),
             peak: pipe.scratch("peak", statistic),
             sum: pipe.scratch("sum", statistic),
             partial: pipe.scratch("partial", statistic),
@@ -117,21 +119,28 @@ impl<B: Backend, T: Float, A: Along> Lines<B, T, A> {
         let along = self.along;
         let x = core.fetch(&self.x_queue, self.x.tile(block));
         let peak = core.reduce(Max, along, &self.peak, &x);
-        let weights = self.weights.corner(block.shape());
-        let sum = core.set_and_reduce(
-            weights,
-            Sum,
-            along,
-            &self.sum,
-            (&x - peak.spread(along)).exp(),
-        );
+        let powers = (&x - peak.spread(along)).exp();
+        core.store_with(&self.out_queue, self.out.tile(block), |out| {
+            if const { size_of::<T>() == size_of::<f32>() } {
+                self.normalise(core, out.view(), out.view(), powers);
+            } else if let Some(weights) = &self.weights {
+                self.normalise(core, out.view(), weights.corner(block.shape()), powers);
+            }
+        });
         core.free(x);
+    }
+
+    /// `out = powers / sum(powers)`, by way of `weights`, which may be `out`.
+    fn normalise(
+        &self,
+        core: Core<'_, B, Vector>,
+        out: View<'_, B, T, VecOut>,
+        weights: View<'_, B, impl Float, impl InUb>,
+        powers: impl FloatExpr<B>,
+    ) {
+        let sum = core.set_and_reduce(weights, Sum, self.along, &self.sum, powers);
         let factor = core.set(sum, sum.recip());
-        core.store(
-            &self.out_queue,
-            self.out.tile(block),
-            weights * factor.spread(along),
-        );
+        core.set(out, weights * factor.spread(self.along));
     }
 
     /// Longer lines are read in pieces: for their peak, for their sum, and to write them.

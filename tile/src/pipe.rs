@@ -22,7 +22,6 @@ pub struct Pipe<'a, B: Backend> {
     declared: RefCell<Declared>,
 }
 
-#[derive(Default)]
 struct Declared {
     tensors: Vec<&'static str>,
     buffers: Vec<BufferInfo>,
@@ -44,7 +43,11 @@ impl<'a, B: Backend> Pipe<'a, B> {
             chip,
             shapes,
             kernel_type,
-            declared: RefCell::default(),
+            declared: RefCell::new(Declared {
+                tensors: Vec::with_capacity(8),
+                buffers: Vec::with_capacity(10),
+                slots: 0,
+            }),
         }
     }
 

@@ -33,9 +33,12 @@ impl Chip {
     pub fn row_tile(&self, cols: usize, bytes: usize) -> [usize; 2] {
         let (cols, bytes) = (cols.max(1), bytes.max(1));
         if self.is_cpu() {
-            // A row that overflows the first-level cache is still best read once.
-            let cols = cols.min((self.capacity(Memory::L1) / bytes).max(1));
-            return [(self.vector_budget() * 2 / bytes / cols).max(1), cols];
+            // Tiles that fit the first-level cache would spend half their time on bookkeeping. Most
+            // buffers are views here, so these take about half of the second level, with the next
+            // tile on its way in.
+            let elements = (self.capacity(Memory::L1) / bytes).max(1);
+            let cols = cols.min(elements);
+            return [(elements.min(CPU_GRAIN) / cols).max(1), cols];
         }
         // Whole repeats, and few distinct sizes, so that similar shapes share one emitted source.
         const REPEAT: usize = 128;

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use tilepipe_tile::backend::{Base, Copies, RawView, TileId, Transfer};
-use tilepipe_tile::position::Place;
 use tilepipe_tile::{Memory, Result, Site};
 
 use super::queues::same_shape;
@@ -10,9 +9,6 @@ use super::tiles::{Owner, Storage, Tiles};
 use super::{CpuCore, atomic, print, relu};
 use crate::launch::{Access, Tensor};
 use crate::matrix::{Matrix, copy};
-
-/// An output of this many bytes would push itself out of the caches before anyone read it.
-const STREAMED_OUTPUT: usize = 8 << 20;
 
 impl Copies for CpuCore {
     fn copy(&self, transfer: &Transfer<'_, i64>) -> Result<()> {
@@ -29,14 +25,13 @@ impl Copies for CpuCore {
             source.shape(),
         )?;
         let tiles = &mut *self.tiles.borrow_mut();
-        let mut from = self.source(tiles, site, source)?;
-        if matches!(
-            (&from.owner, source.base),
-            (Owner::Tensor { .. }, Base::Tile(_))
-        ) {
-            // `will_store` had it computed in place.
-            return Ok(());
+        if let Base::Tensor(_) = destination.base {
+            self.displace(tiles)?;
+            if self.is_in_place(tiles, source) {
+                return Ok(());
+            }
         }
+        let mut from = self.source(tiles, site, source)?;
         if transfer.relu
             && let Base::Tile(tile) = source.base
         {
@@ -69,25 +64,14 @@ impl Copies for CpuCore {
         Ok(())
     }
 
-    fn will_store(&self, site: Site, tile: TileId, destination: &RawView<i64>) -> Result<()> {
-        let (info, slot) = self.slot(tile);
-        if self.context().is_faithful
-            || destination.place != Place::Gm
-            || destination.dtype != info.dtype
-        {
-            return Ok(());
-        }
-        let (tensor, matrix) = self.access(site, destination, Access::Write)?;
-        let slot = &mut self.tiles.borrow_mut().slots[slot];
-        if matrix.has_contiguous_rows() && slot.shape == Some([matrix.rows, matrix.cols]) {
-            let is_hinted = matches!(destination.base, Base::Tensor(base) if base.is_streamed);
-            let is_streamed = tensor.bytes() >= STREAMED_OUTPUT >> u32::from(is_hinted);
-            slot.storage = Some(Storage {
-                matrix,
-                owner: Owner::Tensor { is_streamed },
-            });
-        }
-        Ok(())
+    fn will_store(
+        &self,
+        site: Site,
+        tile: TileId,
+        destination: &RawView<i64>,
+        is_one_statement: bool,
+    ) -> Result<()> {
+        self.place(site, tile, destination, is_one_statement)
     }
 }
 
@@ -99,7 +83,12 @@ impl CpuCore {
         }
     }
 
-    fn access(&self, site: Site, view: &RawView<i64>, access: Access) -> Result<(&Tensor, Matrix)> {
+    pub(super) fn access(
+        &self,
+        site: Site,
+        view: &RawView<i64>,
+        access: Access,
+    ) -> Result<(&Tensor, Matrix)> {
         let Base::Tensor(base) = &view.base else {
             unreachable!("the view is of GM")
         };

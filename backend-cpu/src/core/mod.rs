@@ -6,6 +6,7 @@ mod control;
 mod copies;
 mod cube;
 mod faithful;
+mod placing;
 mod print;
 mod queues;
 mod relu;
@@ -15,13 +16,13 @@ mod vector;
 use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
 
-use tilepipe_tile::backend::BufferInfo;
+use tilepipe_tile::backend::{BufferInfo, TileId};
 use tilepipe_tile::{Backend, Result};
 use tiles::Tiles;
 
 use crate::Isa;
 use crate::launch::{Claimant, Tensor};
-use crate::statement::Lookahead;
+use crate::statement::{Layout, Lookahead};
 
 /// What all cores of a phase share.
 pub struct Context<'a> {
@@ -42,6 +43,10 @@ pub struct CpuCore {
     /// The block, section and task that is running.
     current: Cell<Claimant>,
     tiles: RefCell<Tiles>,
+    /// The tile that lies in its destination and has not been enqueued yet.
+    filling: Cell<Option<TileId>>,
+    /// Reused by every statement, as it is too large to clear each time.
+    layout: RefCell<Layout>,
     lookahead: RefCell<Lookahead>,
 }
 
@@ -58,6 +63,8 @@ impl CpuCore {
             context: NonNull::from(context).cast(),
             current: Cell::default(),
             tiles: RefCell::new(Tiles::new(context)),
+            filling: Cell::new(None),
+            layout: RefCell::new(Layout::EMPTY),
             lookahead: RefCell::default(),
         };
         let outcome = std::iter::from_fn(next).try_for_each(|block| {
@@ -65,8 +72,9 @@ impl CpuCore {
                 block,
                 ..Claimant::default()
             });
+            let outcome = body(&core);
             core.tiles.borrow_mut().clear();
-            body(&core).map_err(|error| error.on(core.current.get().core()))
+            outcome.map_err(|error| error.on(core.current.get().core()))
         });
         core.tiles.into_inner().finish();
         outcome

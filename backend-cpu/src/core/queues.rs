@@ -30,7 +30,9 @@ impl Queues for CpuCore {
     }
 
     #[inline]
-    fn enque(&self, _: Site, _: TileId, _: Option<[Place; 2]>) -> Result<()> {
+    fn enque(&self, _: Site, tile: TileId, _: Option<[Place; 2]>) -> Result<()> {
+        self.filling
+            .update(|filling| filling.filter(|&other| other != tile));
         Ok(())
     }
 

@@ -30,7 +30,7 @@ pub enum Owner {
     Block(Rc<Block>),
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Slot {
     /// `None` for a scratch tile, which has its buffer's capacity.
     pub shape: Option<[usize; 2]>,
@@ -142,7 +142,9 @@ impl Tiles {
             .last()
             .map_or(0, |last| last.first_slot + last.count);
         Self {
-            slots: vec![Slot::default(); slots * context.sub_cores],
+            slots: (0..slots * context.sub_cores)
+                .map(|_| Slot::default())
+                .collect(),
             pool: Pool::take(),
             retired: Vec::new(),
         }

@@ -1,10 +1,10 @@
 //! The vector unit: checks a statement, and finds its operands' memory.
 #![allow(unsafe_code)]
 
-use tilepipe_tile::Result;
 use tilepipe_tile::backend::{Input, Operand, Sink, Spread, Statement, VectorUnit};
 use tilepipe_tile::error::AccessError;
 use tilepipe_tile::expr::{Axis, Node};
+use tilepipe_tile::{Error, Result};
 
 use super::CpuCore;
 use super::queues::same_shape;
@@ -23,10 +23,10 @@ impl VectorUnit for CpuCore {
                 "a statement reads at most 24 tiles and run-time integers"
             )
         };
-        let mut layout = Layout::EMPTY;
-        self.lay_out(&mut layout, statement, K::REDUCE.map(|(_, axis)| axis))?;
+        let layout = &mut *self.layout.borrow_mut();
+        self.lay_out(layout, statement, K::REDUCE.map(|(_, axis)| axis))?;
         // SAFETY: `lay_out` has checked the statement that the language made for `N` and `K`.
-        match unsafe { statement::run::<N, K>(self.context().isa, &layout, expression) } {
+        match unsafe { statement::run::<N, K>(self.context().isa, layout, expression) } {
             None => Ok(()),
             Some(slot) => Err(self.bad_gather(&statement.inputs[slot]).into()),
         }
@@ -141,11 +141,13 @@ fn refuse_overlap(read: &Part<'_>, written: Option<&Part<'_>>) -> Result<()> {
         Some(written)
             if written.slot == read.slot && written.rectangle.overlaps(&read.rectangle) =>
         {
-            Err(AccessError::Overlap {
-                name: read.info.name.to_string(),
-            }
-            .into())
+            Err(overlap(&read.info.name))
         }
         _ => Ok(()),
     }
+}
+
+#[cold]
+fn overlap(name: &str) -> Error {
+    AccessError::Overlap { name: name.into() }.into()
 }

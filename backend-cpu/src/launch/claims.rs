@@ -52,7 +52,11 @@ struct Kind {
 }
 
 #[derive(Default)]
-pub struct Claims(Vec<Kind>);
+pub struct Claims {
+    /// The first claim, until there is a second. A tiny launch then builds no tree.
+    only: Option<(Window, Access, Claimant, Site)>,
+    kinds: Vec<Kind>,
+}
 
 impl Claims {
     pub fn claim(
@@ -63,8 +67,14 @@ impl Claims {
         claimant: Claimant,
         site: Site,
     ) -> Result<()> {
+        if let Some((window, access, claimant, site)) = self.only.take() {
+            self.insert(window, access, claimant, site);
+        } else if self.kinds.is_empty() {
+            self.only = Some((window, access, claimant, site));
+            return Ok(());
+        }
         for kind in self
-            .0
+            .kinds
             .iter()
             .filter(|kind| kind.access != access || access == Access::Write)
         {
@@ -86,25 +96,29 @@ impl Claims {
                 }
             }
         }
+        self.insert(window, access, claimant, site);
+        Ok(())
+    }
+
+    fn insert(&mut self, window: Window, access: Access, claimant: Claimant, site: Site) {
         let kind = self.kind(access);
         kind.reach = kind.reach.max(window.last - window.first);
         kind.claims.insert((window, claimant), site);
-        Ok(())
     }
 
     fn kind(&mut self, access: Access) -> &mut Kind {
         let index = self
-            .0
+            .kinds
             .iter()
             .position(|kind| kind.access == access)
             .unwrap_or_else(|| {
-                self.0.push(Kind {
+                self.kinds.push(Kind {
                     access,
                     claims: BTreeMap::new(),
                     reach: 0,
                 });
-                self.0.len() - 1
+                self.kinds.len() - 1
             });
-        &mut self.0[index]
+        &mut self.kinds[index]
     }
 }

@@ -86,6 +86,9 @@ impl Launch {
     }
 
     fn finish(self) -> Result<()> {
+        if self.fidelity == Fidelity::Fast {
+            return Ok(());
+        }
         self.tensors
             .borrow()
             .iter()

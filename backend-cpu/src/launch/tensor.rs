@@ -78,6 +78,7 @@ impl Tensor {
     }
 
     /// The language refuses a tensor with too many axes before it is used.
+    #[inline(always)]
     fn new(
         name: Name,
         pointer: *const u8,
@@ -129,6 +130,11 @@ impl Tensor {
     /// Whether nothing changes it during the launch.
     pub fn is_constant(&self) -> bool {
         self.role == Role::Input
+    }
+
+    /// Whether the kernel cannot read it.
+    pub fn is_write_only(&self) -> bool {
+        self.role == Role::Output
     }
 
     /// The elements of a view, which `claimant` may touch by `access` for the rest of the phase.
@@ -203,6 +209,7 @@ impl Tensor {
     }
 
     /// Checks every coordinate. Returns the elements, and the coordinates of the first.
+    #[inline(always)]
     fn locate(
         &self,
         base: &backend::Matrix<i64>,
@@ -241,6 +248,7 @@ impl Tensor {
         Ok((matrix, corner))
     }
 
+    #[inline(always)]
     fn check_axis(
         &self,
         axis: usize,

@@ -56,6 +56,25 @@ fn a_tile_larger_than_its_buffers() {
 }
 
 #[test]
+fn a_tile_that_is_filled_in_place_behaves_as_a_tile() {
+    let kernel = kernel!(|pipe, x, out| {
+        let output = pipe.queue::<f32, VecOut>("output", [4, 64]);
+        let [saved, zeros] = ["saved", "zeros"].map(|name| pipe.scratch::<f32>(name, [4, 64]));
+        pipe.vector_phase(1, |core| {
+            core.copy(&saved, x.matrix(0));
+            core.store_with(&output, out.matrix(0), |tile| {
+                core.set(tile, &saved * 2.0);
+                core.copy(&saved, tile);
+                core.copy(out.matrix(0), core.set(&zeros, 0.0));
+                core.set(tile, tile + &saved);
+            });
+        })
+    });
+    let x = sample([4, 64]);
+    assert_eq!(run(&Cpu::new(), &kernel, &x, [4, 64]).unwrap(), &x * 4.0);
+}
+
+#[test]
 fn one_task_loop_inside_another() {
     let kernel = kernel!(|pipe, _, _| {
         pipe.vector_phase(2, |core| {

@@ -147,13 +147,17 @@ pub trait Copies: Spmd {
     /// Shows a view's elements to the person running the kernel.
     fn print(&self, site: Site, label: &str, view: &RawView<Self::Int>) -> Result<()>;
 
-    /// Announces that the next operation writes all of the new `tile`, and that the tile is then
-    /// copied plainly to `destination` and freed. A backend may compute it there directly.
+    /// Announces that the new `tile` is filled, enqueued, dequeued, copied plainly to `destination`
+    /// and freed. A backend may compute it there directly.
+    ///
+    /// If `is_one_statement`, the next operation writes all of it. Otherwise anything may happen
+    /// before the enque.
     fn will_store(
         &self,
         _site: Site,
         _tile: TileId,
         _destination: &RawView<Self::Int>,
+        _is_one_statement: bool,
     ) -> Result<()> {
         Ok(())
     }

@@ -70,7 +70,7 @@ impl<B: Backend, S: Side> Core<'_, B, S> {
             atomic: Cell::default(),
             is_in_task: Cell::default(),
             is_in_pipeline: Cell::default(),
-            inputs: RefCell::default(),
+            inputs: RefCell::new(Vec::with_capacity(8)),
         };
         let core = Core {
             state: &state,

@@ -90,7 +90,7 @@ impl<B: Backend, S> Core<'_, B, S> {
     }
 
     /// Allocates a tile for `fill`, passes it through the queue, copies it to `destination` and
-    /// frees it.
+    /// frees it. If that is an output, the CPU fills it directly.
     #[track_caller]
     pub fn store_with<'a, T: Element, P, D>(
         self,
@@ -102,12 +102,7 @@ impl<B: Backend, S> Core<'_, B, S> {
         P: QueuePosition + CopiesTo<D::Position> + Carries<T, D::Element>,
         S: On<P::Producer> + On<P::Consumer> + On<<P as CopiesTo<D::Position>>::Side>,
     {
-        let destination = destination.view();
-        let tile = self.alloc(queue, destination.shape());
-        fill(&tile);
-        let tile = self.deque(self.enque(tile));
-        self.copy(destination, &tile);
-        self.free(tile);
+        self.store_through(queue, destination, false, fill);
     }
 
     /// Computes `value` and stores it to `destination` through a tile of `queue`.
@@ -122,18 +117,37 @@ impl<B: Backend, S> Core<'_, B, S> {
         P: QueuePosition + InUb + CopiesTo<D::Position> + Carries<T, D::Element>,
         S: On<Vector> + On<P::Producer> + On<P::Consumer> + On<<P as CopiesTo<D::Position>>::Side>,
     {
-        let destination = destination.view();
         self.as_one_step(|| {
-            self.store_with(queue, destination, |tile| {
-                self.attempt(|state, site| {
-                    check_coordinates(&destination.raw)?;
-                    match state.atomic.get() {
-                        Some(_) => Ok(()),
-                        None => state.backend.will_store(site, tile.id, &destination.raw),
-                    }
-                });
-                self.set(tile, value);
-            });
+            self.store_through(queue, destination, true, |tile| _ = self.set(tile, value))
         });
+    }
+
+    #[track_caller]
+    fn store_through<'a, T: Element, P, D>(
+        self,
+        queue: &Queue<B, T, P>,
+        destination: D,
+        is_one_statement: bool,
+        fill: impl FnOnce(&QueueTile<B, T, P, Allocated>),
+    ) where
+        D: Tile<'a, B, Access: Writable>,
+        P: QueuePosition + CopiesTo<D::Position> + Carries<T, D::Element>,
+        S: On<P::Producer> + On<P::Consumer> + On<<P as CopiesTo<D::Position>>::Side>,
+    {
+        let destination = destination.view();
+        let tile = self.alloc(queue, destination.shape());
+        self.attempt(|state, site| {
+            check_coordinates(&destination.raw)?;
+            match state.atomic.get() {
+                Some(_) => Ok(()),
+                None => state
+                    .backend
+                    .will_store(site, tile.id, &destination.raw, is_one_statement),
+            }
+        });
+        fill(&tile);
+        let tile = self.deque(self.enque(tile));
+        self.copy(destination, &tile);
+        self.free(tile);
     }
 }
