@@ -64,7 +64,7 @@ fn a_tile_that_is_filled_in_place_behaves_as_a_tile() {
             core.copy(&saved, x.matrix(0));
             core.store_with(&output, out.matrix(0), |tile| {
                 core.set(tile, &saved * 2.0);
-                core.copy(&saved, tile);
+                core.set(&saved, tile);
                 core.copy(out.matrix(0), core.set(&zeros, 0.0));
                 core.set(tile, tile + &saved);
             });
