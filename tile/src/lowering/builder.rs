@@ -1,12 +1,13 @@
 //! Appends statements to one side of a program.
 
+use std::collections::HashSet;
 use std::mem;
 
 use super::recorded::{Base, View};
 use super::scalars::IntoValue;
 use super::{
     Access, Branch, BufferKind, Check, CoreQuery, GlobalAddress, Instruction, Interval, Loop, Node,
-    Program, Scalars, Statement, Sweep, Value,
+    Program, Scalars, Statement, Sweep, Tile, Value,
 };
 use crate::{Result, Site};
 
@@ -14,6 +15,8 @@ use crate::{Result, Site};
 pub(super) struct Builder<'a> {
     pub(super) program: &'a mut Program,
     pub(super) layouts: super::cube::Layouts,
+    /// The scratch tiles of which nothing is read beside the columns that were last written.
+    pub(super) single_width: HashSet<Tile>,
     statements: Vec<Statement>,
 }
 
@@ -32,6 +35,7 @@ impl<'a> Builder<'a> {
         Self {
             program,
             layouts: Default::default(),
+            single_width: HashSet::new(),
             statements: Vec::new(),
         }
     }

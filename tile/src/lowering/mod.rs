@@ -10,7 +10,6 @@
 //! 2. **Translate.** Split each phase by side, and turn those into hardware instructions.
 //! 3. **Plan memory.** Give every buffer its address, or refuse the kernel.
 //! 4. **Synchronise.** Add the barriers and flags that the queues leave open.
-#![allow(dead_code, reason = "the steps are landing one by one")]
 
 mod builder;
 pub mod cube;
@@ -20,9 +19,12 @@ mod record;
 mod recorded;
 mod scalars;
 mod synchronise;
+mod terms;
 mod translate;
+mod vector;
 
 pub use program::*;
+use scalars::IntoValue;
 pub use scalars::{CoreQuery, Evaluator, Interval, Level, Node, Scalars, Value, Variable};
 pub use synchronise::Event;
 

@@ -119,7 +119,7 @@ pub(super) fn in_rows(builder: &mut Builder<'_>, view: &View, row: Value) -> Loc
 }
 
 /// Requires the view's first column to be a multiple of `unit` elements.
-pub(super) fn align_cols(
+pub(in crate::lowering) fn align_cols(
     builder: &mut Builder<'_>,
     site: Site,
     view: &View,

@@ -12,8 +12,7 @@ pub use instruction::{
     TransposingLoad,
 };
 pub use layout::FRACTAL;
-pub(super) use layout::{Layouts, buffer_bytes};
-#[allow(unused_imports, reason = "translation lands next")]
+pub(super) use layout::{Layouts, align_cols, buffer_bytes};
 pub(super) use multiply::product;
 
 use super::builder::Builder;

@@ -60,6 +60,34 @@ pub struct Phase {
 }
 
 impl Program {
+    /// A program of these tensors that does nothing.
+    pub(super) fn new(name: &str, chip: &Chip, mut scalars: Scalars, tensors: Vec<Tensor>) -> Self {
+        Self {
+            name: name.into(),
+            chip: chip.clone(),
+            kernel_type: KernelType::AivOnly,
+            blocks: scalars.constant(0),
+            scalars,
+            tensors,
+            requirements: Vec::new(),
+            named: Vec::new(),
+            buffers: Vec::new(),
+            tiles: Vec::new(),
+            phases: Vec::new(),
+        }
+    }
+
+    pub(super) fn add_tile(&mut self, info: TileInfo) -> Tile {
+        self.tiles.push(info);
+        Tile(self.tiles.len() as u32 - 1)
+    }
+
+    /// The one tile of `buffer`, if that is a scratch tile.
+    pub(super) fn scratch_tile(&self, buffer: BufferId) -> Option<Tile> {
+        let position = self.tiles.iter().position(|tile| tile.buffer == buffer)?;
+        (self.buffer(buffer).kind == BufferKind::Scratch).then_some(Tile(position as u32))
+    }
+
     /// A tensor.
     pub fn tensor(&self, id: TensorId) -> &Tensor {
         &self.tensors[id.0]

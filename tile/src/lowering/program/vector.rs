@@ -37,6 +37,10 @@ pub enum Opcode {
     Ln,
     Sqrt,
     Abs,
+    /// On the bits of masks, as are the next two.
+    And,
+    Or,
+    Not,
     /// Also reads the destination.
     Axpy,
     /// Also reads the destination.
@@ -84,6 +88,15 @@ pub enum Immediate {
     Float(f32, Format),
     /// An integer converted to the format: `I32` or `I16`, which hold it, or `F32`.
     Integer(Value, Format),
+}
+
+impl Immediate {
+    /// The type that the instruction takes it as.
+    pub fn format(self) -> Format {
+        match self {
+            Self::Float(_, format) | Self::Integer(_, format) => format,
+        }
+    }
 }
 
 /// Which lanes a [`VectorCall`] covers.

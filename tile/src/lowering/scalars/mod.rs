@@ -125,6 +125,11 @@ impl Scalars {
         self.entries.len()
     }
 
+    /// Every value, in order.
+    pub fn values(&self) -> impl Iterator<Item = Value> + use<> {
+        (0..self.entries.len() as u32).map(Value)
+    }
+
     /// What `value` is.
     pub fn node(&self, value: Value) -> Node {
         self.entry(value).node

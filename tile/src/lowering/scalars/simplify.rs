@@ -213,6 +213,7 @@ impl Scalars {
             (Max, ..) if self.is_at_most(b, a) => a,
             (Rem, ..) if is_below => a,
             (Div, ..) if is_below => self.constant(0),
+            (Div | DivCeil, ..) if self.interval(b).is_within(0, 1) => a,
             (Div | Rem, Node::Constant(0), _) => a,
             (And | Or, ..) if a == b && self.interval(a).is_within(0, 1) => a,
             (Compare(comparison), ..) if a == b => self.constant(comparison.holds(0, 0).into()),
@@ -228,6 +229,9 @@ impl Scalars {
             interval.low = interval.low.max(1).min(interval.high);
         } else if operation == Sub && self.is_at_most(b, a) {
             interval.low = interval.low.max(0).min(interval.high);
+        }
+        if operation == DivCeil && self.interval(a).low >= 0 && self.is_at_most(a, b) {
+            interval.high = interval.high.min(1);
         }
         let [left, right] = [a, b].map(|value| self.entry(value).zeros);
         let zeros = match operation {
