@@ -148,10 +148,13 @@ impl CpuCore {
             && from.matrix.dtype == part.info.dtype
             && part.is_whole();
         if can_share {
-            if memory == Some(Memory::Ub) && matches!(from.owner, Owner::Constant) {
-                self.lookahead
-                    .borrow_mut()
-                    .observe(tile.buffer, from.matrix);
+            match (memory, &from.owner) {
+                (Some(Memory::Ub), Owner::Constant) => {
+                    let mut lookahead = self.lookahead.borrow_mut();
+                    lookahead.observe(tile.buffer, from.matrix);
+                }
+                (Some(Memory::L1), Owner::Constant) => tiles.foresee(tile.buffer, from.matrix),
+                _ => {}
             }
             tiles.slots[part.slot].storage = Some(from);
             return Ok(());

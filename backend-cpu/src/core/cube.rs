@@ -7,6 +7,7 @@ use tilepipe_tile::error::ErrorKind;
 
 use super::CpuCore;
 use super::queues::same_shape;
+use super::tiles::Owner;
 use crate::multiply::{self, Start};
 
 impl CubeUnit for CpuCore {
@@ -45,6 +46,12 @@ impl CubeUnit for CpuCore {
             pointer: sums.pointer.cast_mut().cast(),
             pitch: sums.row_stride as usize,
         };
+        let (_, slot) = self.slot(product.right.tile);
+        let owner = tiles.slots[slot].storage.as_ref().map(|it| &it.owner);
+        let is_input = matches!(owner, Some(Owner::Constant));
+        // SAFETY: an input outlasts the phase unchanged, and `Tiles::finish` forgets it.
+        unsafe { tiles.pool.packing.set_b_constant(is_input) };
+        tiles.forecast.get_or_insert_default();
         // SAFETY: the shapes agree, the operands are floats and the rest `f32` by type, a bias has
         // contiguous rows, and no other tile shares the accumulator's block.
         unsafe {

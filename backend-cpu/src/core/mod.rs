@@ -6,6 +6,7 @@ mod control;
 mod copies;
 mod cube;
 mod faithful;
+mod forecast;
 mod placing;
 mod print;
 mod queues;

@@ -38,6 +38,7 @@ impl CpuCore {
         let tiles = &mut *self.tiles.borrow_mut();
         self.displace(tiles)?;
         let (tensor, matrix) = self.access(site, destination, Access::Write)?;
+        tiles.foresee(tile.buffer, matrix);
         let slot = &mut tiles.slots[slot];
         if matrix.has_contiguous_rows() && slot.shape == Some([matrix.rows, matrix.cols]) {
             let is_large = tensor.bytes() >= STREAMED_OUTPUT >> u32::from(base.is_streamed);

@@ -3,10 +3,11 @@
 
 use std::rc::Rc;
 
-use tilepipe_tile::backend::{BufferInfo, Region, TileId};
+use tilepipe_tile::backend::{BufferId, BufferInfo, Region, TileId};
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{Memory, Result};
 
+use super::forecast::Forecast;
 use super::{Context, CpuCore};
 use crate::Isa;
 use crate::matrix::{Matrix, copy};
@@ -45,6 +46,8 @@ pub struct Tiles {
     pub pool: Pool,
     /// Storage that the running operation may still be reading, although its tile has moved on.
     pub retired: Vec<Storage>,
+    /// From the first multiply on.
+    pub forecast: Option<Forecast>,
 }
 
 /// A checked part of a tile.
@@ -147,6 +150,7 @@ impl Tiles {
                 .collect(),
             pool: Pool::take(),
             retired: Vec::new(),
+            forecast: None,
         }
     }
 
@@ -154,7 +158,15 @@ impl Tiles {
         self.slots.iter_mut().for_each(|slot| slot.reset(None));
     }
 
-    pub fn finish(self) {
+    /// Has the multiplies prefetch the tile of GM that `queue` will probably touch after `tile`.
+    pub fn foresee(&mut self, queue: BufferId, tile: Matrix) {
+        if let Some(next) = self.forecast.as_mut().and_then(|it| it.next(queue, tile)) {
+            self.pool.packing.expect(next);
+        }
+    }
+
+    pub fn finish(mut self) {
+        self.pool.packing.forget();
         self.pool.give_back();
     }
 

@@ -2,10 +2,7 @@
 
 use std::ops::Range;
 
-use tilepipe_tile::DType;
-
 use super::lookahead::Lookahead;
-use super::panels::Panels;
 use super::strip::{self, Strips};
 use super::{Problem, Workspace, even_ranges};
 use crate::matrix::Matrix;
@@ -33,7 +30,8 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
         for depth in even_ranges(b.rows, deepest, 32) {
             let next = problem.block(0..a.rows, cols.clone(), depth);
             if let Some(block) = due.replace(next) {
-                isa.dispatch(Block::new(isa, workspace, block, Some(next.b)));
+                let next_b = Some(next.b).filter(|&b| !workspace.recent.keeps(b));
+                isa.dispatch(Block::new(isa, workspace, block, next_b));
             }
         }
     }
@@ -58,10 +56,8 @@ impl Task for Block<'_> {
     fn run<S: Simd>(mut self, simd: S) {
         let Problem { a, b, .. } = self.problem;
         let width = strip::panel_vectors::<S>() * S::WIDTH;
-        let in_place = is_panel_already(self.problem);
-        let buffer = &mut self.workspace.b;
-        // SAFETY: the terms of `multiply`; B stays in place only with contiguous rows.
-        let panels = unsafe { Panels::new(self.isa, buffer, self.problem, width, in_place) };
+        // SAFETY: the terms of `multiply`.
+        let panels = unsafe { self.workspace.panels(self.isa, self.problem, width) };
         let strip_steps = panels.whole.rows * (b.cols / width).max(1);
         // Transposing A goes by whole squares.
         let fewest = if a.has_contiguous_rows() { 1 } else { 8 };
@@ -120,13 +116,6 @@ impl<'a> Block<'a> {
             lookahead.hurry([next.a, next.product()]);
         }
     }
-}
-
-/// Whether B is as good as packed: narrow, dense `f32`, and aligned unless it is little used.
-fn is_panel_already(Problem { a, b, .. }: Problem) -> bool {
-    let dense = b.dtype == DType::F32 && b.col_stride == 1 && b.row_stride.unsigned_abs() <= 128;
-    let aligned = (b.pointer.addr() | b.row_bytes() as usize).is_multiple_of(64);
-    dense && (aligned || a.rows <= 48)
 }
 
 /// Cuts rows into groups of whole strips, and one or two short strips. A very short strip is slow,

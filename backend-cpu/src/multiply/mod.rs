@@ -18,6 +18,7 @@ mod dots;
 mod format;
 mod lookahead;
 mod panels;
+mod recent;
 mod streamed;
 mod strip;
 #[cfg(test)]

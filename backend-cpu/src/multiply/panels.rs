@@ -4,27 +4,56 @@ use half::{bf16, f16};
 use tilepipe_tile::DType;
 
 use super::format::{Format, TwoRows};
-use super::workspace::Buffer;
 use super::{Problem, ranges, strip};
 use crate::matrix::{Matrix, copy};
 use crate::simd::{Isa, Simd, Task};
 
 /// A block of B as whole panels, and a narrower one for the columns left over.
+#[derive(Clone, Copy)]
 pub struct Panels {
     pub whole: Matrix,
     pub panel_bytes: isize,
     pub rest: Matrix,
+    width: usize,
 }
 
 impl Panels {
+    /// The floats of room that [`new`](Self::new) needs.
+    pub fn room(isa: Isa, problem: Problem, width: usize, in_place: bool) -> usize {
+        let Matrix { rows, cols, .. } = problem.b;
+        let packed_cols = if in_place { cols % width } else { cols };
+        rows / problem.step() * packed_cols.next_multiple_of(isa.width())
+    }
+
+    /// The first `steps` and `cols` of panels that are not in place.
+    pub fn corner(&self, steps: usize, cols: usize) -> Self {
+        let whole_cols = cols - cols % self.width;
+        let rest = if whole_cols < self.whole.cols {
+            let offset = (whole_cols / self.width) as isize * self.panel_bytes;
+            let pointer = self.whole.pointer.wrapping_offset(offset);
+            Matrix {
+                pointer,
+                ..self.whole
+            }
+        } else {
+            self.rest
+        };
+        Self {
+            whole: self.whole.block(0..steps, 0..whole_cols),
+            rest: rest.block(0..steps, 0..cols - whole_cols),
+            ..*self
+        }
+    }
+
     /// Lays out B in panels of `width` columns, leaving the whole ones `in_place` if told to.
     ///
     /// # Safety
     ///
-    /// The terms of [`multiply`](super::multiply) hold, and B has contiguous rows if it stays in place.
+    /// The terms of [`multiply`](super::multiply) hold, B has contiguous rows if it stays in place,
+    /// and `room` is aligned and writable for [`room`](Self::room) floats.
     pub unsafe fn new(
         isa: Isa,
-        buffer: &mut Buffer,
+        room: *mut f32,
         problem: Problem,
         width: usize,
         in_place: bool,
@@ -40,13 +69,12 @@ impl Panels {
         let rest = b.block(0..b.rows, whole_cols..b.cols);
         let packed_cols = if in_place { 0 } else { whole_cols };
         let rest_pitch = rest.cols.next_multiple_of(isa.width());
-        let room = buffer.reserve(steps * (packed_cols + rest_pitch));
         let packed = |col: usize, cols, pitch| {
             let pointer = room.wrapping_add(col * steps).cast();
             Matrix::row_major(pointer, DType::F32, steps, cols, pitch)
         };
         let packed_rest = packed(packed_cols, rest.cols, rest_pitch);
-        // SAFETY: every panel lies in the room just reserved.
+        // SAFETY: every panel lies in the room.
         unsafe {
             if b.col_stride == 1 && packed_cols > 0 {
                 isa.dispatch(PackRows {
@@ -78,12 +106,14 @@ impl Panels {
                 whole,
                 panel_bytes: (width * b.dtype.size()) as isize,
                 rest: packed_rest,
+                width,
             }
         } else {
             Self {
                 whole: packed(0, whole_cols, width),
                 panel_bytes: (width * steps * size_of::<f32>()) as isize,
                 rest: packed_rest,
+                width,
             }
         }
     }

@@ -6,14 +6,18 @@ use tilepipe_tile::DType;
 
 use super::Problem;
 use super::lookahead::Lookahead;
+use super::panels::Panels;
+use super::recent::Recent;
 use crate::matrix::{Matrix, copy};
 use crate::simd::Isa;
 
-/// One thread's room for packed operands. It grows on demand, to about half the second-level cache.
+/// One thread's room for packed operands. It grows on demand, to a few second-level caches.
 #[derive(Default)]
 pub struct Workspace {
     pub(super) a: Buffer,
-    pub(super) b: Buffer,
+    b: Buffer,
+    pub(super) recent: Recent,
+    is_b_constant: bool,
     pub(super) lookahead: Lookahead,
 }
 
@@ -21,8 +25,54 @@ impl Workspace {
     /// Says that `matrix` will be read or written soon. The next multiplies bring it into the
     /// second-level cache as they compute, at about 3 bytes a cycle. It is never dereferenced.
     pub fn expect(&mut self, matrix: Matrix) {
-        self.lookahead.push(matrix);
+        if !self.recent.keeps(matrix) {
+            self.lookahead.push(matrix);
+        }
     }
+
+    /// Says whether the B of the next multiplies may be kept packed.
+    ///
+    /// # Safety
+    ///
+    /// Such a B stays readable and unchanged until [`forget`](Self::forget).
+    pub unsafe fn set_b_constant(&mut self, is_b_constant: bool) {
+        self.is_b_constant = is_b_constant;
+    }
+
+    /// Lets go of every constant B.
+    pub fn forget(&mut self) {
+        self.is_b_constant = false;
+        self.recent.forget();
+    }
+
+    /// B in panels of `width` columns, valid until the next call.
+    ///
+    /// # Safety
+    ///
+    /// The terms of [`multiply`](super::multiply) hold.
+    pub(super) unsafe fn panels(&mut self, isa: Isa, problem: Problem, width: usize) -> Panels {
+        let in_place = is_panel_already(problem);
+        let floats = Panels::room(isa, problem, width, in_place);
+        // SAFETY: B is this problem's or an earlier constant one, stays in place only with
+        // contiguous rows, and gets the room that was asked for it.
+        let pack = |b, room| unsafe {
+            Panels::new(isa, room, Problem { b, ..problem }, width, in_place)
+        };
+        if self.is_b_constant
+            && !in_place
+            && let Some(kept) = self.recent.panels((problem.b, problem.step()), floats, pack)
+        {
+            return kept;
+        }
+        pack(problem.b, self.b.reserve(floats))
+    }
+}
+
+/// Whether B is as good as packed: narrow, dense `f32`, and aligned unless it is little used.
+fn is_panel_already(Problem { a, b, .. }: Problem) -> bool {
+    let dense = b.dtype == DType::F32 && b.col_stride == 1 && b.row_stride.unsigned_abs() <= 128;
+    let aligned = (b.pointer.addr() | b.row_bytes() as usize).is_multiple_of(64);
+    dense && (aligned || a.rows <= 48)
 }
 
 #[repr(align(64))]
