@@ -55,12 +55,13 @@ impl Workspace {
         let floats = Panels::room(isa, problem, width, in_place);
         // SAFETY: B is this problem's or an earlier constant one, stays in place only with
         // contiguous rows, and gets the room that was asked for it.
-        let pack = |b, room| unsafe {
-            Panels::new(isa, room, Problem { b, ..problem }, width, in_place)
-        };
+        let pack =
+            |b, room| unsafe { Panels::new(isa, room, Problem { b, ..problem }, width, in_place) };
         if self.is_b_constant
             && !in_place
-            && let Some(kept) = self.recent.panels((problem.b, problem.step()), floats, pack)
+            && let Some(kept) = self
+                .recent
+                .panels((problem.b, problem.step()), floats, pack)
         {
             return kept;
         }

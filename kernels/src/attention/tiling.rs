@@ -134,13 +134,22 @@ impl Problem {
         } else {
             (self.queries, self.group)
         };
-        // Tall blocks spread the cost of packing K; short ones waste less beyond the diagonal.
-        let tallest = self.band.map_or(192, |band| (band / 10).clamp(48, 192));
+        // Short blocks waste less beyond the diagonal. Tall ones spread the cost of packing K and V,
+        // which only matters once those are too large for the device to keep packed.
+        let cache = chip.capacity(Memory::L1);
+        let per_row =
+            size_of::<f32>().saturating_mul(self.head_size.saturating_add(self.value_size));
+        let stay_packed = self.keys.saturating_mul(per_row) <= 3 * cache;
+        let tallest = match self.band {
+            Some(band) if stay_packed && band == self.keys => (band / 10).clamp(48, 96),
+            Some(band) => (band / 10).clamp(48, 192),
+            None => 192,
+        };
         let blocks = rows.div_ceil(tallest).max(1);
         let queries = rows.div_ceil(blocks).next_multiple_of(6).min(rows.max(1));
-        // The scores, the weights and a block each of K and V stay in the second-level cache.
-        let per_key = size_of::<f32>() * (2 * queries + self.head_size + self.value_size);
-        let keys = (chip.capacity(Memory::L1) / 2 / per_key / 64).clamp(1, 8) * 64;
+        // The scores, the weights and a block each of K and V fit the second-level cache.
+        let per_key = per_row.saturating_add(2 * size_of::<f32>() * queries);
+        let keys = (cache * 7 / 8 / per_key / 64).clamp(1, 8) * 64;
         let splitting = Splitting {
             tasks: 32,
             keys: 512,
