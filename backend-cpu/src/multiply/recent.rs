@@ -101,3 +101,66 @@ impl Recent {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tilepipe_tile::DType;
+
+    use super::super::{Product, Start, Workspace, multiply};
+    use super::*;
+    use crate::Isa;
+    use crate::matrix::testing::{FLOATS, Layout, Owned, Random};
+
+    const ROWS: usize = 17;
+
+    fn product(isa: Isa, workspace: &mut Workspace, a: Matrix, b: Matrix) -> Vec<f32> {
+        let mut sums = vec![0.0; ROWS * b.cols];
+        let c = Product {
+            pointer: sums.as_mut_ptr(),
+            pitch: b.cols,
+        };
+        let a = a.block(0..ROWS, 0..b.rows);
+        // SAFETY: separate allocations of matching shapes.
+        unsafe { multiply(isa, workspace, c, a, b, Start::Zero) };
+        sums
+    }
+
+    #[test]
+    fn kept_panels_and_their_corners_give_the_same_bits() {
+        let mut random = Random::new(5);
+        let layouts = [Layout::Rows, Layout::Columns];
+        for (dtype, layout) in FLOATS.into_iter().flat_map(|it| layouts.map(|l| (it, l))) {
+            let a = Owned::random(&mut random, dtype, ROWS, 40, Layout::Rows);
+            let b = Owned::random(&mut random, dtype, 140, 150, layout);
+            for isa in Isa::available() {
+                let (mut keeping, mut plain) = Default::default();
+                // SAFETY: `b` outlives the workspace, and is never written.
+                unsafe { Workspace::set_b_constant(&mut keeping, true) };
+                for _ in 0..40 {
+                    let top = random.pick(&[0, 50, 100]);
+                    let rows = random.pick(&[1, 7, 32, 40]);
+                    let cols = random.pick(&[5, 64, 70, 128, 131, 150]);
+                    let b = b.matrix.block(top..top + rows, 0..cols);
+                    let kept = product(isa, &mut keeping, a.matrix, b);
+                    assert_eq!(kept, product(isa, &mut plain, a.matrix, b), "{isa} {b:?}");
+                }
+                assert!(keeping.recent.keeps(b.matrix), "{isa} {dtype} {layout:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn noted_blocks_never_overlap_or_leave_the_ring() {
+        let (mut random, mut recent, capacity) = (Random::new(6), Recent::default(), 4096);
+        for _ in 0..1000 {
+            let floats = random.pick(&[1, 16, 100, 1000, 2048, 4096]);
+            let b = Matrix::row_major(std::ptr::null(), DType::F32, 1, floats, floats);
+            recent.note(b, 1, floats, capacity);
+            let place = |block: &Noted| (block.start % capacity, block.b.cols);
+            let mut places: Vec<_> = recent.blocks.iter().map(place).collect();
+            places.push((capacity, 0));
+            places.sort_unstable();
+            assert!(places.windows(2).all(|two| two[0].0 + two[0].1 <= two[1].0));
+        }
+    }
+}
