@@ -106,10 +106,10 @@ impl Allocator<'_> {
 
     fn can_replace(&self, step: &Step, source: Register) -> bool {
         let (result, old) = (self.recipe[step.result], self.recipe[source]);
-        let is_allowed = match (result.home, &self.allocation.places[source.0]) {
-            (Home::Anywhere, _) | (Home::Private, Some(Place::Temporary(_))) => true,
-            _ => false,
-        };
+        let is_allowed = matches!(
+            (result.home, &self.allocation.places[source.0]),
+            (Home::Anywhere, _) | (Home::Private, Some(Place::Temporary(_)))
+        );
         is_allowed
             && step.works_in_place()
             && (result.content, result.format.size()) == (old.content, old.format.size())
@@ -145,7 +145,7 @@ impl Allocator<'_> {
     /// The first gap of `bytes`. A long temporary starts half a turn after the one before it, so
     /// that an instruction on both meets no bank conflict.
     fn take(&mut self, bytes: usize) -> Range<usize> {
-        let is_long = bytes >= 4 * TURN && bytes % TURN == 0;
+        let is_long = bytes >= 4 * TURN && bytes.is_multiple_of(TURN);
         let padded = bytes + if is_long { TURN / 2 } else { 0 };
         let (mut start, mut position) = (0, 0);
         while let Some(next) = (self.taken.get(position)).filter(|next| next.start < start + padded)

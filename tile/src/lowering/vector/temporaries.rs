@@ -65,7 +65,7 @@ pub(super) fn plane(
         bytes: [bytes.start, bytes.end],
         is_broadcast: false,
         starts_row: true,
-        is_roomy: pitch % LANES == 0 && bytes.len() % (LANES * format.size()) == 0,
+        is_roomy: pitch.is_multiple_of(LANES) && bytes.len().is_multiple_of(LANES * format.size()),
         is_open: true,
     }
 }

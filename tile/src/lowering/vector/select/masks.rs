@@ -13,12 +13,13 @@ impl Selector<'_> {
         if let Some(&Argument::Register(known)) = self.known.get(&(term, domain)) {
             return known;
         }
+        let task = self.task;
         let mut logic = |opcode, terms: &[Term]| {
             let masks = terms.iter().map(|&term| self.mask(term, domain).into());
             let masks: Vec<_> = masks.collect();
             self.bits(opcode, domain, &masks)
         };
-        let mask = match *self.task.formula(term) {
+        let mask = match *task.formula(term) {
             Formula::And(a, b) => logic(Opcode::And, &[a, b]),
             Formula::Or(a, b) => logic(Opcode::Or, &[a, b]),
             Formula::Not(a) => logic(Opcode::Not, &[a]),
