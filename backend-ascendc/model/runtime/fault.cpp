@@ -2,7 +2,9 @@
 
 #include <cstdarg>
 #include <cstdlib>
+#include <map>
 #include <set>
+#include <tuple>
 
 #include "options.h"
 
@@ -77,7 +79,16 @@ std::string text(const char* format, ...) {
 }
 
 std::string at(Site site, const std::string& message) {
-    return text("  %s:%d: ", site.file, site.line) + message + "\n";
+    std::string lines = text("  %s:%d: ", site.file, site.line) + message;
+    for (const Site* call = site.caller; call; call = call->caller) {
+        lines += text("\n    %s:%d: called from here", call->file, call->line);
+    }
+    return lines + "\n";
+}
+
+Calling::Calling(Site site) {
+    static std::map<std::tuple<const Site*, int, const char*>, Site> calls;
+    Site::innermost_call = &calls.try_emplace({site.caller, site.line, site.file}, site).first->second;
 }
 
 void fault(Rule rule, const std::string& lines) { exit_with(postponed_report + report("fault", rule, lines)); }

@@ -99,7 +99,9 @@ Operand fixpipe_destination(Instruction& call, AnyView dst, bool row_major) {
 // The vendor's call first moves the scales into the Fixpipe buffer, then barriers the pipe.
 Bytes load_scales(const LocalView& scales, int64_t columns, Site site) {
     Instruction call("Fixpipe", PIPE_FIX, site);
-    const Bytes bytes = call.local("cbufWorkspace", scales, Hardware::L1).read(0, columns * 8);
+    static Scratch buffer;
+    const Bytes bytes = buffer.reserve(columns * 8);
+    bytes.copy_from(call.local("cbufWorkspace", scales, Hardware::L1).read(0, columns * 8), columns * 8);
     call.core.clocks.order(PIPE_FIX, PIPE_FIX);
     return bytes;
 }

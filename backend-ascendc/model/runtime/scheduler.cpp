@@ -30,6 +30,7 @@ struct Task {
     const std::function<bool()>* ready = nullptr;
     const std::function<std::string()>* awaited = nullptr;
     Site blocked_at{};
+    const Site* innermost_call = nullptr;
 };
 
 Grid current_grid;
@@ -75,7 +76,9 @@ void resume(Task& task) {
     running = &task;
     block_idx = task.core.block;
     g_coreType = task.core.cube ? AscendC::AIC : AscendC::AIV;
+    std::swap(Site::innermost_call, task.innermost_call);
     swapcontext(&scheduler_context, &task.context);
+    std::swap(Site::innermost_call, task.innermost_call);
     running = nullptr;
     g_coreType = 0;
 }

@@ -25,7 +25,8 @@ Taint new_taint(const char* what, Site site) {
     size_t index = 0;
     for (; index < causes.size(); ++index) {
         const Cause& cause = causes[index];
-        if (cause.site.line == site.line && cause.what == what && cause.site.file == site.file) break;
+        const bool same_line = cause.site.line == site.line && cause.site.file == site.file;
+        if (same_line && cause.what == what && cause.site.caller == site.caller) break;
     }
     if (index > 0xff) return UNTOUCHED_LOCAL;
     if (index == causes.size()) causes.push_back({what, site});

@@ -22,6 +22,7 @@
 
 mod build;
 mod cache;
+mod calls;
 mod compiler;
 mod error;
 mod model_files;

@@ -1,11 +1,13 @@
 //! Turns the two parts of Ascend C that macros cannot express into plain C++.
 //!
 //! `name<<<blocks, bytes, stream>>>(arguments)` becomes a call of the model's `launch`, and each
-//! `__global__` body first announces its kernel type. No line moves, so reports and diagnostics
+//! `__global__` body first announces its kernel type. Calls of device functions are also marked, for
+//! the model's reports. No line moves, so reports and diagnostics
 //! point at the author's own lines.
 
 use std::ops::Range;
 
+use super::calls::device_calls;
 use super::tokens::{Token, tokenize};
 
 const TYPE_MACRO: &str = "KERNEL_TASK_TYPE_DEFAULT";
@@ -34,7 +36,10 @@ pub(super) fn rewrite(source: &str) -> String {
         .collect();
     let launches = (0..tokens.len()).filter_map(|index| launch_edits(source, &tokens, index));
     let entries = (0..code.len()).filter_map(|index| entry_edit(&code, index));
-    let mut edits: Vec<Edit> = launches.flatten().chain(entries).collect();
+    let calls = device_calls(&code)
+        .into_iter()
+        .map(|start| Edit::new(start..start, "::ascend_model::Calling(), "));
+    let mut edits: Vec<Edit> = launches.flatten().chain(entries).chain(calls).collect();
     edits.sort_by_key(|edit| (edit.range.start, edit.range.end));
 
     let (mut rewritten, mut copied) = (String::new(), 0);
@@ -167,7 +172,11 @@ fn stated_types(tokens: &[Token]) -> Vec<String> {
 }
 
 /// What lies between the opening token that these start with and its partner.
-fn enclosed<'a, 'b>(tokens: &'a [Token<'b>], open: &str, close: &str) -> &'a [Token<'b>] {
+pub(super) fn enclosed<'a, 'b>(
+    tokens: &'a [Token<'b>],
+    open: &str,
+    close: &str,
+) -> &'a [Token<'b>] {
     let mut depth = 0;
     let end = tokens.iter().position(|token| {
         depth += nesting(token, open, close);

@@ -169,6 +169,23 @@ CASE(fixpipe_quantises) {
     bytes.expect(AT(fmin(fmax(Int8::value(i / N, i % N) * (i % N + 1) - 3, -128), 127)));
 }
 
+CASE(fixpipe_may_overwrite_its_scales) {
+    Global<uint64_t> scales(32, AT(scale_bits((i + 1) / 8.0f) | uint64_t(1) << 46));
+    Global<int8_t> bytes(512);
+    ON_CUBE(1) {
+        CubeTiles tiles;
+        auto staged = slot<uint64_t>(0, 32, TPosition::C1);
+        auto result = slot<int8_t>(0, 512, TPosition::C1);
+        DataCopy(staged, scales, 32);
+        Mmad(tiles.c, tiles.a, tiles.b, {16, 32, 16, 0, false, true});
+        drain();
+        Fixpipe<int8_t, float, CFG_NZ>(result, tiles.c, staged, {32, 16, 16, 16, false, VQF322B8_PRE, 0, 1, 0, 0, 0});
+        drain();
+        DataCopy(bytes, result, 512);
+    };
+    bytes.expect(AT(2 * (i % 32 + 1)));
+}
+
 CASE(float_squares_transpose_in_two_halves) {
     // One 16 x 16 square as two fractals side by side, multiplied from the left by the identity.
     Global<float> square(256, AT(i % 128 / 8 * 16 + i / 128 * 8 + i % 8));

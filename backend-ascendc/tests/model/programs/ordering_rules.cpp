@@ -148,6 +148,20 @@ FAULT(unit_flags_replace_the_flags_of_l0c, "deadlock", "which no earlier Fixpipe
     out.expect(AT(16 << i / 256));
 }
 
+template <typename T>
+__aicore__ inline void load_block(const LocalTensor<T>& dst, const GlobalTensor<T>& src) {
+    DataCopy(dst, src, 32 / sizeof(T));
+}
+
+FAULT(a_fault_in_a_helper_names_its_callers, "rule 18:", "called from") {
+    Global<float> x(8, AT(i));
+    ON_VECTOR(2) {
+        load_block(slot<float>(0, 8), x);  // reported
+        if (!broken) PipeBarrier<PIPE_MTE2>();
+        load_block<float>(slot<float>(0, 8), x);  // reported
+    };
+}
+
 FAULT(a_flag_is_left_raised, "rule 20:", "sets V_MTE3 id 2 here and ends without waiting") {
     ON_VECTOR(1) {
         SetFlag<HardEvent::V_MTE3>(2);  // reported
