@@ -2,8 +2,7 @@ use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array1, arr0};
 use tilepipe::{Device, Float, bf16, cast, f16};
 
-use super::on_every_device;
-use crate::support::{Random, property, refusal};
+use crate::support::{Random, on_every_device, property, refusal};
 
 property!(rounds_as_the_half_crate_does);
 fn rounds_as_the_half_crate_does<T: Float>(random: &mut Random, device: &impl Device) {

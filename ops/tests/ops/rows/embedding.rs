@@ -2,8 +2,7 @@ use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array2, Array3, Axis, arr0, array};
 use tilepipe::{Device, Float, embedding};
 
-use super::on_every_device;
-use crate::support::{Random, property, refusal};
+use crate::support::{Random, on_every_device, property, refusal};
 
 property!(matches_the_reference);
 fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {

@@ -2,8 +2,7 @@ use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array4, ArrayD, Axis};
 use tilepipe::{Device, Float, KvCache};
 
-use super::on_every_device;
-use crate::support::{Random, assert_close, property, refusal};
+use crate::support::{Random, assert_close, on_every_device, property, refusal};
 
 const TOKENS: Axis = Axis(2);
 

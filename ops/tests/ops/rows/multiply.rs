@@ -2,8 +2,7 @@ use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array2, array};
 use tilepipe::{Device, Float, multiply, swiglu};
 
-use super::on_every_device;
-use crate::support::{Random, assert_close, property, refusal};
+use crate::support::{Random, assert_close, on_every_device, property, refusal};
 
 property!(multiply_matches_the_reference);
 fn multiply_matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {

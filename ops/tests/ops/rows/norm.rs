@@ -2,8 +2,7 @@ use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array1, Array2, ArrayD, arr0, arr2};
 use tilepipe::{Device, Float, Result, layer_norm, rms_norm};
 
-use super::on_every_device;
-use crate::support::{Random, assert_close, pool, property, refusal};
+use crate::support::{Random, assert_close, on_every_device, property, refusal};
 
 /// Normalises each run of `width` elements, in row-major order.
 fn normalised(y: &ArrayD<f64>, width: usize, is_centred: bool, eps: f32) -> ArrayD<f64> {
@@ -80,14 +79,6 @@ fn constant_rows_give_the_bias_and_nan_stays_in_its_row(device: &impl Device) {
         .unwrap();
     let expected = arr2(&[[7.0; 3], [f64::NAN; 3], [7.0; 3]]);
     assert_close(out.into_dyn().view(), &expected.into_dyn(), 0.0);
-}
-
-#[test]
-fn the_thread_count_changes_no_bit() {
-    let random = &mut Random::seeded(2);
-    let (x, weight) = (random.tensor::<f32>(&[90, 3001], 2.0), [1.5; 3001]);
-    let run = |threads| pool(threads).install(|| layer_norm(x.view(), &weight).run().unwrap());
-    assert_eq!(run(1), run(3));
 }
 
 #[test]

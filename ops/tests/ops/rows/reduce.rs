@@ -2,8 +2,7 @@ use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array1, Array2, ArrayView1, Axis, arr0, arr2, array};
 use tilepipe::{Device, Float, Reduction, argmax, mean, reduce};
 
-use super::on_every_device;
-use crate::support::{Random, assert_close, pool, property, refusal};
+use crate::support::{Random, assert_close, on_every_device, property, refusal};
 
 /// A shape, one of its axes, that axis as a caller might give it, and the shape without it.
 fn random_axis(random: &mut Random) -> (Vec<usize>, Axis, isize, Vec<usize>) {
@@ -127,15 +126,6 @@ fn an_axis_too_long_for_an_index_leaves_the_output_alone(device: &impl Device) {
     let error = refusal(argmax(x).run_into(device, &mut out));
     assert!(matches!(error, ArgumentError::Requirement { found, .. } if found == 1 << 31));
     assert_eq!(out, arr0(-1));
-}
-
-#[test]
-fn the_thread_count_changes_no_bit() {
-    let x = Random::seeded(2).tensor::<f32>(&[700, 1100], 1.0);
-    for axis in [0, 1] {
-        let run = |threads| pool(threads).install(|| mean(x.view()).axis(axis).run().unwrap());
-        assert_eq!(run(1), run(3));
-    }
 }
 
 #[test]

@@ -2,8 +2,7 @@ use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array2, Array4, ArrayD, arr0, array, indices, s};
 use tilepipe::{Device, Float, rope};
 
-use super::on_every_device;
-use crate::support::{Random, property, refusal};
+use crate::support::{Random, on_every_device, property, refusal};
 
 fn reference(
     x: &ArrayD<f64>,
