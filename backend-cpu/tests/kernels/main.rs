@@ -1,8 +1,12 @@
-//! Small kernels on both CPU devices: what the language computes, and the faults it reports.
+//! Small kernels on every device: what the language computes, and the faults it reports.
 
 mod accesses;
+mod atomics;
 mod expressions;
 mod faithful;
+mod instructions;
+mod kernel_types;
+mod queue_forms;
 mod queue_rules;
 mod races;
 mod support;

@@ -79,3 +79,36 @@ pub fn both_refuse(kernel: &impl Kernel, expected: fn(&ErrorKind) -> bool, words
     }
     assert_eq!(errors[0].site(), errors[1].site());
 }
+
+/// Runs `$body` with `$device` bound to each of the three devices.
+macro_rules! on_each_device {
+    (|$device:ident| $body:expr) => {{
+        let $device = &tilepipe_cpu::Cpu::new();
+        $body;
+        let $device = &tilepipe_cpu::Emulator::new();
+        $body;
+        let $device = &tilepipe_ascendc::AscendC::host_model();
+        $body;
+    }};
+}
+pub(crate) use on_each_device;
+
+/// All three devices give exactly `expected`.
+#[track_caller]
+pub fn all_give(kernel: &impl Kernel, x: &Array2<f32>, expected: &Array2<f32>) {
+    on_each_device!(|device| {
+        let found = run(device, kernel, x, expected.dim().into());
+        let found = found.unwrap_or_else(|error| panic!("{}: {error}", device.name()));
+        assert_eq!(found, expected, "{}", device.name());
+    });
+}
+
+/// The kernel's Ascend C for 4 × 64 tensors.
+pub fn source(kernel: &impl Kernel) -> String {
+    let (x, mut out) = (sample([4, 64]), sample([4, 64]));
+    let arguments = Arguments::new()
+        .input("x", x.view())
+        .output("out", out.view_mut());
+    let project = tilepipe_ascendc::emit(kernel, &arguments.shapes());
+    project.unwrap().kernel_source().into()
+}
