@@ -45,7 +45,7 @@
 //! Both features are on by default, and so is `cli`, the `tilepipe` command. For the CPU alone, set
 //! `default-features = false`.
 //!
-//! The built-in kernels are compiled in this crate, and run about 100 times slower without
+//! The built-in kernels are compiled in this crate, and run hundreds of times slower without
 //! optimisation. To keep debug builds usable, add this to your `Cargo.toml`:
 //!
 //! ```toml

@@ -3,6 +3,7 @@
 //! An op is a builder struct that implements [`Definition`] and invokes [`runnable!`]. It checks
 //! shapes, arranges views and names a kernel; it never computes.
 
+mod arrange;
 mod array;
 mod builtin;
 pub(crate) mod check;

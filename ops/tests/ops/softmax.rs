@@ -2,7 +2,7 @@ use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array2, ArrayD, Axis, arr0, array};
 use tilepipe::{Device, Float};
 
-use crate::support::{Random, assert_close, property, refusal};
+use crate::support::{Random, assert_close, on_every_device, property, refusal};
 
 fn reference(mut x: ArrayD<f64>, axis: usize) -> ArrayD<f64> {
     for mut lane in x.lanes_mut(Axis(axis)) {
@@ -17,10 +17,12 @@ property!(matches_the_reference);
 fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
     let (rank, limit) = (1 + random.below(4), random.pick(&[1.0, 10.0]));
     let (shape, axis) = (random.shape(rank, 60_000), random.below(rank));
-    let (x, mut out) = (
-        random.tensor::<T>(&shape, limit),
-        random.output::<T>(&shape),
-    );
+    let (offset, hidden_share) = random.pick(&[(0.0, 0.0), (-500.0, 0.0), (200.0, 0.9)]);
+    let x = random.tensor_of(&shape, |random| match random.0.f32() < hidden_share {
+        true => T::neg_infinity(),
+        false => T::narrow(offset + (2.0 * random.0.f32() - 1.0) * limit),
+    });
+    let mut out = random.output::<T>(&shape);
     let signed = axis.cast_signed() - random.pick(&[0, rank.cast_signed()]);
     tilepipe::softmax(x.view())
         .axis(signed)
@@ -39,8 +41,8 @@ fn lines_longer_than_any_buffer_keep_their_accuracy() {
     }
 }
 
-#[test]
-fn extreme_values_stay_in_their_own_rows() {
+on_every_device!(extreme_values_stay_in_their_own_rows);
+fn extreme_values_stay_in_their_own_rows(device: &impl Device) {
     let x = array![
         [f32::MAX, f32::MIN],
         [f32::NAN, 0.0],
@@ -48,7 +50,11 @@ fn extreme_values_stay_in_their_own_rows() {
     ];
     let expected = array![[1.0, 0.0], [f64::NAN, f64::NAN], [0.0, 1.0]];
     assert_close(
-        tilepipe::softmax(&x).run().unwrap().into_dyn().view(),
+        tilepipe::softmax(&x)
+            .run_on(device)
+            .unwrap()
+            .into_dyn()
+            .view(),
         &expected.into_dyn(),
         0.0,
     );
