@@ -17,12 +17,16 @@ mod matrix;
 #[allow(dead_code)]
 mod multiply;
 mod pool;
+#[cfg(feature = "emulator")]
+pub mod profile;
 mod rectangle;
 #[allow(dead_code)]
 mod simd;
 mod statement;
+mod tune;
 
 pub use device::Cpu;
 #[cfg(feature = "emulator")]
 pub use emulator::Emulator;
 pub use simd::{Isa, IsaError};
+pub use tune::{Tuner, Tuning};
