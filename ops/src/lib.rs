@@ -72,17 +72,21 @@ pub mod compare;
 #[cfg(feature = "ascendc")]
 mod emit;
 mod ops;
+#[cfg(feature = "emulator")]
+pub mod profile;
 
 pub use call::{Destination, Input, KernelCall, Op, Outputs, Placeholder};
 pub use compare::{Tolerance, compare, compare_within};
 #[cfg(feature = "ascendc")]
 pub use emit::{emit, emit_for};
 pub use ops::*;
+#[cfg(feature = "emulator")]
+pub use profile::{profile, profile_on};
 #[cfg(feature = "ascendc")]
 pub use tilepipe_ascendc::{self as ascendc, AscendC, Project};
 #[cfg(feature = "emulator")]
 pub use tilepipe_cpu::Emulator;
-pub use tilepipe_cpu::{Cpu, Isa, IsaError};
+pub use tilepipe_cpu::{Cpu, Isa, IsaError, Tuner, Tuning};
 pub use tilepipe_kernels as kernels;
 pub use tilepipe_kernels::{Activation, Causal};
 pub use tilepipe_tile as tile;

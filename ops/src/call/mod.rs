@@ -19,7 +19,7 @@ pub(crate) use builtin::{Builtin, for_float};
 pub use input::{Input, Placeholder};
 pub use kernel_call::KernelCall;
 pub use op::Op;
-pub(crate) use op::{Definition, describe, run_into, run_on, runnable};
+pub(crate) use op::{Definition, bind_without_outputs, describe, run_into, run_on, runnable};
 pub(crate) use operand::Operand;
 pub(crate) use output::zeros;
 pub use output::{Destination, Outputs};

@@ -47,11 +47,18 @@ pub(crate) fn checked_outputs<O: Definition + ?Sized>(op: &O) -> Result<Vec<Tens
 
 /// The kernel and the shapes that it would be launched on. Nothing is allocated.
 pub(crate) fn describe<O: Definition + ?Sized>(op: &O) -> Result<(O::Kernel, Shapes)> {
+    bind_without_outputs(op).map(|(kernel, tensors)| (kernel, tensors.shapes()))
+}
+
+/// The kernel and its tensors, of which the outputs have no elements.
+pub(crate) fn bind_without_outputs<O: Definition + ?Sized>(
+    op: &O,
+) -> Result<(O::Kernel, Tensors<'_>)> {
     let mut tensors = Tensors::new();
     for output in checked_outputs(op)? {
         tensors.push(Operand::absent(&output));
     }
-    Ok((op.bind(&mut tensors)?, tensors.shapes()))
+    Ok((op.bind(&mut tensors)?, tensors))
 }
 
 pub(crate) fn run_on<O: Definition, R: Outputs>(op: &O, device: &impl Device) -> Result<R> {

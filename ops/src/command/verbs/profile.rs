@@ -1,8 +1,37 @@
 //! `tilepipe profile`.
 
-use crate::command::arguments::Profile;
+use crate::command::arguments::Profile as Arguments;
 use crate::command::failure::{Failure, Outcome};
+use crate::command::files::Replacement;
+use crate::command::print;
+use crate::command::request::Purpose;
+use crate::profile::{Profile, ProfileError};
 
-pub fn profile(_: &Profile) -> Outcome {
-    Err(Failure::bad_input("profile is not built yet"))
+pub fn profile(arguments: &Arguments) -> Outcome {
+    if arguments.trace.is_some() && arguments.trace == arguments.svg {
+        return Err(Failure::bad_input("--trace and --svg name the same file"));
+    }
+    let formats: [fn(&Profile) -> String; 2] = [Profile::to_trace, Profile::to_svg];
+    let files = [&arguments.trace, &arguments.svg].into_iter().zip(formats);
+    let files = files.filter_map(|(path, format)| Some((path.as_deref()?, format)));
+    (files.clone()).try_for_each(|(path, _)| Replacement::check(path))?;
+
+    let source = (&arguments.source, &arguments.shapes);
+    let profile = super::with_op(source, ("profiling", Purpose::Results), |op, _| {
+        crate::profile(op).map_err(|error| match ProfileError::of(&error) {
+            Some(ProfileError::TooLong { .. }) => Failure::bad_input(error),
+            _ => Failure::from(error),
+        })
+    })?;
+    let drafts = files.map(|(path, format)| {
+        Replacement::write(path, |file| file.write_all(format(&profile).as_bytes()))
+    });
+    // Neither file is replaced unless both could be written.
+    let drafts: Vec<_> = drafts.collect::<Outcome<_>>()?;
+    drafts.into_iter().try_for_each(Replacement::commit)?;
+    if arguments.json {
+        print(&profile.to_json())
+    } else {
+        print(&profile.to_string())
+    }
 }

@@ -1,0 +1,4 @@
+//! The clock, its reports, and the tuner.
+
+mod calibration;
+mod kernels;
