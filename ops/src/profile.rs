@@ -30,7 +30,12 @@ pub fn profile<O: Op + ?Sized>(op: &O) -> Result<Profile> {
 /// Like [`profile`](fn@profile), for an Atlas A2 with another number of cores.
 pub fn profile_on<O: Op + ?Sized>(op: &O, emulator: &Emulator) -> Result<Profile> {
     let (kernel, tensors) = bind_without_outputs(op)?;
-    profile_kernel(&kernel, emulator, &tensors.shapes(), tensors.iter().as_slice())
+    profile_kernel(
+        &kernel,
+        emulator,
+        &tensors.shapes(),
+        tensors.iter().as_slice(),
+    )
 }
 
 /// Never inlined, so that users' crates link to the instance for the built-in kernels.

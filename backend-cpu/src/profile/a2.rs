@@ -74,7 +74,7 @@ pub const UB_STORE_RATE: f64 = 64.0;
 pub const L2_REQUEST: Cycles = 3.7;
 pub const HBM_REQUEST: Cycles = 5.3;
 /// How much longer a read takes while another core reads the same bytes. Published: 10 to 20%.
-pub const SAME_ADDRESS_FACTOR: f64 = 1.2;
+pub const SAME_ADDRESS_FACTOR: f64 = 1.15;
 /// How much longer an atomic store takes, which reads and writes. Assumed.
 pub const ATOMIC_FACTOR: f64 = 2.0;
 

@@ -31,8 +31,14 @@ fn adds_are_within_a_fifth() {
         (Add::new(48, 16384, 1), [268.5, 12.8, 184.4, 57.4]),
         // Six buffers of 16384 elements would fill the part of UB that the vendor's API reserves.
         (Add::new(48, 15360, 2), [264.0, 12.8, 250.5, 85.0]),
-        (Add::new(48, 15360, 2).streamed(), [187.7, 12.8, 176.0, 160.3]),
-        (Add::new(48, 15360, 2).streamed(), [184.5, 7.0, 171.6, 121.4]),
+        (
+            Add::new(48, 15360, 2).streamed(),
+            [187.7, 12.8, 176.0, 160.3],
+        ),
+        (
+            Add::new(48, 15360, 2).streamed(),
+            [184.5, 7.0, 171.6, 121.4],
+        ),
     ];
     let verdicts = rows.map(|(add, [whole, vector, loads, stores])| {
         let profile = Emulator::new().profile(&add, &Add::shapes(8192 * 8192));
@@ -49,13 +55,17 @@ fn adds_are_within_a_fifth() {
 #[test]
 fn matmuls_are_within_a_fifth() {
     let rows = [
-        (256, [4121.2, 3081.7, 2538.3, 3552.2, 160.4]),
-        (128, [5039.9, 3116.5, 2332.9, 4051.5, 44.7]),
-        (64, [12283.8, 3394.9, 2166.8, 8616.7, 488.8]),
+        (256, 1, [4121.2, 3081.7, 2538.3, 3552.2, 160.4]),
+        (128, 1, [5039.9, 3116.5, 2332.9, 4051.5, 44.7]),
+        (64, 0, [12283.8, 3394.9, 2166.8, 8616.7, 488.8]),
     ];
-    let verdicts = rows.map(|(inner, [whole, pipes @ ..])| {
+    let verdicts = rows.map(|(inner, lead, [whole, pipes @ ..])| {
         let region = [2048, 1536];
-        let matmul = Matmul { region, inner };
+        let matmul = Matmul {
+            region,
+            inner,
+            lead,
+        };
         let profile = Emulator::new().profile(&matmul, &Matmul::shapes(8192));
         let units = [Unit::Cube, Unit::Mte1, Unit::CubeMte2, Unit::Fixpipe];
         let pipes: Vec<_> = units.into_iter().zip(pipes).collect();
@@ -66,7 +76,10 @@ fn matmuls_are_within_a_fifth() {
 
 #[test]
 fn loads_are_within_a_fifth() {
-    let (ub, l1) = (|tile| Load::new(Memory::Ub, tile), |tile| Load::new(Memory::L1, tile));
+    let (ub, l1) = (
+        |tile| Load::new(Memory::Ub, tile),
+        |tile| Load::new(Memory::L1, tile),
+    );
     let rows = [
         (ub([64, 64]), 12288, 233.5),
         (ub([64, 1024]), 12288, 215.8),

@@ -25,7 +25,6 @@ macro_rules! kernel {
         }
     };
 }
-pub(crate) use kernel;
 
 /// `out = a + b` in `f16`.
 #[derive(Clone, Copy, Debug)]
@@ -149,11 +148,12 @@ kernel!(Load, |this, pipe| {
 });
 
 /// `out = a · bᵀ` in `f16`. Each core takes one `region` of `out` in tiles of 128 × 256, and loads
-/// `inner` of the inner axis into L1 a step ahead.
+/// `inner` of the inner axis into L1 at a time, `lead` steps ahead.
 #[derive(Clone, Copy, Debug)]
 pub struct Matmul {
     pub region: [usize; 2],
     pub inner: usize,
+    pub lead: usize,
 }
 
 impl Matmul {
@@ -168,15 +168,15 @@ impl Matmul {
 kernel!(Matmul, |this, pipe| {
     let (a, b) = (pipe.input::<f16>("a")?, pipe.input::<f16>("b")?);
     let out = pipe.output::<f16>("out")?;
-    let a_queue = pipe.queue::<f16, A1>("a_l1", Buffers::leading_by(1, [128, this.inner]));
-    let b_queue = pipe.queue::<f16, B1>("b_l1", Buffers::leading_by(1, [256, this.inner]));
+    let a_queue = pipe.queue::<f16, A1>("a_l1", Buffers::leading_by(this.lead, [128, this.inner]));
+    let b_queue = pipe.queue::<f16, B1>("b_l1", Buffers::leading_by(this.lead, [256, this.inner]));
     let stage = MatmulStage::new(pipe, [128, this.inner, 256]);
     let regions = out.blocks(this.region);
     let multiply = |cube: Core<B, Cube>, rows: Span<B>, cols: Span<B>| {
         let sums = stage.accumulator(cube, [rows.len(), cols.len()]);
         cube.pipeline(
             a.matrix_shape()[1].tiles(this.inner),
-            1,
+            this.lead,
             |cube, step| {
                 cube.prefetch(&b_queue, b.matrix(0).rows(cols).cols(step));
                 cube.prefetch(&a_queue, a.matrix(0).rows(rows).cols(step));
@@ -197,7 +197,9 @@ kernel!(Matmul, |this, pipe| {
     pipe.cube_phase(regions.count(), |cube| {
         cube.for_tiles(regions, |cube, region| {
             cube.for_each(region.cols().tiles(256), |cube, cols| {
-                cube.for_each(region.rows().tiles(128), |cube, rows| multiply(cube, rows, cols))
+                cube.for_each(region.rows().tiles(128), |cube, rows| {
+                    multiply(cube, rows, cols)
+                })
             })
         })
     })

@@ -162,12 +162,12 @@ impl GlobalMemory {
         let others = self.readings.iter().filter(|other| other.place == place);
         let awaited = others.map(|other| other.missing).reduce(f64::max);
         let slow = awaited.unwrap_or(0.0).max(missing);
+        let factor = awaited.map_or(1.0, |_| a2::SAME_ADDRESS_FACTOR);
         let own = slow * time_at(requests, a2::CORE_HBM_RATE, a2::HBM_REQUEST)
-            + (1.0 - slow) * time_at(requests, a2::CORE_L2_READ_RATE, a2::L2_REQUEST);
+            + (1.0 - slow) * time_at(requests, a2::CORE_L2_READ_RATE, a2::L2_REQUEST) * factor;
         let reading = Reading { place, missing };
         self.readings.push(reading);
-        let factor = awaited.map_or(1.0, |_| a2::SAME_ADDRESS_FACTOR);
-        (own * factor, reading)
+        (own, reading)
     }
 }
 
