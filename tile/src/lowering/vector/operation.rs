@@ -249,10 +249,10 @@ pub(super) fn row_stride(plane: Plane) -> Stride {
 
 /// The length of the one run that covers rows which are `pitch` apart.
 pub(super) fn elements(scalars: &mut Scalars, [rows, cols]: [Length; 2], pitch: usize) -> Value {
-    let count = match rows.most {
-        ..=1 => scalars.mul(rows.value, cols.value),
-        _ => scalars.mul(rows.value, pitch),
-    };
+    if rows.most <= 1 {
+        return scalars.mul(rows.value, cols.value);
+    }
+    let count = scalars.mul(rows.value, pitch);
     scalars.suggest_name(count, "count");
     count
 }

@@ -3,7 +3,7 @@
 
 use super::operation::{ADJACENT, Operation, row_stride};
 use super::plane::{LANES, Length, MOST_REPEATS, Plane, REPEAT};
-use crate::expr::Reduction;
+use crate::expr::{Comparison, Reduction};
 use crate::lowering::builder::Builder;
 use crate::lowering::{BLOCK, Form, Format, Immediate, Opcode, Stride, Value};
 use crate::{Result, Site};
@@ -56,12 +56,15 @@ impl Reducer {
 
     /// Takes `values` into `total`. The hardware lets repeats accumulate only in the second source.
     pub(super) fn combining(self, total: Plane, values: Plane) -> Operation {
-        let opcode = match self.reduction {
+        Operation::new(self.site, self.opcode(), total, &[values, total])
+    }
+
+    fn opcode(self) -> Opcode {
+        match self.reduction {
             Reduction::Sum => Opcode::Add,
             Reduction::Max => Opcode::Max,
             Reduction::Min => Opcode::Min,
-        };
-        Operation::new(self.site, opcode, total, &[values, total])
+        }
     }
 
     /// Takes each row of `values` into `results`, which have a pitch of 0.
@@ -99,8 +102,6 @@ impl Reducer {
             self.whole(builder, results, values, [rows.value, cols.value]);
             return Ok(());
         }
-        let lanes = builder.scalars().mul(rows.value, LANES);
-        self.reset(builder, folded, lanes);
         if fold.can_repeat(rows) && cols.most.div_ceil(LANES) <= rows.most {
             self.fold_across_rows(builder, folded, values, [rows, cols])?;
         } else {
@@ -120,7 +121,8 @@ impl Reducer {
         Ok(())
     }
 
-    /// A call for each repeat's worth of columns, for many short rows.
+    /// A call for each repeat's worth of columns, for many short rows. Where there are two whole
+    /// ones, the first call takes both, which saves two passes.
     fn fold_across_rows(
         self,
         builder: &mut Builder<'_>,
@@ -128,12 +130,44 @@ impl Reducer {
         values: Plane,
         [rows, cols]: [Length; 2],
     ) -> Result<()> {
-        cols.for_pieces(builder, (self.site, "col"), LANES, |builder, col, cols| {
-            let values = values.moved(builder.scalars(), 0, col);
-            self.combining(folded, values)
-                .by_columns(builder, [rows, cols]);
-            Ok(())
+        let scalars = builder.scalars();
+        let has_pair = match cols.most / LANES {
+            0 | 1 => scalars.constant(0),
+            _ => scalars.compare(cols.value, Comparison::GreaterOrEqual, 2 * LANES),
+        };
+        let fold_from = |builder: &mut Builder<'_>, first: usize| {
+            let scalars = builder.scalars();
+            let rest = scalars.sub(cols.value, first);
+            let (rest, values) = (
+                Length::new(scalars, rest, cols.most - first),
+                values.moved(scalars, 0, first),
+            );
+            if rest.most == 0 {
+                return Ok(());
+            }
+            rest.for_pieces(builder, (self.site, "col"), LANES, |builder, col, cols| {
+                let values = values.moved(builder.scalars(), 0, col);
+                self.combining(folded, values)
+                    .by_columns(builder, [rows, cols]);
+                Ok(())
+            })
+        };
+        let from_pair = |builder: &mut Builder<'_>| {
+            let second = values.moved(builder.scalars(), 0, LANES);
+            let pair = Operation::new(self.site, self.opcode(), folded, &[values, second]);
+            let all = Length::exactly(builder.scalars(), LANES);
+            pair.by_columns(builder, [rows, all]);
+            fold_from(builder, 2 * LANES)
+        };
+        builder.branch(self.site, has_pair, from_pair, |builder| {
+            self.reset_rows(builder, folded, rows);
+            fold_from(builder, 0)
         })
+    }
+
+    fn reset_rows(self, builder: &mut Builder<'_>, folded: Plane, rows: Length) {
+        let lanes = builder.scalars().mul(rows.value, LANES);
+        self.reset(builder, folded, lanes);
     }
 
     /// A call for each row and one for its ragged end, for few long rows.
@@ -144,6 +178,7 @@ impl Reducer {
         values: Plane,
         [rows, cols]: [Length; 2],
     ) -> Result<()> {
+        self.reset_rows(builder, folded, rows);
         let loop_of = (self.site, "col");
         cols.for_pieces(
             builder,
