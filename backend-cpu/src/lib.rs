@@ -12,15 +12,13 @@ mod emulator;
 mod launch;
 #[doc(hidden)]
 pub mod limits;
-#[allow(dead_code)]
 mod matrix;
-#[allow(dead_code)]
 mod multiply;
+mod pages;
 mod pool;
 #[cfg(feature = "emulator")]
 pub mod profile;
 mod rectangle;
-#[allow(dead_code)]
 mod simd;
 mod statement;
 mod tune;
@@ -28,5 +26,7 @@ mod tune;
 pub use device::Cpu;
 #[cfg(feature = "emulator")]
 pub use emulator::Emulator;
+#[doc(hidden)]
+pub use pages::prefer_huge_pages;
 pub use simd::{Isa, IsaError};
 pub use tune::{Tuner, Tuning};

@@ -36,6 +36,7 @@ pub(crate) struct Mark {
 }
 
 impl<'a> Ledger<'a> {
+    #[inline]
     pub(crate) fn new(queues: &'a [BufferInfo]) -> Self {
         let slots = vec![None; queues.last().map_or(0, |last| last.first_slot + last.count)];
         Self {
@@ -120,6 +121,24 @@ impl<'a> Ledger<'a> {
         (entry.enqueued_at, entry.was_dequeued) = (None, true);
         self.balance = self.balance.wrapping_sub(weight(queue, true));
         Ok(())
+    }
+
+    /// Enques a tile and deques it again, as every fetch and store does.
+    #[inline]
+    pub(crate) fn pass(&mut self, tile: TileId) -> Result<()> {
+        let queue = tile.buffer;
+        let is_carrying = self.carrying.iter().any(|&(other, _)| other == queue);
+        if is_carrying || self.queued(queue) > 0 {
+            return self.pass_busy(tile);
+        }
+        self.entry(tile)?.was_dequeued = true;
+        Ok(())
+    }
+
+    #[cold]
+    fn pass_busy(&mut self, tile: TileId) -> Result<()> {
+        self.enque(tile)?;
+        self.deque(tile)
     }
 
     /// Deques the oldest tile.
@@ -308,7 +327,7 @@ impl<'a> Ledger<'a> {
         let name = &self.info(tile.buffer).name;
         let entry = self.slots[tile.slot as usize]
             .as_mut()
-            .filter(|entry| entry.tile == tile);
+            .filter(|entry| entry.tile.serial == tile.serial && entry.tile.buffer == tile.buffer);
         Ok(entry.ok_or_else(|| QueueError::Stale {
             queue: name.to_string(),
         })?)

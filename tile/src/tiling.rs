@@ -38,7 +38,10 @@ impl Chip {
             // tile on its way in.
             let elements = (self.capacity(Memory::L1) / bytes).max(1);
             let cols = cols.min(elements);
-            return [(elements.min(CPU_GRAIN) / cols).max(1), cols];
+            return [
+                ((elements + elements / 2).min(2 * CPU_GRAIN) / cols).max(1),
+                cols,
+            ];
         }
         // Whole repeats, and few distinct sizes, so that similar shapes share one emitted source.
         const REPEAT: usize = 128;

@@ -66,7 +66,7 @@ impl CpuCore {
             tiles: RefCell::new(Tiles::new(context)),
             filling: Cell::new(None),
             layout: RefCell::new(Layout::EMPTY),
-            lookahead: RefCell::default(),
+            lookahead: RefCell::new(Lookahead::new(context.tensors.iter().map(Tensor::bytes))),
         };
         let outcome = std::iter::from_fn(next).try_for_each(|block| {
             core.current.set(Claimant {

@@ -20,7 +20,7 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
     let Problem { a, b, .. } = problem;
     // With few rows, the next block is on its way in for most of this one's time, and needs room.
     let share = if a.rows <= 256 { 4 } else { 2 };
-    let elements = super::cache::second_level_bytes() / share / size_of::<f32>();
+    let elements = crate::caches::second_level_bytes() / share / size_of::<f32>();
     let panel = strip::panel_width(isa);
     let deepest = DEPTH * problem.step();
     let steps = b.rows.div_ceil(b.rows.div_ceil(deepest) * problem.step());

@@ -13,7 +13,6 @@
 #![allow(unsafe_code)]
 
 mod blocked;
-mod cache;
 mod dots;
 mod format;
 mod lookahead;

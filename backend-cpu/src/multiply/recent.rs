@@ -61,7 +61,7 @@ impl Recent {
         floats: usize,
         pack: impl FnOnce(Matrix, *mut f32) -> Panels,
     ) -> Option<Panels> {
-        let capacity = CACHES * super::cache::second_level_bytes() / size_of::<f32>();
+        let capacity = CACHES * crate::caches::second_level_bytes() / size_of::<f32>();
         let is_match = |block: &Noted| block.starts_with(b) && block.step == step;
         let index = match self.blocks.iter().rposition(is_match) {
             Some(index) => {

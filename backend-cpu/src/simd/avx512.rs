@@ -38,6 +38,8 @@ const fn word_indices(first: u16, step: u16, odd: u16) -> __m512i {
     unsafe { std::mem::transmute::<[u16; 32], __m512i>(indices) }
 }
 
+const UPPER_HALVES: __m512i = word_indices(1, 4, 2);
+
 impl Avx512 {
     pub fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx512f")
@@ -53,23 +55,31 @@ impl Avx512 {
         is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("sse4a")
     }
 
+    #[inline(always)]
+    fn narrow(self, value: __m512, dtype: DType) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            if matches!(dtype, DType::F16) {
+                return _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(value);
+            }
+            let rounded = self.round_to_bf16(value);
+            _mm512_castsi512_si256(_mm512_permutexvar_epi16(UPPER_HALVES, rounded))
+        }
+    }
+
     register_methods! {
         fn widen(halves: __m256i, dtype: DType) -> __m512 = match dtype {
             DType::F16 => _mm512_cvtph_ps(halves),
             _ => _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(halves))),
         };
-        fn narrow(value: __m512, dtype: DType) -> __m256i = match dtype {
-            DType::F16 => _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(value),
-            _ => {
-                let bits = _mm512_castps_si512(value);
-                // Adding a half is right for all but a tie whose lower neighbour is even.
-                let adds = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x1_7fff));
-                let rounded = _mm512_mask_add_epi32(bits, adds, bits, _mm512_set1_epi32(0x8000));
-                let nan = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(value, value);
-                let rounded = _mm512_mask_or_epi32(rounded, nan, bits, _mm512_set1_epi32(1 << 22));
-                let upper_halves = const { word_indices(1, 4, 2) };
-                _mm512_castsi512_si256(_mm512_permutexvar_epi16(upper_halves, rounded))
-            }
+        // Leaves each result in the upper half of its lane.
+        fn round_to_bf16(value: __m512) -> __m512i = {
+            let bits = _mm512_castps_si512(value);
+            // Adding a half is right for all but a tie whose lower neighbour is even.
+            let adds = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x1_7fff));
+            let rounded = _mm512_mask_add_epi32(bits, adds, bits, _mm512_set1_epi32(0x8000));
+            let nan = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(value, value);
+            _mm512_mask_or_epi32(rounded, nan, bits, _mm512_set1_epi32(1 << 22))
         };
         fn low(value: __m512) -> __m256 = _mm512_castps512_ps256(value);
         fn high(value: __m512) -> __m256 = _mm512_extractf32x8_ps::<1>(value);
@@ -294,6 +304,31 @@ impl Simd for Avx512 {
             match dtype {
                 DType::F32 => _mm512_stream_ps(pointer.cast(), value),
                 _ => _mm256_stream_si256(pointer.cast(), self.narrow(value, dtype)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_halves(
+        self,
+        pointer: *mut u8,
+        dtype: DType,
+        [low, high]: [__m512; 2],
+        is_streamed: bool,
+    ) {
+        // SAFETY: the caller vouches for 32 elements, and for their alignment and the fence.
+        unsafe {
+            let both = if matches!(dtype, DType::F16) {
+                let low = _mm512_castsi256_si512(self.narrow(low, dtype));
+                _mm512_inserti64x4::<1>(low, self.narrow(high, dtype))
+            } else {
+                let (low, high) = (self.round_to_bf16(low), self.round_to_bf16(high));
+                _mm512_permutex2var_epi16(low, UPPER_HALVES, high)
+            };
+            if is_streamed {
+                _mm512_stream_si512(pointer.cast(), both);
+            } else {
+                _mm512_storeu_si512(pointer.cast(), both);
             }
         }
     }

@@ -141,6 +141,29 @@ pub trait Simd: Lanes + Send + Sync + 'static {
         unsafe { self.store_float(pointer, dtype, value) }
     }
 
+    /// Stores two registers as 16-bit floats. If `is_streamed`, the terms of
+    /// [`stream_float`](Self::stream_float) hold, with `pointer` aligned to both together.
+    #[inline(always)]
+    unsafe fn store_halves(
+        self,
+        pointer: *mut u8,
+        dtype: DType,
+        values: [Self::Float; 2],
+        is_streamed: bool,
+    ) {
+        // SAFETY: the caller vouches for two registers of elements.
+        unsafe {
+            let second = pointer.add(2 * Self::WIDTH);
+            if is_streamed {
+                self.stream_float(pointer, dtype, values[0]);
+                self.stream_float(second, dtype, values[1]);
+            } else {
+                self.store_float(pointer, dtype, values[0]);
+                self.store_float(second, dtype, values[1]);
+            }
+        }
+    }
+
     /// Orders this thread's streaming stores before its later accesses.
     #[inline(always)]
     fn fence(self) {}
@@ -150,13 +173,6 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     unsafe fn load_int(self, pointer: *const u8) -> Self::Int {
         // SAFETY: the caller's promise; an `f32` load keeps every bit.
         self.to_bits(unsafe { self.load_float(pointer, DType::F32) })
-    }
-
-    /// Loads `count` `i32`s.
-    #[inline(always)]
-    unsafe fn load_int_partial(self, pointer: *const u8, count: usize) -> Self::Int {
-        // SAFETY: the caller's promise.
-        self.to_bits(unsafe { self.load_float_partial(pointer, DType::F32, count) })
     }
 
     /// Stores `i32`s.
@@ -247,27 +263,6 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     #[inline(always)]
     fn reduce_min(self, value: Self::Float) -> f32 {
         -self.reduce_max(self.neg(value))
-    }
-
-    /// The wrapping sum of the lanes.
-    #[inline(always)]
-    fn reduce_sum_int(self, value: Self::Int) -> i32 {
-        let lanes = self.to_int_array(value);
-        lanes.into_iter().fold(0, i32::wrapping_add)
-    }
-
-    /// The largest lane.
-    #[inline(always)]
-    fn reduce_max_int(self, value: Self::Int) -> i32 {
-        let lanes = self.to_int_array(value).into_iter().take(Self::WIDTH);
-        lanes.fold(i32::MIN, i32::max)
-    }
-
-    /// The smallest lane.
-    #[inline(always)]
-    fn reduce_min_int(self, value: Self::Int) -> i32 {
-        let lanes = self.to_int_array(value).into_iter().take(Self::WIDTH);
-        lanes.fold(i32::MAX, i32::min)
     }
 }
 

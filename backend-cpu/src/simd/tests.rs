@@ -140,10 +140,6 @@ on_every_isa! { fn integer_and_mask_arithmetic_matches<S>(simd) {
             assert_mask(simd, simd.and(mask, first), |i| holds(i) && i < count);
             assert_mask(simd, simd.or(mask, first), |i| holds(i) || i < count);
         }
-        let lanes = a[..S::WIDTH].iter().copied();
-        assert_eq!(Some(simd.reduce_max_int(x)), lanes.clone().max());
-        assert_eq!(Some(simd.reduce_min_int(x)), lanes.clone().min());
-        assert_eq!(simd.reduce_sum_int(x), lanes.fold(0, i32::wrapping_add));
     }
     assert_ints(simd, simd.iota(), |i| i as i32);
     let sum = simd.reduce_sum(simd.int_to_float(simd.iota()));
@@ -179,6 +175,13 @@ on_every_isa! { fn floats_round_to_even_and_tails_stay_in_bounds<S>(simd) {
             }
             assert_lanes(simd, simd.load_float(pointer, dtype), |i| rounded[i]);
             assert!((S::WIDTH * dtype.size()..128).all(|at| *pointer.add(at) == 0xaa));
+            if dtype != DType::F32 {
+                simd.store_halves(pointer, dtype, [simd.splat(3.0), register], round % 2 == 0);
+                simd.fence();
+                assert_lanes(simd, simd.load_float(pointer, dtype), |_| 3.0);
+                assert_lanes(simd, simd.load_float(pointer.add(2 * S::WIDTH), dtype), |i| rounded[i]);
+                assert!((4 * S::WIDTH..128).all(|at| *pointer.add(at) == 0xaa));
+            }
         }
     }
 }}
@@ -193,8 +196,8 @@ on_every_isa! { fn integers_and_masks_are_stored_exactly<S>(simd) {
         // SAFETY: both arrays are longer than the widest register.
         unsafe {
             simd.store_int_partial(integers.as_mut_ptr().cast(), register, count);
-            let loaded = simd.load_int_partial(integers.as_ptr().cast(), count);
-            assert_ints(simd, loaded, |i| if i < count { values[i] } else { 0 });
+            let loaded = simd.load_int(integers.as_ptr().cast());
+            assert_ints(simd, loaded, |i| if i < count { values[i] } else { 7 });
             simd.store_mask_partial(bytes.as_mut_ptr(), mask, count);
             let loaded = simd.load_mask_partial(bytes.as_ptr(), count);
             assert_mask(simd, loaded, |i| i < count && values[i] < 0);

@@ -9,13 +9,13 @@ use crate::matrix::Matrix;
 use crate::simd::Simd;
 
 /// Smaller tiles are statistics or weights, and larger ones would not stay in cache.
-const TILE_BYTES: std::ops::RangeInclusive<usize> = 2048..=256 << 10;
+const TILE_BYTES: std::ops::RangeInclusive<usize> = 2048..=512 << 10;
 
-/// What one statement asks for: a line every so many registers.
+/// What one statement asks for: a line every so many steps of two registers.
 #[derive(Clone, Copy)]
 pub struct Prefetch {
     next: *const u8,
-    /// Bytes per register.
+    /// Bytes per step.
     pace: usize,
 }
 
@@ -36,17 +36,27 @@ impl Prefetch {
 /// Follows the first queue that is loaded with one run of memory after another.
 #[derive(Default)]
 pub struct Lookahead {
+    /// Whether the launch's tensors fit a cache from which prefetching gains nothing.
+    is_idle: bool,
     queue: Option<BufferId>,
     /// Where the tile after the current one starts, and its size.
     expected: (usize, usize),
     /// Bytes of that tile that have been asked for.
     asked: usize,
-    /// Registers computed since the current tile was loaded, and for the tile before.
+    /// Steps taken since the current tile was loaded, and for the tile before.
     steps: usize,
     steps_per_tile: usize,
 }
 
 impl Lookahead {
+    /// For a launch whose tensors have these sizes in bytes.
+    pub fn new(tensors: impl Iterator<Item = usize>) -> Self {
+        Self {
+            is_idle: tensors.fold(0, usize::saturating_add) <= crate::caches::near_bytes(),
+            ..Self::default()
+        }
+    }
+
     /// `queue` now shows `tile` of an input.
     pub fn observe(&mut self, queue: BufferId, tile: Matrix) {
         let (start, bytes) = (
@@ -54,7 +64,7 @@ impl Lookahead {
             (tile.rows * tile.cols).saturating_mul(tile.dtype.size()),
         );
         let is_one_run = tile.rows == 1 || tile.row_stride == tile.cols as isize;
-        if !is_one_run || !TILE_BYTES.contains(&bytes) {
+        if self.is_idle || !is_one_run || !TILE_BYTES.contains(&bytes) {
             return;
         }
         // A queue that was loaded once, or with the same weights again, gives way to the next.
@@ -69,6 +79,7 @@ impl Lookahead {
         let steps_per_tile = if continues { self.steps } else { 0 };
         let queue = (!repeats).then_some(queue);
         *self = Self {
+            is_idle: false,
             queue,
             expected: (start.wrapping_add(bytes), bytes),
             asked: 0,
@@ -78,8 +89,12 @@ impl Lookahead {
     }
 
     /// The share of the next tile that a statement of `shape` should ask for.
+    #[inline]
     pub fn advance(&mut self, [rows, cols]: [usize; 2], lanes: usize) -> Prefetch {
-        let steps = rows.saturating_mul(cols.div_ceil(lanes));
+        if self.is_idle {
+            return Prefetch::NONE;
+        }
+        let steps = rows.saturating_mul(cols / (2 * lanes));
         self.steps = self.steps.saturating_add(steps);
         let (start, bytes) = self.expected;
         if self.steps_per_tile == 0 || self.asked >= bytes {

@@ -4,6 +4,7 @@
 mod cursor;
 mod lookahead;
 mod sweep;
+mod twice;
 
 use std::marker::PhantomData;
 

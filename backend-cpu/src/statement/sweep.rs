@@ -8,20 +8,19 @@ use std::marker::PhantomData;
 
 use tilepipe_tile::DType;
 use tilepipe_tile::backend::{Sink, Tagged};
-use tilepipe_tile::expr::{Axis, Node, Reduction};
+use tilepipe_tile::expr::{Axis, Lanes, Node, Reduction};
 
 use super::cursor::Cursor;
+use super::twice::{Cursors, Twice};
 use super::{Layout, MAX_INPUTS, Prefetch, Rows};
+use crate::pool::CACHE_LINE;
 use crate::simd::{Simd, Task};
 
-/// Rows this long repay a first partial register that aligns the other stores.
+/// Rows this long repay a ragged start that aligns the other stores.
 const ALIGNED_FROM: usize = 256;
 
-/// Independent accumulators, which hide the latency of a reduction that does little else.
-const CHAINS: usize = 4;
-
-/// Registers that are summed before the sum joins the row's total, which bounds rounding error.
-const RUN: usize = 64;
+/// Steps that are summed before the sum joins the row's total, which bounds rounding error.
+const RUN: usize = 32;
 
 /// Made only by [`run`](super::run), whose terms it carries.
 pub struct Sweep<'a, N, K> {
@@ -90,33 +89,71 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
 }
 
 impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
-    /// Computes `count` elements, stores them, and adds them to their columns' results.
+    /// The elements in a step of the main loops.
+    const STEP: usize = 2 * S::WIDTH;
+
     #[inline(always)]
-    fn step<const PARTIAL: bool>(&mut self, row: usize, col: usize, count: usize) -> S::Float {
-        let simd = self.simd;
-        self.prefetch.step(simd);
-        let cursor = Cursor::<S, PARTIAL> {
-            simd,
+    fn cursor<const PARTIAL: bool>(
+        &self,
+        row: usize,
+        col: usize,
+        count: usize,
+    ) -> Cursor<'_, S, PARTIAL> {
+        Cursor {
+            simd: self.simd,
             inputs: &self.inputs,
             bad_gather: &self.bad_gather,
             row,
             col,
             count,
-        };
-        let value = self.expression.eval(&cursor);
+        }
+    }
+
+    /// Computes two registers of elements, stores them, and adds them to their columns' results.
+    #[inline(always)]
+    fn step(&mut self, row: usize, col: usize) -> [S::Float; 2] {
+        self.prefetch.step(self.simd);
+        let (lanes, cursors) = (
+            Twice(self.simd),
+            Cursors::new(self.cursor(row, col, S::WIDTH)),
+        );
+        let value = self.expression.eval(&cursors);
         if let Some(dtype) = K::STORE {
             // SAFETY: the terms of `run`. A streamed row was aligned by `sweep_row`.
-            unsafe { cursor.store(self.destination.row(row), dtype, value, self.is_streamed) };
+            unsafe { cursors.store(self.destination.row(row), dtype, value, self.is_streamed) };
         }
         let Tagged::Float(value) = value else {
-            return simd.splat(0.0);
+            return lanes.splat(0.0);
         };
         if const { matches!(K::REDUCE, Some((_, Axis::Col))) } {
             // SAFETY: the terms of `run`: there is a result for each column.
             unsafe {
-                let result =
-                    reduction::<K>().combine(simd, cursor.load(self.reduced, DType::F32), value);
-                cursor.store(self.reduced, DType::F32, Tagged::Float(result), false);
+                let old = cursors.load(self.reduced, DType::F32);
+                let result = Tagged::Float(reduction::<K>().combine(lanes, old, value));
+                cursors.store(self.reduced, DType::F32, result, false);
+            }
+        }
+        value
+    }
+
+    /// The same for at most one register of elements.
+    #[inline(always)]
+    fn partial_step(&self, row: usize, col: usize, count: usize) -> S::Float {
+        let cursor = self.cursor::<true>(row, col, count);
+        let value = self.expression.eval(&cursor);
+        if let Some(dtype) = K::STORE {
+            // SAFETY: the terms of `run`.
+            unsafe { cursor.store(self.destination.row(row), dtype, value, false) };
+        }
+        let Tagged::Float(value) = value else {
+            return self.simd.splat(0.0);
+        };
+        if const { matches!(K::REDUCE, Some((_, Axis::Col))) } {
+            // SAFETY: the terms of `run`: there is a result for each column.
+            unsafe {
+                let old = cursor.load(self.reduced, DType::F32);
+                let result = Tagged::Float(reduction::<K>().combine(self.simd, old, value));
+                cursor.store(self.reduced, DType::F32, result, false);
             }
         }
         value
@@ -124,26 +161,30 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
 
     #[inline(always)]
     fn sweep_row(&mut self, row: usize) {
-        let (mut col, mut ragged) = (0, 0);
+        let mut head = 0;
         if let Some(dtype) = K::STORE
             && self.cols >= ALIGNED_FROM
         {
-            ragged = (self.destination.row(row).addr() / dtype.size()).wrapping_neg() % S::WIDTH;
+            let unit = Self::STEP.min(CACHE_LINE / dtype.size());
+            head = (self.destination.row(row).addr() / dtype.size()).wrapping_neg() % unit;
         }
+        let tail = self.cols - (self.cols - head) % Self::STEP;
         // The head and the tail share one copy of the partial step.
+        let (mut col, mut end) = (0, head);
         loop {
-            if ragged > 0 {
-                self.step::<true>(row, col, ragged);
-                col += ragged;
+            while col < end {
+                let count = (end - col).min(S::WIDTH);
+                self.partial_step(row, col, count);
+                col += count;
             }
-            while col + S::WIDTH <= self.cols {
-                self.step::<false>(row, col, S::WIDTH);
-                col += S::WIDTH;
+            while col < tail {
+                self.step(row, col);
+                col += Self::STEP;
             }
-            ragged = self.cols - col;
-            if ragged == 0 {
+            if col == self.cols {
                 return;
             }
+            end = self.cols;
         }
     }
 
@@ -152,20 +193,21 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
         let (simd, reduction) = (self.simd, reduction::<K>());
         let identity = simd.splat(reduction.identity());
         let (mut total, mut col) = (identity, 0);
-        let whole = self.cols - self.cols % S::WIDTH;
-        while col < whole {
-            let end = whole.min(col + RUN * S::WIDTH);
-            total = reduction.combine(simd, total, self.reduce_run(row, col, end));
-            col = end;
+        let tail = self.cols - self.cols % Self::STEP;
+        while col < tail {
+            let (end, mut run) = (tail.min(col + RUN * Self::STEP), [identity; 2]);
+            while col < end {
+                run = reduction.combine(Twice(simd), self.step(row, col), run);
+                col += Self::STEP;
+            }
+            total = reduction.combine(simd, reduction.combine(simd, run[0], run[1]), total);
         }
-        if whole < self.cols {
-            let count = self.cols - whole;
-            let tail = self.step::<true>(row, whole, count);
-            total = reduction.combine(
-                simd,
-                total,
-                simd.select(simd.first_lanes(count), tail, identity),
-            );
+        while col < self.cols {
+            let count = (self.cols - col).min(S::WIDTH);
+            let value = self.partial_step(row, col, count);
+            let value = simd.select(simd.first_lanes(count), value, identity);
+            total = reduction.combine(simd, value, total);
+            col += count;
         }
         let result = match reduction {
             Reduction::Max => simd.reduce_max(total),
@@ -174,33 +216,6 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
         };
         // SAFETY: the terms of `run`: there is a result for each row.
         unsafe { self.reduced.cast::<f32>().add(row).write(result) };
-    }
-
-    #[inline(always)]
-    fn reduce_run(&mut self, row: usize, mut col: usize, end: usize) -> S::Float {
-        let (simd, reduction) = (self.simd, reduction::<K>());
-        let mut result = simd.splat(reduction.identity());
-        if const { K::STORE.is_none() } && col + CHAINS * S::WIDTH <= end {
-            let mut chains = [result; CHAINS];
-            while col + CHAINS * S::WIDTH <= end {
-                for chain in &mut chains {
-                    *chain =
-                        reduction.combine(simd, self.step::<false>(row, col, S::WIDTH), *chain);
-                    col += S::WIDTH;
-                }
-            }
-            let [a, b, c, d] = chains;
-            result = reduction.combine(
-                simd,
-                reduction.combine(simd, a, b),
-                reduction.combine(simd, c, d),
-            );
-        }
-        while col < end {
-            result = reduction.combine(simd, self.step::<false>(row, col, S::WIDTH), result);
-            col += S::WIDTH;
-        }
-        result
     }
 }
 

@@ -88,7 +88,8 @@ impl<'a, A, B, First: Destination<'a, A>, Second: Destination<'a, B>> Destinatio
 /// then the first to write them.
 pub(crate) fn zeros<T: Element>(tensor: &TensorInfo) -> Result<ArrayD<T>> {
     check::size(tensor)?;
-    let elements = bytemuck::allocation::try_zeroed_vec(tensor.shape().iter().product())
+    let mut elements = bytemuck::allocation::try_zeroed_vec(tensor.shape().iter().product())
         .map_err(|()| check::unallocatable(tensor))?;
+    tilepipe_cpu::prefer_huge_pages(&mut elements);
     Ok(ArrayD::from_shape_vec(tensor.shape(), elements).expect("the size was checked"))
 }

@@ -101,6 +101,7 @@ impl<B: Backend, S> Core<'_, B, S> {
     }
 }
 
+#[inline]
 pub(super) fn check_coordinates<I>(view: &RawView<I>) -> Result<()> {
     match view.base {
         Base::Tensor(Matrix {

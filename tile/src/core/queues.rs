@@ -183,6 +183,29 @@ impl<'c, B: Backend, S> Core<'c, B, S> {
         });
     }
 
+    /// [`enque`](Self::enque) and [`deque`](Self::deque) in one step, for callers that have both
+    /// of their bounds.
+    #[track_caller]
+    #[inline]
+    pub(crate) fn pass<T, P>(
+        self,
+        tile: QueueTile<B, T, P, Allocated>,
+    ) -> QueueTile<B, T, P, Dequeued> {
+        self.pass_tile(tile.id, tile.shape);
+        QueueTile::new(tile.id, tile.shape, None)
+    }
+
+    #[track_caller]
+    fn pass_tile(self, tile: TileId, shape: [Int<B>; 2]) {
+        self.attempt(|state, site| {
+            state.ledger.borrow_mut().pass(tile)?;
+            state.backend.enque(site, tile, None)?;
+            state
+                .backend
+                .deque(site, tile, shape.map(|len| len.0), None)
+        });
+    }
+
     #[track_caller]
     fn take_tile(self, queue: BufferId, shape: [Int<B>; 2]) -> TileId {
         let tile = self.attempt(|state, site| {

@@ -26,7 +26,7 @@ impl<B: Backend, S> Core<'_, B, S> {
         let source = source.view();
         let tile = self.alloc(queue, source.shape());
         self.copy(&tile, source);
-        self.deque(self.enque(tile))
+        self.pass(tile)
     }
 
     /// [`fetch`](Self::fetch)es a tile for `body`, which must free it.
@@ -146,7 +146,7 @@ impl<B: Backend, S> Core<'_, B, S> {
             }
         });
         fill(&tile);
-        let tile = self.deque(self.enque(tile));
+        let tile = self.pass(tile);
         self.copy(destination, &tile);
         self.free(tile);
     }

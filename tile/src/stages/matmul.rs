@@ -92,6 +92,6 @@ impl<B: Backend, L: Float, R: Float> MatmulStage<B, L, R> {
     ) -> QueueTile<B, f32, Co1, Dequeued> {
         let accumulator = self.accumulator(cube, [left.shape()[0], right.shape()[1]]);
         self.accumulate(cube, accumulator.view(), left, right, Start::zero());
-        cube.deque(cube.enque(accumulator))
+        cube.pass(accumulator)
     }
 }
