@@ -1,0 +1,68 @@
+//! Times tilepipe's ops: `cargo run --release -p tilepipe-benches -- --help`.
+
+use std::num::NonZero;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use tilepipe_benches::{Case, Result, fusion, growth, latency, scaling, shares};
+use tilepipe_cpu::Isa;
+
+/// Times tilepipe's ops, and prints a Markdown table. TILEPIPE_ISA picks the instruction set.
+#[derive(Parser)]
+struct Arguments {
+    #[arg(value_enum, default_value_t = Benchmark::Shares)]
+    benchmark: Benchmark,
+    /// Keep the cases that contain this, for shares, scaling and growth
+    #[arg(
+        long,
+        default_value = "",
+        hide_default_value = true,
+        value_name = "TEXT"
+    )]
+    only: String,
+    /// Threads in the pool [default: one for each core]
+    #[arg(long)]
+    threads: Option<NonZero<usize>>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// Each op's share of the FMA peak or of the memory bandwidth, beside gemm and ndarray
+    Shares,
+    /// One thread against all
+    Scaling,
+    /// The usual sizes against ten times the work
+    Growth,
+    /// Tiny ops
+    Latency,
+    /// Fused attention against matmul, softmax and matmul
+    Fusion,
+}
+
+fn run(arguments: &Arguments) -> Result {
+    let cases = Case::usual(&arguments.only);
+    if cases.is_empty() {
+        return Err(format!("no case contains `{}`", arguments.only).into());
+    }
+    let threads = arguments.threads.map_or(0, NonZero::get);
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .build()?;
+    println!(
+        "{}, {} threads\n",
+        Isa::detect()?,
+        pool.current_num_threads()
+    );
+    pool.install(|| match arguments.benchmark {
+        Benchmark::Shares => shares::print(&cases),
+        Benchmark::Scaling => scaling::print(&cases),
+        Benchmark::Growth => growth::print(&cases),
+        Benchmark::Latency => latency::print(),
+        Benchmark::Fusion => fusion::print(),
+    })
+}
+
+fn main() -> ExitCode {
+    let outcome = run(&Arguments::parse()).inspect_err(|error| eprintln!("error: {error}"));
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,83 @@
+//! The least time that the machine's arithmetic or memory allows, on all threads of the pool.
+
+use std::hint::black_box;
+
+use rayon::prelude::*;
+use tilepipe_cpu::{Isa, limits};
+
+use crate::timing::Run;
+
+/// About a millisecond, so that waking the threads does not count.
+const ROUNDS: usize = 500_000;
+
+/// What bounds an op.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    /// This many floating-point operations.
+    Arithmetic(usize),
+    /// Reading this many bytes.
+    Read(usize),
+    /// Reading and writing this many bytes in all.
+    Copy(usize),
+}
+
+impl Limit {
+    pub fn amount(self) -> f64 {
+        let (Self::Arithmetic(amount) | Self::Read(amount) | Self::Copy(amount)) = self;
+        amount as f64
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Arithmetic(_) => "FMA peak",
+            Self::Read(_) => "plain read",
+            Self::Copy(_) => "streaming copy",
+        }
+    }
+
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Arithmetic(_) => "GFLOP/s",
+            _ => "GB/s",
+        }
+    }
+
+    /// A run at this limit, and the amount that it does. One that moves memory moves as much as the
+    /// op, so that both meet the same caches.
+    pub fn probe(self, isa: Isa) -> (Run<'static>, f64) {
+        let threads = rayon::current_num_threads();
+        let share = move |length: usize| length.div_ceil(threads).max(1);
+        match self {
+            Self::Arithmetic(_) => {
+                let amount = threads * limits::multiply_adds(isa, ROUNDS);
+                let run = move || {
+                    rayon::broadcast(|_| limits::multiply_adds(isa, ROUNDS));
+                    Ok(())
+                };
+                (Box::new(run), amount as f64)
+            }
+            Self::Read(bytes) => {
+                let source = vec![1.0; bytes / size_of::<f32>()];
+                let run = move || {
+                    let parts = source.par_chunks(share(source.len()));
+                    black_box(parts.map(|part| limits::sum(isa, part)).sum::<f32>());
+                    Ok(())
+                };
+                (Box::new(run), self.amount())
+            }
+            Self::Copy(bytes) => {
+                let source = vec![1.0; bytes / 2 / size_of::<f32>()];
+                let mut destination = source.clone();
+                let run = move || {
+                    let part = share(source.len());
+                    let parts = destination
+                        .par_chunks_mut(part)
+                        .zip(source.par_chunks(part));
+                    parts.for_each(|(to, from)| limits::stream_copy(isa, to, from));
+                    Ok(())
+                };
+                (Box::new(run), self.amount())
+            }
+        }
+    }
+}
