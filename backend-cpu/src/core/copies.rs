@@ -35,9 +35,18 @@ impl Copies for CpuCore {
         if transfer.relu
             && let Base::Tile(tile) = source.base
         {
-            let clamped = tiles.fresh(self.slot(tile).0, [from.matrix.rows, from.matrix.cols])?;
-            // SAFETY: an accumulator has `f32` rows, and the new block has the same shape.
-            unsafe { relu::copy(self.context().isa, clamped.matrix, from.matrix) };
+            let (info, isa) = (self.slot(tile).0, self.context().isa);
+            let shape = [from.matrix.rows, from.matrix.cols];
+            let in_rows = from.matrix.col_stride == 1;
+            let clamped = if in_rows {
+                tiles.fresh(info, shape)
+            } else {
+                tiles.fresh_columns(info, shape)
+            }?;
+            let [to, sums] = [clamped.matrix, from.matrix]
+                .map(|matrix| if in_rows { matrix } else { matrix.transposed() });
+            // SAFETY: an accumulator has `f32` rows or columns, and the new block has the same.
+            unsafe { relu::copy(isa, to, sums) };
             from = clamped;
         }
         match destination.base {

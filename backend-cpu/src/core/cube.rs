@@ -41,12 +41,27 @@ impl CubeUnit for CpuCore {
             None => Start::Zero,
         };
         let part = self.part(tiles, product.accumulator.tile, &product.accumulator.region)?;
-        let sums = self.writable(tiles, &part, !restarts)?;
+        let may_turn = !self.context().is_faithful && !matches!(start, Start::Bias(_));
+        let is_better = || multiply::prefers_transpose(self.context().isa, left, right);
+        let turned = if may_turn {
+            tiles.in_columns(&part, is_better)?
+        } else {
+            None
+        };
+        let (sums, left, right) = match turned {
+            Some(sums) => (sums.transposed(), right.transposed(), left.transposed()),
+            None => (self.writable(tiles, &part, !restarts)?, left, right),
+        };
         let sums = multiply::Product {
             pointer: sums.pointer.cast_mut().cast(),
             pitch: sums.row_stride as usize,
         };
-        let (_, slot) = self.slot(product.right.tile);
+        let b = if turned.is_some() {
+            product.left
+        } else {
+            product.right
+        };
+        let (_, slot) = self.slot(b.tile);
         let owner = tiles.slots[slot].storage.as_ref().map(|it| &it.owner);
         let is_input = matches!(owner, Some(Owner::Constant));
         // SAFETY: an input outlasts the phase unchanged, and `Tiles::finish` forgets it.

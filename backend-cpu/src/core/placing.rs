@@ -24,7 +24,7 @@ impl CpuCore {
     ) -> Result<()> {
         let (info, slot) = self.slot(tile);
         let (Base::Tensor(base), Place::Gm) = (&destination.base, destination.place) else {
-            return Ok(());
+            return self.place_in_tile(tile, destination, is_one_statement);
         };
         // Between several steps, a kernel could read what the tensor held before.
         let is_hidden = is_one_statement || self.context().tensors[base.tensor.0].is_write_only();
@@ -48,6 +48,32 @@ impl CpuCore {
                 owner: Owner::Tensor { is_streamed },
             });
             self.filling.set(Some(tile));
+        }
+        Ok(())
+    }
+
+    /// The same for part of a tile on its way to the cube. No statement can read that, and it keeps
+    /// its block for as long as one statement runs.
+    fn place_in_tile(
+        &self,
+        tile: TileId,
+        view: &RawView<i64>,
+        is_one_statement: bool,
+    ) -> Result<()> {
+        let (Base::Tile(target), Place::VectorToCube) = (view.base, view.place) else {
+            return Ok(());
+        };
+        let (info, slot) = self.slot(tile);
+        if self.context().is_faithful || !is_one_statement || view.dtype != info.dtype {
+            return Ok(());
+        }
+        let tiles = &mut *self.tiles.borrow_mut();
+        let part = self.part(tiles, target, &view.region)?;
+        if tiles.slots[slot].shape == Some(part.rectangle.shape()) {
+            tiles.slots[slot].storage = Some(Storage {
+                matrix: self.writable(tiles, &part, false)?,
+                owner: Owner::Tensor { is_streamed: false },
+            });
         }
         Ok(())
     }

@@ -25,7 +25,8 @@ pub struct Storage {
 pub enum Owner {
     /// An input, which nothing writes.
     Constant,
-    /// A claimed part of a writable tensor. Only a tile that is about to be stored there has it.
+    /// A claimed part of a writable tensor, or part of a cross-core tile. Only a tile that is about
+    /// to be stored there has it.
     Tensor { is_streamed: bool },
     /// Memory of this core, which other tiles may share.
     Block(Rc<Block>),
@@ -189,6 +190,39 @@ impl Tiles {
         Ok(Storage {
             matrix,
             owner: Owner::Block(block),
+        })
+    }
+
+    /// Columns that start on cache lines.
+    pub fn fresh_columns(
+        &mut self,
+        info: &BufferInfo,
+        [rows, cols]: [usize; 2],
+    ) -> Result<Storage> {
+        let mut storage = self.fresh(info, [cols, rows])?;
+        storage.matrix = storage.matrix.transposed();
+        Ok(storage)
+    }
+
+    /// An accumulator's part, if it lies in contiguous columns that no other tile shares. One that
+    /// is still empty is laid out so if that `is_better`.
+    #[inline(always)]
+    pub fn in_columns(
+        &mut self,
+        part: &Part<'_>,
+        is_better: impl FnOnce() -> bool,
+    ) -> Result<Option<Matrix>> {
+        if self.slots[part.slot].storage.is_none() && is_better() {
+            self.slots[part.slot].storage = Some(self.fresh_columns(part.info, part.whole)?);
+        }
+        Ok(match &self.slots[part.slot].storage {
+            Some(Storage {
+                matrix,
+                owner: Owner::Block(block),
+            }) if matrix.col_stride != 1 && matrix.row_stride == 1 && is_unshared(block) => {
+                Some(part.of(*matrix))
+            }
+            _ => None,
         })
     }
 

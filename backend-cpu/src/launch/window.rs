@@ -39,17 +39,23 @@ impl Window {
         if self.last < other.first || other.last < self.first {
             return None;
         }
-        let (mut mine, mut theirs) = (self.first, other.first);
-        let mut common = Vec::new();
-        for (axis, &len) in shape.iter().enumerate().rev() {
-            common.insert(
-                0,
-                self.along(axis, mine % len)
-                    .meets(other.along(axis, theirs % len))?,
-            );
-            (mine, theirs) = (mine / len, theirs / len);
+        // The last axis comes first. Most windows do not meet, so that is found without allocating.
+        let common = || {
+            let (mut mine, mut theirs) = (self.first, other.first);
+            shape.iter().enumerate().rev().map(move |(axis, &len)| {
+                let common = self
+                    .along(axis, mine % len)
+                    .meets(other.along(axis, theirs % len));
+                (mine, theirs) = (mine / len, theirs / len);
+                common
+            })
+        };
+        if !common().all(|coordinate| coordinate.is_some()) {
+            return None;
         }
-        Some(common)
+        let mut index: Vec<usize> = common().flatten().collect();
+        index.reverse();
+        Some(index)
     }
 
     fn along(&self, axis: usize, start: usize) -> Progression {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::lookahead::Lookahead;
+use super::orientation::reads_columns;
 use super::strip::{self, Strips};
 use super::{Problem, Workspace, even_ranges};
 use crate::matrix::Matrix;
@@ -59,6 +60,7 @@ impl Task for Block<'_> {
         // SAFETY: the terms of `multiply`.
         let panels = unsafe { self.workspace.panels(self.isa, self.problem, width) };
         let strip_steps = panels.whole.rows * (b.cols / width).max(1);
+        let by_columns = reads_columns(a, b.cols, width);
         // Transposing A goes by whole squares.
         let fewest = if a.has_contiguous_rows() { 1 } else { 8 };
         let group = strip::ROWS * (GROUP_STEPS / strip_steps).clamp(fewest, 16);
@@ -67,8 +69,10 @@ impl Task for Block<'_> {
             let steps = strip_steps * rows.len().div_ceil(strip::ROWS);
             let mut cursor = self.workspace.lookahead.take::<S>(steps);
             let mut problem = self.problem.rows(rows);
-            // SAFETY: the terms of `multiply`.
-            problem.a = unsafe { self.workspace.a.words(self.isa, problem) };
+            if !by_columns {
+                // SAFETY: the terms of `multiply`.
+                problem.a = unsafe { self.workspace.a.words(self.isa, problem) };
+            }
             for (b, col) in [(panels.whole, 0), (panels.rest, panels.whole.cols)] {
                 if b.cols == 0 {
                     continue;
@@ -105,6 +109,8 @@ impl<'a> Block<'a> {
     #[inline(always)]
     fn look_ahead<S: Simd>(&mut self, rows: Range<usize>, group: usize, strip_steps: usize) {
         let lookahead = &mut self.workspace.lookahead;
+        let width = strip::panel_vectors::<S>() * S::WIDTH;
+        let by_columns = reads_columns(self.problem.a, self.problem.b.cols, width);
         let all_rows = self.problem.a.rows;
         let steps_after = (all_rows - rows.end) / strip::ROWS * strip_steps;
         let is_due = |next: &mut Matrix| steps_after < 2 * Lookahead::steps_for::<S>(*next);
@@ -113,7 +119,11 @@ impl<'a> Block<'a> {
         }
         if rows.end < all_rows {
             let next = self.problem.rows(rows.end..all_rows.min(rows.end + group));
-            lookahead.hurry([next.a, next.product()]);
+            // A few rows of contiguous columns are too scattered to be worth listing.
+            let a = next
+                .a
+                .block(0..next.a.rows, 0..if by_columns { 0 } else { next.a.cols });
+            lookahead.hurry([a, next.product()]);
         }
     }
 }

@@ -13,6 +13,8 @@ pub trait Format {
     const ROWS: usize = 1;
     /// Whether each word holds two `bf16`.
     const IS_PAIRED: bool = false;
+    /// Whether A has contiguous columns instead of rows.
+    const TAKES_COLUMNS: bool = false;
 
     /// One step's registers, from rows that are `row_bytes` apart.
     ///
@@ -74,6 +76,14 @@ impl Format for f16 {
 
 impl Format for bf16 {
     const DTYPE: DType = <Self as Element>::DTYPE;
+}
+
+/// `f32`, with an A of contiguous columns.
+pub struct ByColumns;
+
+impl Format for ByColumns {
+    const DTYPE: DType = DType::F32;
+    const TAKES_COLUMNS: bool = true;
 }
 
 /// Words that each hold two neighbours from a column of `bf16`.

@@ -16,6 +16,7 @@ mod blocked;
 mod dots;
 mod format;
 mod lookahead;
+mod orientation;
 mod panels;
 mod recent;
 mod streamed;
@@ -26,6 +27,7 @@ mod workspace;
 
 use std::ops::Range;
 
+pub use orientation::prefers_transpose;
 use tilepipe_tile::DType;
 pub use workspace::Workspace;
 

@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use tilepipe_tile::DType;
 
 use super::Problem;
-use super::format::{Format, Pairs, TwoRows};
+use super::format::{ByColumns, Format, Pairs, TwoRows};
 use super::lookahead::{Cursor, STEPS};
 use crate::simd::{Isa, Simd, Task};
 
@@ -33,7 +33,7 @@ pub fn panel_width(isa: Isa) -> usize {
 }
 
 /// One short strip of A or any number of whole ones, as contiguous rows of words, times some
-/// panels of B.
+/// panels of B. With whole panels of `f32`, A may have contiguous columns instead.
 ///
 /// `problem.b` gives the type, the row stride and the first panel; its columns are those of all
 /// panels. They are either whole panels or one narrower panel of words, whose rows are readable up
@@ -56,6 +56,7 @@ impl Strips<'_> {
     #[inline(always)]
     pub unsafe fn multiply<S: Simd>(self, simd: S) {
         let vectors = self.problem.b.cols.div_ceil(S::WIDTH);
+        let by_columns = !self.problem.a.has_contiguous_rows();
         // Constant conditions keep the blocks that a set cannot use out of the build.
         if const { S::MAY_HAVE_PAIRS } && self.problem.is_paired {
             match (self.problem.b.dtype, vectors) {
@@ -69,6 +70,7 @@ impl Strips<'_> {
             match (self.problem.b.dtype, vectors) {
                 (DType::F16, _) => self.with_shape::<S, f16, 4, true>(simd),
                 (DType::Bf16, _) => self.with_shape::<S, bf16, 4, true>(simd),
+                _ if by_columns => self.with_shape::<S, ByColumns, 4, false>(simd),
                 (_, 1) => self.with_shape::<S, f32, 1, false>(simd),
                 (_, 2) => self.with_shape::<S, f32, 2, false>(simd),
                 (_, 3) => self.with_shape::<S, f32, 3, false>(simd),
@@ -79,6 +81,7 @@ impl Strips<'_> {
             match (self.problem.b.dtype, vectors) {
                 (DType::F16, _) => self.with_shape::<S, f16, 2, true>(simd),
                 (DType::Bf16, _) => self.with_shape::<S, bf16, 2, true>(simd),
+                _ if by_columns => self.with_shape::<S, ByColumns, 2, false>(simd),
                 (_, 1) => self.with_shape::<S, f32, 1, false>(simd),
                 _ if self.ahead != 0 => self.with_shape::<S, f32, 2, true>(simd),
                 _ => self.with_shape::<S, f32, 2, false>(simd),
@@ -146,7 +149,7 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
     unsafe fn sums<S: Simd>(
         &self,
         simd: S,
-        left: [*const f32; ROWS],
+        mut left: [*const f32; ROWS],
         panel: *const u8,
         cursor: &mut Cursor<'_>,
     ) -> [[S::Float; VECTORS]; ROWS] {
@@ -160,9 +163,9 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
             for round in 0..steps / STEPS {
                 cursor.advance(simd);
                 for step in 0..STEPS {
-                    Self::step(
+                    self.step(
                         simd,
-                        left,
+                        &mut left,
                         round * STEPS + step,
                         &mut right,
                         row_bytes,
@@ -171,7 +174,7 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
                 }
             }
             for step in steps - steps % STEPS..steps {
-                Self::step(simd, left, step, &mut right, row_bytes, &mut sums);
+                self.step(simd, &mut left, step, &mut right, row_bytes, &mut sums);
             }
         }
         sums
@@ -180,8 +183,9 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
     /// Adds the product of a column of A and a row of the panel, and moves on to the next row.
     #[inline(always)]
     unsafe fn step<S: Simd>(
+        &self,
         simd: S,
-        left: [*const f32; ROWS],
+        left: &mut [*const f32; ROWS],
         col: usize,
         [panel, ahead]: &mut [*const u8; 2],
         row_bytes: isize,
@@ -195,11 +199,21 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
         unsafe {
             let right = B::load::<S, VECTORS>(simd, *panel, row_bytes);
             for row in 0..ROWS {
-                let left = simd.splat(left[row].add(col).read_unaligned());
+                let word = if B::TAKES_COLUMNS {
+                    left[0].add(row)
+                } else {
+                    left[row].add(col)
+                };
+                let left = simd.splat(word.read_unaligned());
                 for vector in 0..VECTORS {
                     sums[row][vector] = B::mul_add(simd, left, right[vector], sums[row][vector]);
                 }
             }
+        }
+        if B::TAKES_COLUMNS {
+            // A later strip's words: the hardware does not foresee lines that lie so far apart.
+            simd.prefetch(left[0].wrapping_add(2 * ROWS).cast());
+            left[0] = opaque(left[0].wrapping_offset(self.0.problem.a.col_stride));
         }
         *panel = opaque(panel.wrapping_offset(B::ROWS as isize * row_bytes));
         *ahead = opaque(ahead.wrapping_offset(B::ROWS as isize * row_bytes));

@@ -6,6 +6,7 @@ use tilepipe_tile::DType;
 
 use super::Problem;
 use super::lookahead::Lookahead;
+use super::orientation::PANEL_PITCH;
 use super::panels::Panels;
 use super::recent::Recent;
 use crate::matrix::{Matrix, copy};
@@ -71,7 +72,8 @@ impl Workspace {
 
 /// Whether B is as good as packed: narrow, dense `f32`, and aligned unless it is little used.
 fn is_panel_already(Problem { a, b, .. }: Problem) -> bool {
-    let dense = b.dtype == DType::F32 && b.col_stride == 1 && b.row_stride.unsigned_abs() <= 128;
+    let dense =
+        b.dtype == DType::F32 && b.col_stride == 1 && b.row_stride.unsigned_abs() <= PANEL_PITCH;
     let aligned = (b.pointer.addr() | b.row_bytes() as usize).is_multiple_of(64);
     dense && (aligned || a.rows <= 48)
 }

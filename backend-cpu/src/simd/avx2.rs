@@ -157,6 +157,11 @@ impl Simd for Avx2 {
         fn with_bits(bits: __m256i) -> __m256 = _mm256_castsi256_ps(bits);
         fn shift_to_exponent(value: __m256i) -> __m256i = _mm256_slli_epi32::<23>(value);
         fn shift_from_exponent(value: __m256i) -> __m256i = _mm256_srai_epi32::<23>(value);
+        fn permute(low: __m256, high: __m256, indices: __m256i) -> __m256 = _mm256_blendv_ps(
+            _mm256_permutevar8x32_ps(low, indices),
+            _mm256_permutevar8x32_ps(high, indices),
+            _mm256_castsi256_ps(_mm256_slli_epi32::<28>(indices)),
+        );
         fn any(mask: __m256) -> bool = _mm256_movemask_ps(mask) != 0;
         fn fence() -> () = _mm_sfence();
         fn prefetch(pointer: *const u8) -> () = _mm_prefetch::<_MM_HINT_T0>(pointer.cast());

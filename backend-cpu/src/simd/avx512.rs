@@ -218,6 +218,8 @@ impl Simd for Avx512 {
         fn with_bits(bits: __m512i) -> __m512 = _mm512_castsi512_ps(bits);
         fn shift_to_exponent(value: __m512i) -> __m512i = _mm512_slli_epi32::<23>(value);
         fn shift_from_exponent(value: __m512i) -> __m512i = _mm512_srai_epi32::<23>(value);
+        fn permute(low: __m512, high: __m512, indices: __m512i) -> __m512 =
+            _mm512_permutex2var_ps(low, indices, high);
         fn interleave(even: __m512, odd: __m512) -> [__m512; 2] = {
             let (even, odd) = (_mm512_castps_si512(even), _mm512_castps_si512(odd));
             let low = _mm512_permutex2var_epi16(even, const { word_indices(0, 1, 32) }, odd);

@@ -99,6 +99,15 @@ pub trait Simd: Lanes + Send + Sync + 'static {
         unreachable!("this instruction set has no pairs")
     }
 
+    /// For each index, that lane of `low` followed by `high`. Indices wrap round.
+    #[inline(always)]
+    fn permute(self, low: Self::Float, high: Self::Float, indices: Self::Int) -> Self::Float {
+        let table = [self.to_array(low), self.to_array(high)];
+        let lane =
+            |index: i32| table[index as usize / Self::WIDTH % 2][index as usize % Self::WIDTH];
+        self.load_array(&self.to_int_array(indices).map(lane))
+    }
+
     /// Loads and widens `count` floats.
     #[inline(always)]
     unsafe fn load_float_partial(

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use tilepipe_tile::backend::{Operands, Spread, Tagged};
-use tilepipe_tile::expr::Axis;
+use tilepipe_tile::expr::{Axis, Comparison};
 use tilepipe_tile::{DType, Float, bf16, f16};
 
 use super::{MAX_INPUTS, Rows};
@@ -78,6 +78,45 @@ impl<S: Simd, const PARTIAL: bool> Cursor<'_, S, PARTIAL> {
         }
     }
 
+    /// A gather whose columns all lie in two registers, from one before the first lane's. That
+    /// covers shifts, a stride of 2 and swapped pairs.
+    #[inline(always)]
+    fn gather_nearby(&self, table: Rows, dtype: DType, columns: S::Int) -> Option<S::Float> {
+        let simd = self.simd;
+        let first = simd.to_int_array(columns)[0].max(1) - 1;
+        let length = table.cols.checked_sub(first as usize)?.min(2 * S::WIDTH);
+        let offsets = simd.sub_int(columns, simd.splat_int(first));
+        let is_outside = simd.or(
+            simd.compare_int(Comparison::Less, offsets, simd.splat_int(0)),
+            simd.compare_int(
+                Comparison::GreaterOrEqual,
+                offsets,
+                simd.splat_int(length as i32),
+            ),
+        );
+        if simd.any(if PARTIAL {
+            simd.and(is_outside, simd.first_lanes(self.count))
+        } else {
+            is_outside
+        }) {
+            return None;
+        }
+        let start = table
+            .row(self.row)
+            .wrapping_add(first as usize * dtype.size());
+        let low_length = length.min(S::WIDTH);
+        // SAFETY: a table has this row, in which `length` elements are left from `first`.
+        unsafe {
+            let low = simd.load_float_partial(start, dtype, low_length);
+            let high = simd.load_float_partial(
+                start.add(low_length * dtype.size()),
+                dtype,
+                length - low_length,
+            );
+            Some(simd.permute(low, high, offsets))
+        }
+    }
+
     /// This row's value of a per-row input of `T`.
     #[inline(always)]
     fn per_row<T: Copy>(&self, slot: usize) -> T {
@@ -140,6 +179,9 @@ impl<S: Simd, const PARTIAL: bool> Operands<S> for Cursor<'_, S, PARTIAL> {
 
     #[inline(always)]
     fn gather(&self, slot: usize, dtype: DType, columns: S::Int) -> S::Float {
+        if let Some(values) = self.gather_nearby(self.inputs[slot], dtype, columns) {
+            return values;
+        }
         let (table, columns) = (self.inputs[slot], self.simd.to_int_array(columns));
         // SAFETY: a table has this row, or a single one with pitch 0, of `cols` elements.
         let values = unsafe {
