@@ -2,9 +2,10 @@
 
 use std::marker::PhantomData;
 
+use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 
-use crate::window::{Sampler, Window, require_output};
+use crate::window::{Output, Sampler, Window};
 
 /// The largest element of `x`, `[N, C, H, W]`, under each position of a [`Window`], into `out`.
 ///
@@ -51,8 +52,14 @@ impl<T: Float> Kernel for MaxPool2d<T> {
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<B>) -> Result<()> {
         let (x, out) = (pipe.input::<T>("x")?, pipe.output::<T>("out")?);
         let axes = self.window.axes()?;
-        require_output(pipe, axes, &x, x.shape::<4>()?[1], &out)?;
-        let sampler = Sampler::new(pipe, axes, tile, x, &out)?;
+        let (out, channels) = (Output::new(pipe, axes, &x, out)?, x.shape::<4>()?[1]);
+        pipe.require(
+            "the channels of `out`",
+            out.channels(),
+            Comparison::Equal,
+            channels,
+        )?;
+        let sampler = Sampler::new(pipe, axes, tile, x, &out);
         let largest = pipe.scratch::<f32>("largest", tile);
         let output = pipe.queue::<T, VecOut>("output", tile);
 
@@ -61,7 +68,7 @@ impl<T: Float> Kernel for MaxPool2d<T> {
             sampler.for_taps(vector, patch, |vector, _, samples| {
                 vector.set(largest, largest.max(samples.or(f32::NEG_INFINITY)));
             });
-            vector.store(&output, patch.of(&out), largest);
+            vector.store(&output, patch.of(&out.tensor), largest);
         })
     }
 }

@@ -10,7 +10,7 @@ use super::band::{Band, BandLoader};
 use super::filters::Filters;
 use super::finish::Finish;
 use super::tiling::BandedPlan;
-use crate::window::Patch;
+use crate::window::{Output, Patch};
 
 pub(super) struct Banded<'a, B: Backend, T, A> {
     plan: &'a BandedPlan,
@@ -76,7 +76,14 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
                         self.loader.fill(vector, &band, tile)
                     })
                 });
-                core.cube(|cube| self.accumulate(cube, sums.view(), task.filters, channels, &band))
+                core.cube(|cube| {
+                    let tile = cube.deque_next(&self.bands, band.shape());
+                    self.filters.for_runs(cube, task.filters, |cube, run| {
+                        let weights = [task.filters.slice(run), channels];
+                        self.accumulate(cube, sums.rows(run), weights, &band, tile.view());
+                    });
+                    cube.free(tile)
+                })
             },
         );
         core.cube(|cube| {
@@ -97,11 +104,10 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
         &self,
         cube: Core<B, Cube>,
         sums: View<B, f32, Co1>,
-        filters: Span<B>,
-        channels: Span<B>,
+        [filters, channels]: [Span<B>; 2],
         band: &Band<B>,
-    ) -> Freed {
-        let tile = cube.deque_next(&self.bands, band.shape());
+        tile: View<B, T, VectorToCube>,
+    ) {
         let [down, across] = self.plan.planes.map(|planes| planes.axis.taps);
         cube.for_each(
             Int::from(down * across).tiles(self.plan.taps_per_product),
@@ -122,10 +128,9 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
                 });
             },
         );
-        cube.free(tile)
     }
 
-    /// The epilogue, one output row at a time.
+    /// The epilogue, one output row at a time unless the rows follow each other everywhere.
     fn finish(
         &self,
         vector: Core<B, Vector>,
@@ -134,10 +139,17 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
         sums: View<B, f32, CubeToVector>,
     ) {
         let ([rows, cols], mine) = (task.block, vector.share(task.filters.len()));
-        let parts = Blocks::new(rows.len(), (mine.len(), 1), [self.landing.capacity()[0], 1]);
+        let (count, joined) = if self.plan.joins_rows {
+            (1.into(), rows.len())
+        } else {
+            (rows.len(), 1.into())
+        };
+        let cols = Span::new(cols.start(), cols.len() * joined);
+        let parts = Blocks::new(count, (mine.len(), 1), [self.landing.capacity()[0], 1]);
         vector.for_each(parts, |vector, part| {
             let (row, part) = (part.matrix(), mine.slice(part.rows()));
-            let sums = vector.fetch(&self.landing, sums.rows(part).cols(band.output_row(row)));
+            let pixels = Span::new(band.output_row(row).start(), cols.len());
+            let sums = vector.fetch(&self.landing, sums.rows(part).cols(pixels));
             let patch = Patch {
                 image: task.image,
                 channels: task.filters.slice(part),
@@ -155,7 +167,7 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
         pipe: &Pipe<B>,
         x: Global<B, T>,
         filters: Filters<B, T, A>,
-        out: Global<B, T, Write>,
+        out: Output<B, T>,
     ) -> Result<Self> {
         let (what, channels) = ("the channels of each filter", filters.shape[1]);
         pipe.require(what, channels, Comparison::Greater, 0)?;
@@ -167,7 +179,7 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
                 plan.tiling.channels,
             )?;
         }
-        let [images, _, height, width] = out.shape()?;
+        let (images, [height, width]) = (out.images(), out.size);
         let [count, inner, pixels] = [plan.tiling.filters, plan.inner, plan.tiling.pixels];
         Ok(Self {
             plan,

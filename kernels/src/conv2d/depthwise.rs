@@ -7,7 +7,7 @@ use tilepipe_tile::prelude::*;
 use super::Conv2d;
 use super::filters::Filters;
 use super::finish::Finish;
-use crate::window::Sampler;
+use crate::window::{Output, Sampler};
 
 /// Without `has_inputs` there are no input channels at all, which leaves only the epilogue.
 pub(super) fn run<B: Backend, T: Float>(
@@ -16,7 +16,7 @@ pub(super) fn run<B: Backend, T: Float>(
     (tile, has_inputs): ([usize; 2], bool),
     x: Global<B, T>,
     filters: &Filters<B, T>,
-    out: Global<B, T, Write>,
+    out: Output<B, T>,
 ) -> Result<()> {
     let [count, channels] = filters.shape;
     pipe.require(
@@ -33,7 +33,7 @@ pub(super) fn run<B: Backend, T: Float>(
             kernel.groups,
         )?;
     }
-    let sampler = Sampler::new(pipe, kernel.window.axes()?, tile, x, &out)?;
+    let sampler = Sampler::new(pipe, kernel.window.axes()?, tile, x, &out);
     let weights = pipe.queue::<T, VecIn>("weights", [1, tile[0]]);
     let sums = pipe.scratch::<f32>("sums", tile);
     let finish = Finish::declare(kernel, pipe, tile, out)?;

@@ -3,7 +3,10 @@
 use std::marker::PhantomData;
 
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::{Blocks, Writable};
+use tilepipe_tile::{Blocks, Readable, Writable};
+
+/// The width of a panel of filters is a multiple of this.
+const LEAST_PANEL: usize = 16;
 
 /// Copies `weight`, `[O, C, KH, KW]`, to `out`, `[O, KH * KW * C]`, where the channels of each tap
 /// are adjacent.
@@ -18,41 +21,47 @@ impl<T: Float> PackFilters<T> {
 }
 
 impl<T: Float> Kernel for PackFilters<T> {
-    type Plan = ();
+    type Plan = [usize; 2];
 
     fn name(&self) -> &str {
         "pack_filters"
     }
 
-    fn plan(&self, _: &Chip, _: &Shapes) -> Result<()> {
-        Ok(())
+    fn plan(&self, _: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+        let [.., height, width] = shapes.of::<4>("weight")?;
+        Ok([height, width])
     }
 
-    fn run<B: Backend>(&self, (): &(), pipe: &Pipe<B>) -> Result<()> {
+    fn run<B: Backend>(&self, &size: &[usize; 2], pipe: &Pipe<B>) -> Result<()> {
         let (weight, out) = (pipe.input::<T>("weight")?, pipe.output::<T>("out")?);
         let [count, channels, height, width] = weight.shape()?;
         pipe.require_shape(&out, &[count, height * width * channels])?;
-        pack(pipe, weight, out)
+        pack(
+            pipe,
+            &Filters::new(pipe, weight, [count, channels], size)?,
+            out,
+        )
     }
 }
 
+/// Runs a phase that copies `filters` to `packed`, as [rows](Layout::Rows).
 fn pack<B: Backend, T: Float>(
     pipe: &Pipe<B>,
-    weight: Global<B, T>,
+    filters: &Filters<B, T>,
     packed: Global<B, T, impl Writable>,
 ) -> Result<()> {
-    // Small, because the queue keeps its UB through the phases that follow.
-    const TILE: [usize; 2] = [16, 64];
-    let [count, channels, height, width] = weight.shape()?;
-    let passing = pipe.queue::<T, InPlace>("unpacked", TILE);
-    let blocks = Blocks::new(height * width, [count, channels], TILE);
+    // Small on a chip, because the queue keeps its UB through the phases that follow.
+    let tile = [LEAST_PANEL, if pipe.chip().is_cpu() { 256 } else { 64 }];
+    let passing = pipe.queue::<T, InPlace>("unpacked", tile);
+    let taps = Int::from(filters.size[0]) * filters.size[1];
+    let blocks = Blocks::new(taps, filters.shape, tile);
     pipe.vector_phase(
-        pipe.cores_for(blocks.count(), weight.element_count()),
+        pipe.cores_for(blocks.count(), packed.element_count()),
         |core| {
             core.for_tiles(blocks, |core, block| {
-                let tap = weight.across([0, 1], [block.matrix() / width, block.matrix() % width]);
-                let part = core.fetch(&passing, tap.rows(block.rows()).cols(block.cols()));
-                let cols = Span::new(block.matrix() * channels, channels).slice(block.cols());
+                let (tap, channels) = (block.matrix(), filters.shape[1]);
+                let part = core.fetch(&passing, filters.part(block.rows(), tap, block.cols()));
+                let cols = Span::new(tap * channels, channels).slice(block.cols());
                 core.copy(packed.matrix(0).rows(block.rows()).cols(cols), &part);
                 core.free(part)
             })
@@ -60,12 +69,33 @@ fn pack<B: Backend, T: Float>(
     )
 }
 
+/// How filters are stored, which their rank tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Layout {
+    /// `[O, C, KH, KW]`.
+    Plain,
+    /// `[O, KH * KW * C]`.
+    Rows,
+    /// `[⌈O / width⌉, KH * KW * C, width]`.
+    Panels,
+}
+
+impl Layout {
+    pub fn of_rank(rank: usize) -> Self {
+        match rank {
+            2 => Self::Rows,
+            3 => Self::Panels,
+            _ => Self::Plain,
+        }
+    }
+}
+
 pub(super) struct Filters<B: Backend, T, A = Read> {
     weight: Global<B, T, A>,
     /// The number of filters, and the channels that each reads.
     pub shape: [Int<B>; 2],
     size: [usize; 2],
-    is_packed: bool,
+    layout: Layout,
 }
 
 impl<B: Backend, T: Float> Filters<B, T> {
@@ -75,67 +105,100 @@ impl<B: Backend, T: Float> Filters<B, T> {
         weight: Global<B, T>,
         shape: [Int<B>; 2],
         size: [usize; 2],
-        is_packed: bool,
     ) -> Result<Self> {
         let ([count, channels], [height, width]) = (shape, size.map(Int::from));
-        if is_packed {
-            pipe.require_shape(&weight, &[count, height * width * channels])?;
-        } else {
-            pipe.require_shape(&weight, &[count, channels, height, width])?;
+        let (layout, inner) = (
+            Layout::of_rank(weight.extents().len()),
+            height * width * channels,
+        );
+        match layout {
+            Layout::Plain => pipe.require_shape(&weight, &[count, channels, height, width])?,
+            Layout::Rows => pipe.require_shape(&weight, &[count, inner])?,
+            Layout::Panels => {
+                let panel = weight.matrix_shape()[1];
+                let whole = panel.max(1).div_ceil(LEAST_PANEL) * LEAST_PANEL;
+                pipe.require_shape(&weight, &[count.div_ceil(whole), inner, whole])?;
+            }
         }
         Ok(Self {
             weight,
             shape,
             size,
-            is_packed,
+            layout,
         })
     }
 
-    /// Runs a phase that packs the filters.
+    /// Runs a phase that packs the filters into rows.
     pub fn pack_into_workspace(&self, pipe: &Pipe<B>) -> Result<Filters<B, T, ReadWrite>> {
         let (shape, size) = (self.shape, self.size);
         let weight = pipe.workspace("packed_weight", &[shape[0], shape[1] * size[0] * size[1]])?;
-        pack(pipe, self.weight, weight)?;
+        pack(pipe, self, weight)?;
         Ok(Filters {
             weight,
             shape,
             size,
-            is_packed: true,
+            layout: Layout::Rows,
         })
     }
 
-    /// One tap of filters that read one channel each, as a row.
+    /// One tap of filters that read one channel each, as a row. They are not in panels.
     pub fn row(
         &self,
         [down, across]: [Int<B>; 2],
         filters: Span<B>,
     ) -> View<'static, B, T, Gm, Read> {
-        if self.is_packed {
-            self.weight
+        match self.layout {
+            Layout::Plain => self.weight.across([1, 0], [down, across]).cols(filters),
+            _ => self
+                .weight
                 .across([1, 0], [])
                 .row(down * self.size[1] + across)
-                .cols(filters)
-        } else {
-            self.weight.across([1, 0], [down, across]).cols(filters)
+                .cols(filters),
         }
     }
 }
 
-impl<B: Backend, T: Float, A> Filters<B, T, A> {
-    /// A row for each of `filters`, with `channels` of tap number `tap`. If the filters are packed,
-    /// channels beyond the last are those of the following taps.
+impl<B: Backend, T: Float, A: Readable> Filters<B, T, A> {
+    /// Runs `body` on each run of `filters` that is stored as one matrix, counted from their first.
+    pub fn for_runs(
+        &self,
+        cube: Core<B, Cube>,
+        filters: Span<B>,
+        body: impl Fn(Core<B, Cube>, Span<B>) + Sync,
+    ) {
+        if self.layout != Layout::Panels {
+            return body(cube, Span::new(0, filters.len()));
+        }
+        let before = filters.start() % self.weight.matrix_shape()[1];
+        let panels = Span::between(Int::from(0) - before, filters.len())
+            .tiles(self.weight.matrix_shape()[1]);
+        cube.for_each(panels, |cube, panel| {
+            body(cube, Span::between(panel.start().max(0), panel.end()))
+        });
+    }
+
+    /// A row for each of a [run](Self::for_runs) of `filters`, with `channels` of tap number `tap`.
+    /// If the filters are packed, channels beyond the last are those of the following taps.
     pub fn part(
         &self,
         filters: Span<B>,
         tap: Int<B>,
         channels: Span<B>,
     ) -> View<'static, B, T, Gm, A> {
-        if self.is_packed {
-            let cols = Span::new(tap * self.shape[1] + channels.start(), channels.len());
-            self.weight.matrix(0).rows(filters).cols(cols)
-        } else {
-            let tap = [tap / self.size[1], tap % self.size[1]];
-            self.weight.across([0, 1], tap).rows(filters).cols(channels)
+        let inner = || Span::new(tap * self.shape[1] + channels.start(), channels.len());
+        match self.layout {
+            Layout::Plain => {
+                let tap = [tap / self.size[1], tap % self.size[1]];
+                self.weight.across([0, 1], tap).rows(filters).cols(channels)
+            }
+            Layout::Rows => self.weight.matrix(0).rows(filters).cols(inner()),
+            Layout::Panels => {
+                let (first, width) = (filters.start(), self.weight.matrix_shape()[1]);
+                let panel = self.weight.across([2, 1], [first / width]);
+                panel
+                    .rows(Span::new(first % width, filters.len()))
+                    .cols(inner())
+            }
         }
     }
 }

@@ -6,12 +6,12 @@ use tilepipe_tile::prelude::*;
 
 use super::Conv2d;
 use crate::epilogue::Epilogue;
-use crate::window::Patch;
+use crate::window::{Output, Patch};
 
 pub(super) struct Finish<B: Backend, T> {
     bias: Option<Global<B, T>>,
     residual: Option<Global<B, T>>,
-    out: Global<B, T, Write>,
+    out: Output<B, T>,
     epilogue: Epilogue<B, T, PerRow>,
 }
 
@@ -21,17 +21,15 @@ impl<B: Backend, T: Float> Finish<B, T> {
         kernel: &Conv2d<T>,
         pipe: &Pipe<B>,
         tile: [usize; 2],
-        out: Global<B, T, Write>,
+        out: Output<B, T>,
     ) -> Result<Self> {
         let (bias, residual) = (
             pipe.optional_input("bias")?,
             pipe.optional_input("residual")?,
         );
-        bias.map_or(Ok(()), |bias| {
-            pipe.require_shape(&bias, &out.extents()[1..2])
-        })?;
+        bias.map_or(Ok(()), |bias| pipe.require_shape(&bias, &[out.channels()]))?;
         residual.map_or(Ok(()), |residual| {
-            pipe.require_shape(&residual, out.extents())
+            pipe.require_shape(&residual, out.tensor.extents())
         })?;
         let terms = [bias.is_some(), residual.is_some()];
         let epilogue = Epilogue::new(pipe, tile, kernel.activation, PerRow, terms)
@@ -47,8 +45,15 @@ impl<B: Backend, T: Float> Finish<B, T> {
     /// Writes `patch` of the output, given its sums.
     pub fn store(&self, vector: Core<B, Vector>, patch: &Patch<B>, sums: View<B, f32, impl InUb>) {
         let bias = self.bias.map(|bias| bias.matrix(0).cols(patch.channels));
-        let residual = self.residual.map(|residual| patch.of(&residual));
-        self.epilogue
-            .store(vector, patch.of(&self.out), sums, bias, residual);
+        let residual = self
+            .residual
+            .map(|residual| self.out.part(&residual, patch));
+        self.epilogue.store(
+            vector,
+            self.out.part(&self.out.tensor, patch),
+            sums,
+            bias,
+            residual,
+        );
     }
 }

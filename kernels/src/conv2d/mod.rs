@@ -20,21 +20,24 @@ use self::banded::Banded;
 use self::filters::Filters;
 use self::tiling::{Method, Plan};
 use crate::Activation;
-use crate::window::{Window, require_output};
+use crate::window::{Output, Window};
 
 /// `out = activation(x ⋆ weight + bias) + residual` in one launch, summed in `f32`.
 ///
 /// | Tensor | Shape |
 /// |---|---|
 /// | `x` | `[N, C, H, W]`, padded with zeros |
-/// | `weight` | `[O, C / groups, KH, KW]`, or as [`PackFilters`] leaves it |
+/// | `weight` | `[O, C / groups, KH, KW]`, or packed |
 /// | `bias`, optional | `[O]` |
-/// | `residual`, optional, and `out` | `[N, O, ..]`, then [`Window::output_size`] |
+/// | `residual`, optional, and `out` | `[N, O, ..]`, then [`Window::output_size`] or its product |
+///
+/// Packed filters are the matrix that [`PackFilters`] makes. With more than one channel each, they
+/// may also be the [panels](crate::PackPanels) of its transpose, at a width that 16 divides, which
+/// a CPU reads fastest. An `out` of three axes, whose rows are joined, is written in longer runs.
 #[derive(Clone, Copy, Debug)]
 pub struct Conv2d<T> {
     window: Window,
     groups: usize,
-    is_packed: bool,
     activation: Activation,
     is_residual_first: bool,
     tiling: Option<Conv2dTiling>,
@@ -47,7 +50,6 @@ impl<T: Float> Conv2d<T> {
         Self {
             window,
             groups: 1,
-            is_packed: false,
             activation: Activation::None,
             is_residual_first: false,
             tiling: None,
@@ -59,12 +61,6 @@ impl<T: Float> Conv2d<T> {
     #[must_use]
     pub fn groups(self, groups: usize) -> Self {
         Self { groups, ..self }
-    }
-
-    /// Says whether `weight` comes from [`PackFilters`].
-    #[must_use]
-    pub fn packed(self, is_packed: bool) -> Self {
-        Self { is_packed, ..self }
     }
 
     /// Applies `activation` after the bias.
@@ -105,7 +101,8 @@ impl<T: Float> Kernel for Conv2d<T> {
 
     fn run<B: Backend>(&self, plan: &Plan, pipe: &Pipe<B>) -> Result<()> {
         let (x, out) = (pipe.input::<T>("x")?, pipe.output::<T>("out")?);
-        let ([_, channels, ..], [_, count, ..]) = (x.shape::<4>()?, out.shape::<4>()?);
+        let out = Output::new(pipe, self.window.axes()?, &x, out)?;
+        let (channels, count) = (x.shape::<4>()?[1], out.channels());
         let leftover = channels % self.groups + count % self.groups;
         pipe.require(
             "the channels that belong to no group",
@@ -113,15 +110,8 @@ impl<T: Float> Kernel for Conv2d<T> {
             Comparison::Equal,
             0,
         )?;
-        require_output(pipe, self.window.axes()?, &x, count, &out)?;
         let shape = [count, channels / self.groups];
-        let filters = Filters::new(
-            pipe,
-            pipe.input::<T>("weight")?,
-            shape,
-            self.window.size(),
-            self.is_packed,
-        )?;
+        let filters = Filters::new(pipe, pipe.input::<T>("weight")?, shape, self.window.size())?;
         match &plan.0 {
             Method::Depthwise { tile, has_inputs } => {
                 depthwise::run(self, pipe, (*tile, *has_inputs), x, &filters, out)

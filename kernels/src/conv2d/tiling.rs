@@ -1,9 +1,11 @@
 //! Tile sizes of a convolution, and which units compute it.
 
+use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::prelude::*;
 
 use super::Conv2d;
 use super::band::Planes;
+use super::filters::Layout;
 use crate::window::require_range;
 use crate::{MatmulTiling, epilogue};
 
@@ -65,6 +67,8 @@ pub(super) struct BandedPlan {
     pub taps_per_product: usize,
     /// Whether a first phase packs the filters.
     pub packs_filters: bool,
+    /// Whether the epilogue takes all rows of a block at once.
+    pub joins_rows: bool,
     /// The most of a product's inner axis that L1 holds.
     pub inner: usize,
     /// The most output columns of a block.
@@ -83,14 +87,28 @@ struct Problem {
     filters: usize,
     channels: usize,
     output: [usize; 2],
+    /// Whether the output has its rows joined.
+    is_joined: bool,
 }
 
 impl Plan {
     pub(super) fn new<T: Float>(kernel: &Conv2d<T>, chip: &Chip, shapes: &Shapes) -> Result<Self> {
         require_range("groups", &[kernel.groups], 1)?;
         let [down, across] = kernel.window.axes()?;
-        let ([_, channels, ..], [images, filters, height, width]) =
-            (shapes.of::<4>("x")?, shapes.of("out")?);
+        let ([images, channels, height, width], out) =
+            (shapes.of("x")?, shapes.get("out")?.shape());
+        let [height, width] = kernel.window.output_size([height, width])?;
+        let filters = out.get(1).copied().unwrap_or(0);
+        let layout = Layout::of_rank(shapes.get("weight")?.shape().len());
+        if layout == Layout::Panels && channels / kernel.groups <= 1 {
+            let (tensor, found, expected) = ("weight".into(), 3, 2);
+            return Err(ArgumentError::Rank {
+                tensor,
+                found,
+                expected,
+            }
+            .into());
+        }
         let (channels, filters) = (channels / kernel.groups, filters / kernel.groups);
         if channels == 0 || (channels == 1 && filters == 1) {
             let tile = kernel.tiling.map_or_else(
@@ -103,13 +121,12 @@ impl Plan {
             }));
         }
 
-        let folds_taps = channels < FEW_CHANNELS
-            && kernel
-                .tiling
-                .is_none_or(|tiling| channels <= tiling.channels);
+        let has_few_channels = channels < FEW_CHANNELS;
+        // Separate planes cost copies, but leave no outputs to drop, and let a product take several taps.
+        let is_separate = has_few_channels || chip.is_cpu();
         let planes = [
             Planes::shared(down),
-            if folds_taps {
+            if is_separate {
                 Planes::separate(across)
             } else {
                 Planes::shared(across)
@@ -121,13 +138,20 @@ impl Plan {
             filters,
             channels,
             output: [height, width],
+            is_joined: out.len() == 3,
         };
         let tiling = kernel
             .tiling
             .unwrap_or_else(|| problem.tiling(chip, T::DTYPE));
+        let folds_taps = is_separate
+            && channels <= tiling.channels
+            && (has_few_channels || layout != Layout::Plain);
         let taps_per_product = if folds_taps { problem.plane_count() } else { 1 };
-        // A CPU reads one tap of unpacked filters where it lies.
-        let packs_filters = !kernel.is_packed && (taps_per_product > 1 || !chip.is_cpu());
+        // A CPU reads any filters where they lie, but plain ones only one tap at a time.
+        let packs_filters = match chip.is_cpu() {
+            true => layout == Layout::Plain && taps_per_product > 1,
+            false => layout != Layout::Rows,
+        };
         let plan = BandedPlan::new(
             chip,
             T::DTYPE,
@@ -253,8 +277,12 @@ impl BandedPlan {
                 [rows_of(zero_cols), zero_cols],
             )
         };
+        // Only on a CPU is the plan sure to see the launch's own width.
+        let joins_rows = chip.is_cpu() && problem.is_joined && widest == problem.output[1];
+        let run = if joins_rows { pixels } else { widest };
         Self {
             tiling,
+            joins_rows,
             planes: problem.planes,
             taps_per_product,
             packs_filters,
@@ -263,7 +291,7 @@ impl BandedPlan {
             band_capacity: [channels.saturating_mul(problem.plane_count()), band_cols],
             loader_tile: [loader_rows, pitch],
             zeros_tile,
-            epilogue_tile: [epilogue::rows(chip, [filters, widest]), widest],
+            epilogue_tile: [epilogue::rows(chip, [filters, run]), run],
         }
     }
 

@@ -1,13 +1,13 @@
 //! The sliding window that convolution and pooling share.
 
 mod axis;
+mod output;
 mod sampler;
 
 pub(crate) use axis::{Axis, Reach};
+pub(crate) use output::Output;
 pub(crate) use sampler::{Patch, Sampler};
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::expr::Comparison;
-use tilepipe_tile::prelude::*;
 
 /// Larger options could overflow the arithmetic on positions.
 const LARGEST: usize = i32::MAX as usize;
@@ -106,36 +106,4 @@ pub(crate) fn require_range(
         value,
         allowed: format!("from {least} to {LARGEST}"),
     })
-}
-
-/// Refuses the launch unless `out` has `channels` planes for each image of `x`, with an element for
-/// each position of the window.
-pub(crate) fn require_output<B: Backend, T: Float>(
-    pipe: &Pipe<B>,
-    axes: [Axis; 2],
-    x: &Global<B, T>,
-    channels: Int<B>,
-    out: &Global<B, T, Write>,
-) -> Result<()> {
-    let [images, _, height, width] = x.shape()?;
-    let positions = |axis: Axis, len: Int<B>| {
-        let slack = len + axis.padding[0] + axis.padding[1] - axis.extent();
-        let room = len.equals(0).select(0, slack);
-        pipe.require(
-            "the padded input less the window",
-            room,
-            Comparison::GreaterOrEqual,
-            0,
-        )
-        .map(|()| slack.lt(0).select(0, slack / axis.stride + 1))
-    };
-    pipe.require_shape(
-        out,
-        &[
-            images,
-            channels,
-            positions(axes[0], height)?,
-            positions(axes[1], width)?,
-        ],
-    )
 }

@@ -3,7 +3,7 @@
 use tilepipe_tile::Blocks;
 use tilepipe_tile::prelude::*;
 
-use super::Axis;
+use super::{Axis, Output};
 
 /// Some channels and columns of one row of one image.
 pub struct Patch<B: Backend> {
@@ -61,16 +61,16 @@ impl<B: Backend, T: Float> Sampler<B, T> {
         axes: [Axis; 2],
         tile: [usize; 2],
         x: Global<B, T>,
-        out: &Global<B, T, Write>,
-    ) -> Result<Self> {
-        let [images, channels, output_rows, cols] = out.shape()?;
-        Ok(Self {
+        out: &Output<B, T>,
+    ) -> Self {
+        let (images, channels, [output_rows, cols]) = (out.images(), out.channels(), out.size);
+        Self {
             x,
             axes,
             output_rows,
             blocks: Blocks::new(images * output_rows, [channels, cols], tile),
             inputs: pipe.queue("inputs", [tile[0], axes[1].inputs_of(tile[1])]),
-        })
+        }
     }
 
     /// Runs a phase that shares the patches among the vector cores.

@@ -50,7 +50,7 @@ pub fn conv2d_packed<'a, T: Float>(
 ) -> Conv2d<'a, T> {
     Conv2d {
         packed_shape: Some(weight.shape()),
-        ..conv2d(x, weight.rows())
+        ..conv2d(x, weight.stored())
     }
 }
 
@@ -138,10 +138,9 @@ impl<'a, T: Float> Conv2d<'a, T> {
             .padding(self.padding))
     }
 
-    fn kernel<F: Float>(&self, window: Window, is_packed: bool) -> kernels::Conv2d<F> {
+    fn kernel<F: Float>(&self, window: Window) -> kernels::Conv2d<F> {
         let kernel = kernels::Conv2d::new(window)
             .groups(self.groups)
-            .packed(is_packed)
             .activation(self.activation)
             .residual_first(self.is_residual_first);
         self.tiling.map_or(kernel, |tiling| kernel.tiling(tiling))
@@ -186,20 +185,22 @@ impl<T: Float> Definition for Conv2d<'_, T> {
 
     fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
         let window = self.window()?;
-        tensors.extend([&self.x].into_iter().chain(&self.residual));
+        tensors.extend(&self.residual);
+        let can_join = tensors.iter().all(|operand| operand.can_merge(2));
+        if can_join {
+            tensors.iter_mut().for_each(|operand| _ = operand.merge(2));
+        }
+        let x = tensors.push(self.x.view());
         // Pixels that do not see their neighbours can be taken as one long row.
-        if window == Window::new([1, 1]) && tensors.iter().all(|operand| operand.can_merge(2)) {
-            tensors
-                .iter_mut()
-                .for_each(|operand| _ = operand.merge(2).insert_axis(2));
+        if can_join && window == Window::new([1, 1]) && x.can_merge(2) {
+            x.merge(2).insert_axis(2);
         }
         let weight = tensors.push(self.weight.view());
         // Filters of one tap are as good as packed.
         if self.packed_shape.is_none() && window.size() == [1, 1] {
             weight.remove_axis(3).remove_axis(2);
         }
-        let is_packed = weight.rank() == 2;
         tensors.extend(&self.bias);
-        Ok(for_float!(T::DTYPE, F => self.kernel::<F>(window, is_packed)))
+        Ok(for_float!(T::DTYPE, F => self.kernel::<F>(window)))
     }
 }

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use ndarray::{Array2, ArrayView2};
-use tilepipe_kernels as kernels;
-use tilepipe_tile::{Device, Float, Result, TensorInfo};
+use ndarray::{Array2, ArrayViewD};
+use tilepipe_kernels::{self as kernels, MatmulTiling};
+use tilepipe_tile::{DType, Device, Float, Result, TensorInfo};
 
 use crate::call::{Builtin, Definition, Input, Operand, Tensors, for_float, run_on};
+use crate::{PackedMatrix, pack_matrix};
 
 /// Copies `weight`, `[O, C / groups, KH, KW]`, into the order in which
 /// [`conv2d_packed`](crate::conv2d_packed) reads it.
@@ -43,10 +44,17 @@ impl<T: Float> PackFilters<'_, T> {
 
     /// Packs on `device`. Any device can use the result.
     pub fn run_on(&self, device: &impl Device) -> Result<PackedFilters<T>> {
-        Ok(PackedFilters {
-            rows: run_on(self, device)?,
-            shape: self.weight.dims()?,
-        })
+        let (rows, shape): (Array2<T>, [usize; 4]) = (run_on(self, device)?, self.weight.dims()?);
+        // Panels spare a CPU work only if it need not convert them, and they are mostly full.
+        let suits_panels = device.chip().is_cpu()
+            && T::DTYPE == DType::F32
+            && shape[0] >= MatmulTiling::panel_width(device.chip())
+            && shape[1] > 1;
+        let stored = match suits_panels {
+            true => Stored::Panels(pack_matrix(&rows).transposed(true).run_on(device)?),
+            false => Stored::Rows(rows),
+        };
+        Ok(PackedFilters { stored, shape })
     }
 }
 
@@ -71,8 +79,14 @@ impl<T: Float> Definition for PackFilters<'_, T> {
 /// Filters from [`pack_filters`].
 #[derive(Clone)]
 pub struct PackedFilters<T> {
-    rows: Array2<T>,
+    stored: Stored<T>,
     shape: [usize; 4],
+}
+
+#[derive(Clone)]
+enum Stored<T> {
+    Rows(Array2<T>),
+    Panels(PackedMatrix<T>),
 }
 
 impl<T: Float> PackedFilters<T> {
@@ -81,8 +95,11 @@ impl<T: Float> PackedFilters<T> {
         self.shape
     }
 
-    pub(super) fn rows(&self) -> ArrayView2<'_, T> {
-        self.rows.view()
+    pub(super) fn stored(&self) -> ArrayViewD<'_, T> {
+        match &self.stored {
+            Stored::Rows(rows) => rows.view().into_dyn(),
+            Stored::Panels(matrix) => matrix.panels().into_dyn(),
+        }
     }
 }
 

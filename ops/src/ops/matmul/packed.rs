@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use ndarray::{Array3, ArrayView3, ArrayViewMut3};
 use tilepipe_kernels::{self as kernels, MatmulTiling};
@@ -82,7 +83,7 @@ impl<W: Float> PackMatrix<'_, W> {
             out,
         )?;
         Ok(PackedMatrix {
-            elements,
+            elements: Arc::new(elements),
             start,
             panels,
             cols,
@@ -109,9 +110,10 @@ impl<W: Float> Definition for Packing<'_, '_, W> {
     }
 }
 
-/// A `[K, N]` matrix from [`pack_matrix`].
+/// A `[K, N]` matrix from [`pack_matrix`]. Clones share its memory.
+#[derive(Clone)]
 pub struct PackedMatrix<W> {
-    elements: Vec<W>,
+    elements: Arc<Vec<W>>,
     /// Where the first panel starts.
     start: usize,
     panels: [usize; 3],
