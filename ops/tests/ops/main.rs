@@ -3,8 +3,12 @@
 mod activation;
 mod add;
 mod attention;
+mod batch_norm;
 mod compare;
+mod conv2d;
 mod every_op;
+mod matmul;
+mod max_pool;
 mod ragged;
 mod rows;
 mod softmax;

@@ -1,0 +1,52 @@
+use tilepipe::ndarray::{Array4, array};
+use tilepipe::{Device, Float};
+
+use crate::conv2d::geometry::Geometry;
+use crate::support::{Random, on_every_device, property, refusal};
+
+property!(matches_the_reference);
+fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
+    let (images, channels) = (random.pick(&[1, 1, 1, 2, 3, 0]), random.length(70));
+    let geometry = Geometry::random(random, 6_000 / (images.max(1) * channels));
+    let ([height, width], [rows, cols]) = (geometry.input, geometry.output());
+    let x = random.tensor::<T>(&[images, channels, height, width], 100.0);
+    let exact = x.exact();
+    let largest = |(image, channel, row, col): (usize, usize, usize, usize)| {
+        let plane = &exact.as_slice().unwrap()[(image * channels + channel) * height * width..];
+        let values = geometry.taps([row, col]).map(|(_, pixel)| plane[pixel]);
+        values.fold(f64::NEG_INFINITY, f64::max)
+    };
+    let expected = Array4::from_shape_fn((images, channels, rows, cols), largest).into_dyn();
+    let mut out = random.output::<T>(expected.shape());
+    tilepipe::max_pool2d(x.view(), geometry.size)
+        .stride(geometry.stride)
+        .dilation(geometry.dilation)
+        .padding(geometry.padding)
+        .run_into(device, out.view_mut().into_dimensionality().unwrap())
+        .unwrap_or_else(|error| panic!("{error}: {geometry:?}"));
+    out.assert_holds(&expected, 0.0);
+}
+
+#[test]
+fn a_nan_is_the_largest_wherever_it_lies() {
+    let x = array![[[[f32::NAN, 1.0, 1.0, f32::NAN, 1.0, 2.0]]]];
+    let out = tilepipe::max_pool2d(&x, [1, 2]).run().unwrap();
+    assert_eq!(out.mapv(f32::is_nan), array![[[[true, true, false]]]]);
+}
+
+on_every_device!(bad_windows_leave_the_output_alone);
+fn bad_windows_leave_the_output_alone(device: &impl Device) {
+    let (x, mut out) = (Array4::<f32>::ones((1, 1, 2, 2)), array![[[[7.0]]]]);
+    let pool = |size| tilepipe::max_pool2d(&x, size);
+    let cases = [
+        (pool([0, 2]), "the window size is 0,2"),
+        (pool([3, 2]), "the dilated window is [3, 2]"),
+        (pool([2, 2]).stride([1, 0]), "stride is 1,0"),
+        (pool([2, 2]).padding([usize::MAX; 4]), "padding is"),
+    ];
+    for (op, words) in cases {
+        let message = refusal(op.run_into(device, &mut out)).to_string();
+        assert!(message.contains(words), "{message}");
+    }
+    assert_eq!(out, array![[[[7.0]]]]);
+}
