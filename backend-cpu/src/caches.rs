@@ -36,11 +36,19 @@ fn caches() -> &'static Caches {
         // and one core reads it little faster than memory.
         let near = size(3).filter(|_| x86::is_amd());
         Caches {
-            chip: Chip::cpu(first_level, second_level),
+            chip: Chip::cpu(first_level, second_level).with_host_cores(cores()),
             second_level,
             near: near.map_or(second_level, |bytes| bytes / 4 * 3),
         }
     })
+}
+
+/// All of the machine's if Linux says, so that pinning a process does not change its results.
+fn cores() -> usize {
+    let listed = fs::read_to_string("/sys/devices/system/cpu/online").ok();
+    let last = listed.and_then(|list| list.trim().rsplit(['-', ',']).next()?.parse::<usize>().ok());
+    let allowed = || std::thread::available_parallelism().map_or(1, usize::from);
+    last.map_or_else(allowed, |last| last.saturating_add(1))
 }
 
 /// The bytes of the first core's data cache at `level`.

@@ -41,6 +41,7 @@ pub struct Chip {
     family: Family,
     blocks: usize,
     sub_cores: usize,
+    host_cores: usize,
     /// Indexed by [`Memory`].
     capacities: [usize; 6],
 }
@@ -70,6 +71,7 @@ impl Chip {
             family: Family::A2,
             blocks: 24,
             sub_cores: 2,
+            host_cores: 1,
             capacities,
         }
     }
@@ -81,6 +83,7 @@ impl Chip {
             family: Family::Ascend310P,
             blocks: 8,
             sub_cores: 1,
+            host_cores: 1,
             capacities,
         }
     }
@@ -95,6 +98,7 @@ impl Chip {
             family: Family::Cpu,
             blocks: 256,
             sub_cores: 1,
+            host_cores: 1,
             capacities,
         }
     }
@@ -104,6 +108,19 @@ impl Chip {
     pub fn with_cube_cores(mut self, count: usize) -> Self {
         self.blocks = count.clamp(1, usize::from(u16::MAX));
         self
+    }
+
+    /// The same CPU, in a machine of this many cores.
+    #[must_use]
+    pub fn with_host_cores(mut self, count: usize) -> Self {
+        self.host_cores = count.clamp(1, self.blocks);
+        self
+    }
+
+    /// The cores of a CPU's machine, however many threads a launch gets. A plan whose tasks cost
+    /// something to split should aim at a few for each. It is 1 for an Ascend chip.
+    pub fn host_cores(&self) -> usize {
+        self.host_cores
     }
 
     /// A short name for messages.

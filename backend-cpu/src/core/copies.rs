@@ -174,6 +174,10 @@ impl CpuCore {
         } else {
             to
         };
+        if to == from.matrix {
+            // It was computed in place.
+            return Ok(());
+        }
         // SAFETY: the shapes agree and the language allows the two types. `from` holds its block,
         // so `writable` has not handed out that one.
         unsafe { copy(self.context().isa, to, from.matrix) };

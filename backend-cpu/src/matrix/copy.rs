@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use tilepipe_tile::{DType, Float};
 
 use super::Matrix;
-use super::vector::{Convert, Transpose};
+use super::vector::{Convert, EveryOther, Transpose};
 use crate::simd::Isa;
 
 /// Copies `source` to `destination`, converting between float types. Between two 16-bit matrices
@@ -39,6 +39,8 @@ pub unsafe fn copy(isa: Isa, mut destination: Matrix, mut source: Matrix) {
             } else {
                 isa.dispatch(Convert(destination, source));
             }
+        } else if in_rows && source.col_stride == 2 && same_type && source.dtype.size() == 4 {
+            isa.dispatch(EveryOther(destination, source));
         } else if in_rows && is_worth_transposing(source) {
             isa.dispatch(Transpose(as_floats(destination), as_floats(source)));
         } else if same_type {

@@ -64,6 +64,41 @@ unsafe fn convert_rows<S: Simd>(simd: S, destination: Matrix, source: Matrix) {
     }
 }
 
+/// A copy of 32-bit elements from every other column to contiguous rows. Made only where
+/// [`copy`](super::copy())'s terms hold.
+pub struct EveryOther(pub Matrix, pub Matrix);
+
+impl Task for EveryOther {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self(to, from) = self;
+        let (whole, tail) = (to.cols - to.cols % S::WIDTH, to.cols % S::WIDTH);
+        let ahead = from.row_bytes().wrapping_mul(4);
+        for row in 0..to.rows {
+            // SAFETY: the steps add up to one row of each.
+            unsafe {
+                for col in (0..whole).step_by(S::WIDTH) {
+                    simd.prefetch(from.at(row, col).wrapping_offset(ahead));
+                    simd.prefetch(from.at(row, col + S::WIDTH / 2).wrapping_offset(ahead));
+                    let values = simd.load_every_other(from.at(row, col), S::WIDTH);
+                    simd.store_float(to.at(row, col).cast_mut(), DType::F32, values);
+                }
+                if tail > 0 {
+                    let values = simd.load_every_other(from.at(row, whole), tail);
+                    simd.store_float_partial(
+                        to.at(row, whole).cast_mut(),
+                        DType::F32,
+                        values,
+                        tail,
+                    );
+                }
+            }
+        }
+    }
+}
+
 /// A copy from floats in contiguous columns to floats in contiguous rows. Made only where
 /// [`copy`](super::copy())'s terms hold.
 pub struct Transpose(pub Matrix, pub Matrix);

@@ -34,7 +34,7 @@ pub fn prefers_transpose(isa: Isa, a: Matrix, b: Matrix) -> bool {
 /// Whether strips read `a` where it lies, as contiguous columns, for a product of `cols` columns.
 #[inline(always)]
 pub fn reads_columns(a: Matrix, cols: usize, panel_width: usize) -> bool {
-    // With more panels than this, each strip is used often enough to repay transposing it.
+    // With more panels than this, a scattered strip is used often enough to repay transposing it.
     const PANELS: usize = 4;
     // Columns that are a multiple of this many elements apart crowd into few sets of the cache.
     const CROWDED: usize = 256;
@@ -42,5 +42,5 @@ pub fn reads_columns(a: Matrix, cols: usize, panel_width: usize) -> bool {
         && a.row_stride == 1
         && !a.col_stride.unsigned_abs().is_multiple_of(CROWDED)
         && cols.is_multiple_of(panel_width)
-        && cols <= PANELS * panel_width
+        && (cols <= PANELS * panel_width || a.col_stride.unsigned_abs() <= PANEL_PITCH)
 }

@@ -184,6 +184,24 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn load_every_other(self, pointer: *const u8, count: usize) -> __m256 {
+        // SAFETY: the caller vouches for the even elements below `2 * count`, and no other is touched.
+        let [low, high] = unsafe {
+            let even = _mm256_set1_epi64x(0xffff_ffff);
+            let low = self.to_bits(self.first_lanes((2 * count).min(8)));
+            let high = self.to_bits(self.first_lanes((2 * count).saturating_sub(8)));
+            [
+                _mm256_maskload_ps(pointer.cast(), _mm256_and_si256(even, low)),
+                _mm256_maskload_ps(
+                    pointer.wrapping_add(32).cast(),
+                    _mm256_and_si256(even, high),
+                ),
+            ]
+        };
+        self.permute(low, high, self.add_int(self.iota(), self.iota()))
+    }
+
+    #[inline(always)]
     unsafe fn load_float_partial(self, pointer: *const u8, dtype: DType, count: usize) -> __m256 {
         // SAFETY: the caller vouches for `count` elements, and no other is touched.
         unsafe {

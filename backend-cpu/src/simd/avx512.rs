@@ -259,6 +259,19 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn load_every_other(self, pointer: *const u8, count: usize) -> __m512 {
+        let lanes = ((1_u64 << (2 * count)) - 1) & 0x5555_5555;
+        // SAFETY: the caller vouches for the elements in `lanes`, and no other is touched.
+        let [low, high] = unsafe {
+            [
+                _mm512_maskz_loadu_ps(lanes as u16, pointer.cast()),
+                _mm512_maskz_loadu_ps((lanes >> 16) as u16, pointer.wrapping_add(64).cast()),
+            ]
+        };
+        self.permute(low, high, self.add_int(self.iota(), self.iota()))
+    }
+
+    #[inline(always)]
     unsafe fn load_float_partial(self, pointer: *const u8, dtype: DType, count: usize) -> __m512 {
         let lanes = self.first_lanes(count);
         // SAFETY: the caller vouches for `count` elements, and no other is touched.

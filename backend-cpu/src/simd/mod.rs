@@ -108,6 +108,18 @@ pub trait Simd: Lanes + Send + Sync + 'static {
         self.load_array(&self.to_int_array(indices).map(lane))
     }
 
+    /// Loads `count` values of `f32` from every other element. Those between are not touched, as
+    /// they may be another thread's.
+    #[inline(always)]
+    unsafe fn load_every_other(self, pointer: *const u8, count: usize) -> Self::Float {
+        let mut values = [0.0; MAX_WIDTH];
+        for (lane, value) in values[..count].iter_mut().enumerate() {
+            // SAFETY: the caller vouches for these elements.
+            *value = unsafe { pointer.cast::<f32>().add(2 * lane).read() };
+        }
+        self.load_array(&values)
+    }
+
     /// Loads and widens `count` floats.
     #[inline(always)]
     unsafe fn load_float_partial(
