@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 
-use crate::window::{Output, Sampler, Window};
+use crate::window::{Fold, Output, Patch, Slide, Window};
 
 /// The largest element of `x`, `[N, C, H, W]`, under each position of a [`Window`], into `out`.
 ///
@@ -38,37 +38,75 @@ impl<T: Float> MaxPool2d<T> {
 }
 
 impl<T: Float> Kernel for MaxPool2d<T> {
-    type Plan = [usize; 2];
+    type Plan = Slide;
 
     fn name(&self) -> &str {
         "max_pool2d"
     }
 
-    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        let ([_, across], [.., cols]) = (self.window.axes()?, shapes.of::<4>("out")?);
-        Ok(self.tile.unwrap_or_else(|| across.patch_tile(chip, cols)))
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<Slide> {
+        Ok(Slide::new(
+            chip,
+            self.window.axes()?,
+            shapes.of("out")?,
+            self.tile,
+        ))
     }
 
-    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<B>) -> Result<()> {
+    fn run<B: Backend>(&self, slide: &Slide, pipe: &Pipe<B>) -> Result<()> {
         let (x, out) = (pipe.input::<T>("x")?, pipe.output::<T>("out")?);
-        let axes = self.window.axes()?;
-        let (out, channels) = (Output::new(pipe, axes, &x, out)?, x.shape::<4>()?[1]);
+        let (out, channels) = (
+            Output::new(pipe, slide.axes(), &x, out)?,
+            x.shape::<4>()?[1],
+        );
         pipe.require(
             "the channels of `out`",
             out.channels(),
             Comparison::Equal,
             channels,
         )?;
-        let sampler = Sampler::new(pipe, axes, tile, x, &out);
-        let largest = pipe.scratch::<f32>("largest", tile);
-        let output = pipe.queue::<T, VecOut>("output", tile);
+        let output = pipe.queue("output", slide.tile);
+        slide.run(
+            pipe,
+            x,
+            out,
+            &Largest {
+                out: out.tensor,
+                output,
+            },
+        )
+    }
+}
 
-        sampler.for_patches(pipe, |vector, patch| {
-            let largest = vector.set(largest.corner(patch.shape()), f32::NEG_INFINITY);
-            sampler.for_taps(vector, patch, |vector, _, samples| {
-                vector.set(largest, largest.max(samples.or(f32::NEG_INFINITY)));
-            });
-            vector.store(&output, patch.of(&out.tensor), largest);
-        })
+struct Largest<B: Backend, T> {
+    out: Global<B, T, Write>,
+    output: Queue<B, T, VecOut>,
+}
+
+impl<B: Backend, T: Float> Fold<B> for Largest<B, T> {
+    const NEUTRAL: f32 = f32::NEG_INFINITY;
+    type Weights<'a> = ();
+
+    fn with_weights(
+        &self,
+        _: Core<B, Vector>,
+        _: (Int<B>, Span<B>),
+        _: Span<B>,
+        body: impl FnOnce(Self::Weights<'_>),
+    ) {
+        body(());
+    }
+
+    fn step(
+        (): Self::Weights<'_>,
+        _: usize,
+        so_far: impl FloatExpr<B>,
+        samples: impl FloatExpr<B>,
+    ) -> impl FloatExpr<B> {
+        so_far.max(samples)
+    }
+
+    fn store(&self, vector: Core<B, Vector>, patch: &Patch<B>, results: View<B, f32, VecCalc>) {
+        vector.store(&self.output, patch.of(&self.out), results);
     }
 }

@@ -6,11 +6,11 @@ use tilepipe_tile::stages::MatmulStage;
 use tilepipe_tile::{Blocks, Readable};
 
 use super::Conv2d;
-use super::band::{Band, BandLoader};
 use super::filters::Filters;
 use super::finish::Finish;
+use super::loader::BandLoader;
 use super::tiling::BandedPlan;
-use crate::window::{Output, Patch};
+use crate::window::{Band, Output, Patch};
 
 pub(super) struct Banded<'a, B: Backend, T, A> {
     plan: &'a BandedPlan,
@@ -73,7 +73,7 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
                 let band = band_of(group.slice(channels));
                 core.vector(|vector| {
                     vector.send(&self.bands, band.shape(), |tile| {
-                        self.loader.fill(vector, &band, tile)
+                        self.loader.fill(vector, &band, tile.view())
                     })
                 });
                 core.cube(|cube| {

@@ -1,52 +1,97 @@
 //! Convolution on the vector cores, where each output channel reads only its own input channel.
 //! The cube would multiply one row by one row at a time.
 
+use tilepipe_tile::Blocks;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 
 use super::Conv2d;
 use super::filters::Filters;
 use super::finish::Finish;
-use crate::window::{Output, Sampler};
+use crate::window::{Fold, Output, Patch, Slide};
 
 /// Without `has_inputs` there are no input channels at all, which leaves only the epilogue.
 pub(super) fn run<B: Backend, T: Float>(
     kernel: &Conv2d<T>,
     pipe: &Pipe<B>,
-    (tile, has_inputs): ([usize; 2], bool),
+    (slide, has_inputs): (&Slide, bool),
     x: Global<B, T>,
-    filters: &Filters<B, T>,
+    filters: Filters<B, T>,
     out: Output<B, T>,
 ) -> Result<()> {
-    let [count, channels] = filters.shape;
-    pipe.require(
+    let equal = |what, found, wanted: usize| pipe.require(what, found, Comparison::Equal, wanted);
+    equal(
         "the channels of each filter",
-        channels,
-        Comparison::Equal,
-        usize::from(has_inputs),
+        filters.shape[1],
+        has_inputs.into(),
     )?;
-    if has_inputs {
-        pipe.require(
-            "the number of filters",
-            count,
-            Comparison::Equal,
-            kernel.groups,
-        )?;
+    let finish = Finish::declare(kernel, pipe, slide.tile, out)?;
+    if !has_inputs {
+        return finish_zeros(pipe, slide.tile, out, &finish);
     }
-    let sampler = Sampler::new(pipe, kernel.window.axes()?, tile, x, &out);
-    let weights = pipe.queue::<T, VecIn>("weights", [1, tile[0]]);
-    let sums = pipe.scratch::<f32>("sums", tile);
-    let finish = Finish::declare(kernel, pipe, tile, out)?;
+    equal("the number of filters", filters.shape[0], kernel.groups)?;
+    let weights = pipe.queue("weights", [slide.taps_at_once(), slide.tile[0]]);
+    slide.run(
+        pipe,
+        x,
+        out,
+        &WeightedSum {
+            filters,
+            weights,
+            finish,
+        },
+    )
+}
 
-    sampler.for_patches(pipe, |vector, patch| {
-        let sums = vector.set(sums.corner(patch.shape()), 0.0);
-        if has_inputs {
-            sampler.for_taps(vector, patch, |vector, tap, samples| {
-                let weights = vector.fetch(&weights, filters.row(tap, patch.channels));
-                vector.set(sums, samples.or(0.0).mul_add(weights.per_row(), sums));
-                vector.free(weights);
-            });
-        }
-        finish.store(vector, patch, sums);
+struct WeightedSum<B: Backend, T> {
+    filters: Filters<B, T>,
+    weights: Queue<B, T, VecIn>,
+    finish: Finish<B, T>,
+}
+
+impl<B: Backend, T: Float> Fold<B> for WeightedSum<B, T> {
+    const NEUTRAL: f32 = 0.0;
+    /// A row for each tap.
+    type Weights<'a> = View<'a, B, T, VecIn>;
+
+    fn with_weights(
+        &self,
+        vector: Core<B, Vector>,
+        taps: (Int<B>, Span<B>),
+        channels: Span<B>,
+        body: impl FnOnce(Self::Weights<'_>),
+    ) {
+        let weights = vector.fetch(&self.weights, self.filters.taps(taps).cols(channels));
+        body(weights.view());
+        vector.free(weights);
+    }
+
+    fn step(
+        weights: Self::Weights<'_>,
+        index: usize,
+        so_far: impl FloatExpr<B>,
+        samples: impl FloatExpr<B>,
+    ) -> impl FloatExpr<B> {
+        samples.mul_add(weights.row(index).per_row(), so_far)
+    }
+
+    fn store(&self, vector: Core<B, Vector>, patch: &Patch<B>, sums: View<B, f32, VecCalc>) {
+        self.finish.store(vector, patch, sums);
+    }
+}
+
+fn finish_zeros<B: Backend, T: Float>(
+    pipe: &Pipe<B>,
+    tile: [usize; 2],
+    out: Output<B, T>,
+    finish: &Finish<B, T>,
+) -> Result<()> {
+    let (zeros, [rows, cols]) = (pipe.scratch::<f32>("sums", tile), out.size);
+    let blocks = Blocks::new(out.images() * rows, [out.channels(), cols], tile);
+    pipe.vector_phase(blocks.count(), |vector| {
+        vector.for_tiles(blocks, |vector, block| {
+            let sums = vector.set(zeros.corner(block.shape()), 0.0);
+            finish.store(vector, &Patch::of_block(block, rows), sums);
+        })
     })
 }

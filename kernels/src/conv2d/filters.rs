@@ -141,19 +141,15 @@ impl<B: Backend, T: Float> Filters<B, T> {
         })
     }
 
-    /// One tap of filters that read one channel each, as a row. They are not in panels.
-    pub fn row(
-        &self,
-        [down, across]: [Int<B>; 2],
-        filters: Span<B>,
-    ) -> View<'static, B, T, Gm, Read> {
+    /// Some taps `across` one row of the window, with a column for each filter. The filters read
+    /// one channel each, and are not in panels.
+    pub fn taps(&self, (down, across): (Int<B>, Span<B>)) -> View<'static, B, T, Gm, Read> {
         match self.layout {
-            Layout::Plain => self.weight.across([1, 0], [down, across]).cols(filters),
+            Layout::Plain => self.weight.across([3, 0], [0.into(), down]).rows(across),
             _ => self
                 .weight
                 .across([1, 0], [])
-                .row(down * self.size[1] + across)
-                .cols(filters),
+                .rows(Span::new(down * self.size[1], self.size[1]).slice(across)),
         }
     }
 }

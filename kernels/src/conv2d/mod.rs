@@ -1,12 +1,12 @@
 //! Convolution, with a fused bias, activation and residual.
 //!
-//! `banded` is the algorithm, and `band` the layout that makes each tap a plain product.
+//! `banded` is the algorithm, and `window::band` the layout that makes each tap a plain product.
 
-mod band;
 mod banded;
 mod depthwise;
 mod filters;
 mod finish;
+mod loader;
 mod tiling;
 
 use std::marker::PhantomData;
@@ -113,8 +113,8 @@ impl<T: Float> Kernel for Conv2d<T> {
         let shape = [count, channels / self.groups];
         let filters = Filters::new(pipe, pipe.input::<T>("weight")?, shape, self.window.size())?;
         match &plan.0 {
-            Method::Depthwise { tile, has_inputs } => {
-                depthwise::run(self, pipe, (*tile, *has_inputs), x, &filters, out)
+            Method::Depthwise { slide, has_inputs } => {
+                depthwise::run(self, pipe, (slide, *has_inputs), x, filters, out)
             }
             Method::Banded(plan) if plan.packs_filters => {
                 let filters = filters.pack_into_workspace(pipe)?;

@@ -51,6 +51,18 @@ impl Axis {
         position * self.stride + tap * self.dilation - self.padding[0]
     }
 
+    /// The taps beyond which `positions`, not empty, read only the padding of an input of `len`.
+    pub fn useful_taps<B: Backend>(self, positions: Span<B>, len: Int<B>) -> Span<B> {
+        let before = |input: Int<B>, position| {
+            let distance = input - self.input(position, 0.into());
+            distance.max(0).div_ceil(self.dilation).min(self.taps)
+        };
+        Span::between(
+            before(0.into(), positions.end() - 1),
+            before(len, positions.start()),
+        )
+    }
+
     /// The reach of `tap` from `positions`, on an input of `len`.
     pub fn reach<B: Backend>(self, positions: Span<B>, tap: Int<B>, len: Int<B>) -> Reach<B> {
         let origin = self.input(positions.start(), tap);

@@ -2,17 +2,15 @@
 //!
 //! A band has a row for each channel. That row holds the image's rows one after the other, padding
 //! included, at one pitch. If the output's rows are numbered with the same pitch, then what a tap
-//! reads for consecutive outputs is consecutive too, and the cube loads it as a plain matrix. The
+//! reads for consecutive outputs is consecutive too, and is a plain matrix. The
 //! few outputs between the end of a row and the pitch are computed and dropped.
 //!
 //! With a stride, taps that read different phases of the input get separate planes of the band.
-//! Bands pass through a cross-core queue, which lies in GM, where a load can start at any column.
 
+use tilepipe_tile::Blocks;
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::{Allocated, Blocks, QueueTile};
 
-use super::tiling::BandedPlan;
-use crate::window::{Axis, Patch, Reach};
+use super::{Axis, Patch, Reach};
 
 /// The most positions by which a tap may be shifted. Beyond it, planes waste less than the halo.
 const LONGEST_HALO: usize = 16;
@@ -76,6 +74,10 @@ impl<B: Backend> Band<B> {
         }
     }
 
+    pub fn channels(&self) -> Span<B> {
+        self.channels
+    }
+
     pub fn shape(&self) -> [Int<B>; 2] {
         let [rows, cols] = self.positions().map(Span::len);
         [
@@ -108,6 +110,41 @@ impl<B: Backend> Band<B> {
         ]
     }
 
+    /// Goes through the `mine` of the channels, from an input of `size`. It has `clear` fill the
+    /// band's rows for each plane that holds any padding. Then it has `pass` fill rows and columns
+    /// of the band from a patch of the input, `at_once` channels at a time.
+    pub fn for_parts(
+        &self,
+        vector: Core<B, Vector>,
+        [height, width]: [Int<B>; 2],
+        (mine, at_once): (Span<B>, usize),
+        clear: impl Fn(Core<B, Vector>, Span<B>) + Sync,
+        pass: impl Fn(Core<B, Vector>, [Span<B>; 2], &Patch<B>) + Sync,
+    ) {
+        let ([down, across], [rows, cols]) = (self.planes, self.positions());
+        vector.for_each(down.count * across.count, |vector, plane| {
+            let vertical = down.axis.reach(rows, plane / across.count, height);
+            let Reach { hits, inputs } = across.axis.reach(cols, plane % across.count, width);
+            let plane = Span::new(plane * self.channels.len(), self.channels.len());
+            let is_padded = (vertical.hits.len() * hits.len()).lt(rows.len() * cols.len());
+            vector.when(is_padded, |vector| clear(vector, plane.slice(mine)));
+
+            let filled_rows = hits.len().gt(0).select(vertical.hits.len(), 0);
+            let parts = Blocks::new(filled_rows, (mine.len(), 1), [at_once, 1]);
+            vector.for_each(parts, |vector, part| {
+                let (row, part) = (part.matrix(), mine.slice(part.rows()));
+                let source = Patch {
+                    image: self.image,
+                    channels: self.channels.slice(part),
+                    row: vertical.inputs.start() + row * down.axis.stride,
+                    cols: inputs,
+                };
+                let band_row = Span::new((vertical.hits.start() + row) * cols.len(), cols.len());
+                pass(vector, [plane.slice(part), band_row.slice(hits)], &source)
+            });
+        });
+    }
+
     fn pitch(&self) -> Int<B> {
         self.positions()[1].len()
     }
@@ -118,103 +155,5 @@ impl<B: Backend> Band<B> {
             let block = self.block[axis];
             Span::new(block.start(), block.len() + self.planes[axis].halo())
         })
-    }
-}
-
-/// How a row of the input passes through UB.
-enum Passage<B: Backend, T> {
-    Whole(Queue<B, T, InPlace>),
-    Strided(Queue<B, T, VecIn>, Queue<B, T, VecOut>),
-}
-
-/// Fills bands on the vector cores, which share the channels.
-pub struct BandLoader<B: Backend, T> {
-    x: Global<B, T>,
-    channels_at_once: usize,
-    passage: Passage<B, T>,
-    zeros: Queue<B, T, VecOut>,
-}
-
-impl<B: Backend, T: Float> BandLoader<B, T> {
-    pub fn declare(plan: &BandedPlan, pipe: &Pipe<B>, x: Global<B, T>) -> Self {
-        let (across, [channels, pitch]) = (plan.planes[1].axis, plan.loader_tile);
-        let passage = match across.stride {
-            1 => Passage::Whole(pipe.queue("input_row", [channels, pitch])),
-            _ => Passage::Strided(
-                pipe.queue("input_row", [channels, across.inputs_of(pitch)]),
-                pipe.queue("band_row", [channels, pitch]),
-            ),
-        };
-        Self {
-            x,
-            channels_at_once: channels,
-            passage,
-            zeros: pipe.queue("zeros", Buffers::single(plan.zeros_tile)),
-        }
-    }
-
-    pub fn fill(
-        &self,
-        vector: Core<B, Vector>,
-        band: &Band<B>,
-        tile: &QueueTile<B, T, VectorToCube, Allocated>,
-    ) {
-        let ([down, across], [rows, cols]) = (band.planes, band.positions());
-        let ([height, width], channels) = (self.x.matrix_shape(), band.channels);
-        let (tile, mine) = (tile.view(), vector.share(channels.len()));
-        vector.for_each(down.count * across.count, |vector, plane| {
-            let vertical = down.axis.reach(rows, plane / across.count, height);
-            let Reach { hits, inputs } = across.axis.reach(cols, plane % across.count, width);
-            let plane = tile.rows(Span::new(plane * channels.len(), channels.len()));
-            let is_padded = (vertical.hits.len() * hits.len()).lt(rows.len() * cols.len());
-            vector.when(is_padded, |vector| self.clear(vector, plane.rows(mine)));
-
-            let filled_rows = hits.len().gt(0).select(vertical.hits.len(), 0);
-            let parts = Blocks::new(filled_rows, (mine.len(), 1), [self.channels_at_once, 1]);
-            vector.for_each(parts, |vector, part| {
-                let (row, part) = (part.matrix(), mine.slice(part.rows()));
-                let source = Patch {
-                    image: band.image,
-                    channels: channels.slice(part),
-                    row: vertical.inputs.start() + row * down.axis.stride,
-                    cols: inputs,
-                };
-                let band_row = Span::new((vertical.hits.start() + row) * cols.len(), cols.len());
-                self.pass(
-                    vector,
-                    plane.rows(part).cols(band_row.slice(hits)),
-                    &source,
-                    across.axis.stride,
-                )
-            });
-        });
-    }
-
-    fn clear(&self, vector: Core<B, Vector>, part: View<B, T, VectorToCube>) {
-        vector.for_each(
-            Blocks::new(1, part.shape(), self.zeros.capacity()),
-            |vector, block| {
-                vector.store(&self.zeros, part.rows(block.rows()).cols(block.cols()), 0.0)
-            },
-        );
-    }
-
-    fn pass(
-        &self,
-        vector: Core<B, Vector>,
-        destination: View<B, T, VectorToCube>,
-        source: &Patch<B>,
-        stride: usize,
-    ) -> Freed {
-        match &self.passage {
-            Passage::Whole(queue) => vector.load(queue, source.of(&self.x), |row| {
-                vector.copy(destination, &row);
-                vector.free(row)
-            }),
-            Passage::Strided(input, output) => vector.load(input, source.of(&self.x), |row| {
-                vector.store(output, destination, row.gather(col_index() * stride as i32));
-                vector.free(row)
-            }),
-        }
     }
 }

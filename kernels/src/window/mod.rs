@@ -1,12 +1,17 @@
 //! The sliding window that convolution and pooling share.
 
 mod axis;
+mod band;
+mod fold;
+mod gathered;
 mod output;
-mod sampler;
+mod shifted;
 
 pub(crate) use axis::{Axis, Reach};
-pub(crate) use output::Output;
-pub(crate) use sampler::{Patch, Sampler};
+pub(crate) use band::{Band, Planes};
+pub(crate) use fold::Fold;
+pub use fold::Slide;
+pub(crate) use output::{Output, Patch};
 use tilepipe_tile::error::ArgumentError;
 
 /// Larger options could overflow the arithmetic on positions.

@@ -1,9 +1,39 @@
-//! The tensor that has an element for each position of a window.
+//! The tensor that has an element for each position of a window, and patches of it.
 
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 
-use super::{Axis, Patch};
+use super::Axis;
+
+/// Some channels and columns of one row of one image.
+pub struct Patch<B: Backend> {
+    pub image: Int<B>,
+    pub channels: Span<B>,
+    pub row: Int<B>,
+    pub cols: Span<B>,
+}
+
+impl<B: Backend> Patch<B> {
+    /// A block of channels and columns, whose matrices count through images of so many `rows`.
+    pub fn of_block(block: Block<B>, rows: Int<B>) -> Self {
+        Self {
+            image: block.matrix() / rows,
+            channels: block.rows(),
+            row: block.matrix() % rows,
+            cols: block.cols(),
+        }
+    }
+
+    /// This part of `[N, C, H, W]`, with a row for each channel.
+    pub fn of<T: Float, A>(&self, tensor: &Global<B, T, A>) -> View<'static, B, T, Gm, A> {
+        let plane = tensor.across([1, 3], [self.image, self.row]);
+        plane.rows(self.channels).cols(self.cols)
+    }
+
+    pub fn shape(&self) -> [Int<B>; 2] {
+        [self.channels.len(), self.cols.len()]
+    }
+}
 
 /// `[N, C, H, W]`, or `[N, C, H * W]` if the rows are joined.
 pub struct Output<B: Backend, T> {
@@ -11,6 +41,14 @@ pub struct Output<B: Backend, T> {
     /// `H` and `W`.
     pub size: [Int<B>; 2],
 }
+
+impl<B: Backend, T> Clone for Output<B, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B: Backend, T> Copy for Output<B, T> {}
 
 impl<B: Backend, T: Float> Output<B, T> {
     /// Refuses the launch unless `tensor` has the images of `x`, and the window's positions on it.

@@ -1,25 +1,19 @@
 //! Tile sizes of a convolution, and which units compute it.
 
+mod cpu;
+
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::prelude::*;
 
 use super::Conv2d;
-use super::band::Planes;
 use super::filters::Layout;
-use crate::window::require_range;
+use crate::window::{Planes, Slide, require_range};
 use crate::{MatmulTiling, epilogue};
 
 /// With fewer channels than this, one tap is too short an inner axis, and a product takes several.
 const FEW_CHANNELS: usize = 32;
 /// The least side of a product that is worth the cube's while.
 const FRACTAL: usize = 16;
-/// Multiply-adds below which another task costs a CPU more than it saves.
-const CPU_TASK_WORK: usize = 1 << 21;
-/// The tasks that a CPU gets even if that makes tiles smaller than its caches.
-const CPU_TASKS: usize = 8;
-/// A CPU packs each tap of the band once for all of a task's filters, and reads each weight once for
-/// all of its pixels. This many of either make that cheap.
-const CPU_SIDE: usize = 128;
 
 /// The tiles of a [`Conv2d`]. Each task computes some filters for as many whole output rows as its
 /// pixels hold, and takes some input channels at a time.
@@ -44,6 +38,11 @@ impl Conv2dTiling {
     pub fn shape(self) -> [usize; 3] {
         [self.filters, self.channels, self.pixels]
     }
+
+    /// No memory holds larger tiles, and their sizes could overflow.
+    fn within_reason(self) -> Self {
+        Self::new(self.shape().map(|length| length.min(1 << 20)))
+    }
 }
 
 /// The plan of a [`Conv2d`].
@@ -56,7 +55,7 @@ pub struct Plan(pub(super) Method);
     reason = "a launch has one plan, and boxing it would allocate"
 )]
 pub(super) enum Method {
-    Depthwise { tile: [usize; 2], has_inputs: bool },
+    Depthwise { slide: Slide, has_inputs: bool },
     Banded(BandedPlan),
 }
 
@@ -89,6 +88,7 @@ struct Problem {
     output: [usize; 2],
     /// Whether the output has its rows joined.
     is_joined: bool,
+    layout: Layout,
 }
 
 impl Plan {
@@ -98,7 +98,7 @@ impl Plan {
         let ([images, channels, height, width], out) =
             (shapes.of("x")?, shapes.get("out")?.shape());
         let [height, width] = kernel.window.output_size([height, width])?;
-        let filters = out.get(1).copied().unwrap_or(0);
+        let all_filters = out.get(1).copied().unwrap_or(0);
         let layout = Layout::of_rank(shapes.get("weight")?.shape().len());
         if layout == Layout::Panels && channels / kernel.groups <= 1 {
             let (tensor, found, expected) = ("weight".into(), 3, 2);
@@ -109,14 +109,16 @@ impl Plan {
             }
             .into());
         }
-        let (channels, filters) = (channels / kernel.groups, filters / kernel.groups);
+        let (channels, filters) = (channels / kernel.groups, all_filters / kernel.groups);
         if channels == 0 || (channels == 1 && filters == 1) {
-            let tile = kernel.tiling.map_or_else(
-                || across.patch_tile(chip, width),
-                |tiling| [tiling.filters, tiling.pixels],
-            );
+            let tile = kernel.tiling.map(|tiling| [tiling.filters, tiling.pixels]);
             return Ok(Self(Method::Depthwise {
-                tile,
+                slide: Slide::new(
+                    chip,
+                    [down, across],
+                    [images, all_filters, height, width],
+                    tile,
+                ),
                 has_inputs: channels > 0,
             }));
         }
@@ -139,10 +141,12 @@ impl Plan {
             channels,
             output: [height, width],
             is_joined: out.len() == 3,
+            layout,
         };
-        let tiling = kernel
-            .tiling
-            .unwrap_or_else(|| problem.tiling(chip, T::DTYPE));
+        let tiling = kernel.tiling.map_or_else(
+            || problem.tiling(chip, T::DTYPE),
+            Conv2dTiling::within_reason,
+        );
         let folds_taps = is_separate
             && channels <= tiling.channels
             && (has_few_channels || layout != Layout::Plain);
@@ -199,42 +203,14 @@ impl Problem {
         let channels = if self.channels < FEW_CHANNELS {
             self.channels
         } else {
-            fitting.max(least).min(channels)
+            let most = fitting.max(least).min(channels);
+            if chip.is_cpu() {
+                self.channels.div_ceil(self.channels.div_ceil(most))
+            } else {
+                most
+            }
         };
         Conv2dTiling::new([filters, channels, pixels])
-    }
-
-    /// Halves the filters or the rows until the sums stay in cache and there are enough tasks.
-    fn for_cpu(&self, chip: &Chip) -> [usize; 3] {
-        let ([height, width], [down, across]) = (self.output, self.planes);
-        let lengths = [
-            self.filters,
-            self.channels,
-            height,
-            width,
-            down.axis.taps,
-            across.axis.taps,
-        ];
-        let work = lengths.into_iter().fold(self.count, usize::saturating_mul);
-        let wanted = (work / CPU_TASK_WORK).clamp(1, CPU_TASKS);
-        let sums = chip.capacity(Memory::L0C) / 2 / size_of::<f32>();
-        let (mut filter_tiles, mut bands) = (1, 1);
-        loop {
-            let (filters, rows) = (
-                self.filters.div_ceil(filter_tiles).max(1),
-                height.div_ceil(bands),
-            );
-            let pixels = rows.saturating_mul(width + across.halo());
-            let has_enough = self.count.saturating_mul(filter_tiles * bands) >= wanted;
-            let is_done = has_enough && filters.saturating_mul(pixels) <= sums;
-            if !is_done && rows > 1 && (pixels >= 2 * CPU_SIDE && pixels >= filters) {
-                bands *= 2;
-            } else if !is_done && filters >= CPU_SIDE {
-                filter_tiles *= 2;
-            } else {
-                return [filters, self.channels, pixels.min(sums / filters)];
-            }
-        }
     }
 }
 
@@ -298,7 +274,13 @@ impl BandedPlan {
     /// The schedule: the rows and columns of a block of an `output`, as even as they can be.
     pub fn block<B: Backend>(&self, pipe: &Pipe<B>, [height, width]: [Int<B>; 2]) -> [Int<B>; 2] {
         let even = |len: Int<B>, most: Int<B>| len.div_ceil(len.div_ceil(most).max(1)).max(1);
-        let (cols, halo) = (even(width, self.widest.into()), self.planes[1].halo());
+        let (mut cols, halo) = (even(width, self.widest.into()), self.planes[1].halo());
+        if pipe.chip().is_cpu() {
+            // Then only the last block of a long row has a ragged panel.
+            cols = (cols.div_ceil(cpu::PANEL) * cpu::PANEL)
+                .min(self.widest)
+                .min(width.max(1));
+        }
         let rows = even(
             height,
             (Int::from(self.tiling.pixels) + halo) / (cols + halo),

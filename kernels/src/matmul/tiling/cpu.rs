@@ -10,8 +10,8 @@ pub const PANEL: usize = 64;
 const TASK_WORK: usize = 1 << 21;
 /// With this many rows or fewer, a product takes as long as reading `b`.
 const MEMORY_BOUND_ROWS: usize = 16;
-/// The tasks that a CPU gets even if that makes tiles smaller than its caches.
-const TASKS: usize = 8;
+/// The tasks that each core gets even if that makes tiles smaller than its caches.
+const TASKS_PER_CORE: usize = 4;
 
 impl MatmulTiling {
     /// Tiles whose sums stay in cache, halved until there are enough of them to share.
@@ -25,7 +25,7 @@ impl MatmulTiling {
         let work = [matrices, inner, cols]
             .into_iter()
             .fold(rows.max(MEMORY_BOUND_ROWS), usize::saturating_mul);
-        let wanted = (work / TASK_WORK).clamp(1, TASKS);
+        let wanted = (work / TASK_WORK).clamp(1, TASKS_PER_CORE * chip.host_cores());
         let (mut down, mut across) = (1, 1);
         loop {
             let tile_rows = rows.div_ceil(down).max(1);

@@ -23,7 +23,10 @@ impl Geometry {
             size: pair(&[1, 2, 3, 3, 3, 5]),
             stride: pair(&[1, 1, 1, 2, 2, 3, 7]),
             dilation: pair(&[1, 1, 1, 1, 2, 3, 19]),
-            padding: [pair(&[0, 1, 1, 4]), pair(&[0, 1, 1, 3])].concat().try_into().unwrap(),
+            padding: [pair(&[0, 1, 1, 4]), pair(&[0, 1, 1, 3])]
+                .concat()
+                .try_into()
+                .unwrap(),
             input: [0; 2],
         };
         let spare = random.shape(2, pixels);
@@ -43,14 +46,18 @@ impl Geometry {
     }
 
     pub fn output(self) -> [usize; 2] {
-        [0, 1].map(|axis| (self.input[axis] + self.border(axis) - self.extent(axis)) / self.stride[axis] + 1)
+        [0, 1].map(|axis| {
+            (self.input[axis] + self.border(axis) - self.extent(axis)) / self.stride[axis] + 1
+        })
     }
 
     /// The taps of an output pixel that fall on the input: each one's number, and its pixel's.
     pub fn taps(self, pixel: [usize; 2]) -> impl Iterator<Item = (usize, usize)> {
         let along = move |axis: usize, tap: usize| {
             let padded = pixel[axis] * self.stride[axis] + tap * self.dilation[axis];
-            padded.checked_sub(self.padding[axis]).filter(|&at| at < self.input[axis])
+            padded
+                .checked_sub(self.padding[axis])
+                .filter(|&at| at < self.input[axis])
         };
         (0..self.size[0] * self.size[1]).filter_map(move |tap| {
             let (row, col) = (along(0, tap / self.size[1])?, along(1, tap % self.size[1])?);

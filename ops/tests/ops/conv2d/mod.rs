@@ -9,7 +9,12 @@ use tilepipe::{Device, Float};
 use crate::activation::{self, FUNCTIONS};
 use crate::support::{Random, assert_close, pool, property};
 
-fn reference(x: &ArrayD<f64>, weight: &ArrayD<f64>, geometry: Geometry, groups: usize) -> ArrayD<f64> {
+fn reference(
+    x: &ArrayD<f64>,
+    weight: &ArrayD<f64>,
+    geometry: Geometry,
+    groups: usize,
+) -> ArrayD<f64> {
     let (images, filters, channels) = (x.shape()[0], weight.shape()[0], weight.shape()[1]);
     let (x, weight) = (x.as_slice().unwrap(), weight.as_slice().unwrap());
     let [plane, taps] = [geometry.input, geometry.size].map(|[rows, cols]| rows * cols);
@@ -19,7 +24,8 @@ fn reference(x: &ArrayD<f64>, weight: &ArrayD<f64>, geometry: Geometry, groups: 
         let mut sum = 0.0;
         for (tap, pixel) in geometry.taps([row, col]) {
             for channel in 0..channels {
-                sum += x[(first + channel) * plane + pixel] * weight[(filter * channels + channel) * taps + tap];
+                sum += x[(first + channel) * plane + pixel]
+                    * weight[(filter * channels + channel) * taps + tap];
             }
         }
         sum
@@ -39,7 +45,11 @@ fn check<T: Float>(random: &mut Random, device: &impl Device, sides: [usize; 3])
     let bias = random.tensor::<T>(&[groups * filters], 2.0);
     let residual = random.tensor::<T>(expected.shape(), 2.0);
 
-    let packed = random.one_in(2).then(|| tilepipe::pack_filters(weight.view()).run_on(device).unwrap());
+    let packed = random.one_in(2).then(|| {
+        tilepipe::pack_filters(weight.view())
+            .run_on(device)
+            .unwrap()
+    });
     let op = match &packed {
         Some(packed) => tilepipe::conv2d_packed(x.view(), packed),
         None => tilepipe::conv2d(x.view(), weight.view()),
@@ -66,22 +76,33 @@ fn check<T: Float>(random: &mut Random, device: &impl Device, sides: [usize; 3])
         }
     });
     if random.one_in(4) {
-        op = op.tiling(Conv2dTiling::new([(); 3].map(|()| random.pick(&[16, 32, 48]))));
+        op = op.tiling(Conv2dTiling::new(
+            [(); 3].map(|()| random.pick(&[16, 32, 48])),
+        ));
     }
     let mut out = random.output::<T>(expected.shape());
-    op.run_into(device, out.view_mut()).unwrap_or_else(|error| panic!("{error}: {sides:?}, {geometry:?}"));
+    op.run_into(device, out.view_mut())
+        .unwrap_or_else(|error| panic!("{error}: {sides:?}, {geometry:?}"));
     out.assert_holds(&expected, 4e-7 * (channels * down * across + 8) as f64);
 }
 
 property!(matches_the_reference);
 fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
-    let sides = [random.pick(&[1, 1, 1, 2, 3]), random.length(70), random.length(40)];
+    let sides = [
+        random.pick(&[1, 1, 1, 2, 3]),
+        random.length(70),
+        random.length(40),
+    ];
     check::<T>(random, device, sides);
 }
 
 property!(depthwise_matches_the_reference);
 fn depthwise_matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
-    let sides = [random.length(70), usize::from(!random.one_in(15)), random.pick(&[1, 1, 1, 2])];
+    let sides = [
+        random.length(70),
+        usize::from(!random.one_in(15)),
+        random.pick(&[1, 1, 1, 2]),
+    ];
     check::<T>(random, device, sides);
 }
 
@@ -89,10 +110,20 @@ fn depthwise_matches_the_reference<T: Float>(random: &mut Random, device: &impl 
 #[test]
 fn large_layers_are_right_and_the_same_on_any_number_of_threads() {
     let random = &mut Random::seeded(2);
-    for [groups, channels, filters, side, stride] in
-        [[1, 32, 24, 38, 1], [1, 64, 130, 14, 2], [1, 3, 20, 120, 2], [40, 1, 1, 50, 1], [40, 1, 1, 61, 2]]
-    {
-        let geometry = Geometry { input: [side; 2], size: [3; 2], stride: [stride; 2], dilation: [1; 2], padding: [1; 4] };
+    for [groups, channels, filters, side, stride] in [
+        [1, 32, 24, 38, 1],
+        [1, 64, 130, 14, 2],
+        [1, 3, 20, 120, 2],
+        [40, 1, 1, 50, 1],
+        [40, 1, 1, 61, 2],
+    ] {
+        let geometry = Geometry {
+            input: [side; 2],
+            size: [3; 2],
+            stride: [stride; 2],
+            dilation: [1; 2],
+            padding: [1; 4],
+        };
         let x = random.tensor::<f32>(&[1, groups * channels, side, side], 1.0);
         let weight = random.tensor::<f32>(&[groups * filters, channels, 3, 3], 1.0);
         let op = tilepipe::conv2d(x.view(), weight.view()).groups(groups);
@@ -107,12 +138,20 @@ fn large_layers_are_right_and_the_same_on_any_number_of_threads() {
 #[test]
 fn empty_axes_give_empty_results_or_the_bias() {
     let weight = Array4::<f32>::ones((2, 3, 3, 3));
-    let shape = |x| tilepipe::conv2d(&Array4::zeros(x), &weight).run().unwrap().dim();
+    let shape = |x| {
+        tilepipe::conv2d(&Array4::zeros(x), &weight)
+            .run()
+            .unwrap()
+            .dim()
+    };
     assert_eq!(shape((0, 3, 5, 5)), (0, 2, 3, 3));
     assert_eq!(shape((1, 3, 0, 5)), (1, 2, 0, 3));
     let no_rows = Array4::zeros((1, 3, 0, 3));
     let op = tilepipe::conv2d(&no_rows, &weight).padding([2, 0, 1, 0]);
-    assert_eq!(op.bias(&[1.0, 2.0]).run().unwrap(), array![[[[1.0]], [[2.0]]]]);
+    assert_eq!(
+        op.bias(&[1.0, 2.0]).run().unwrap(),
+        array![[[[1.0]], [[2.0]]]]
+    );
 }
 
 #[test]

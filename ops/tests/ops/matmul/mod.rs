@@ -36,7 +36,11 @@ impl<T: Float, W: Float> Factors<T, W> {
             [&leading[..], &matrix].concat()
         };
         let a = shape(&batch, [rows, inner], transposes[0]);
-        let b = shape(if is_b_batched { &batch } else { &[] }, [inner, cols], transposes[1]);
+        let b = shape(
+            if is_b_batched { &batch } else { &[] },
+            [inner, cols],
+            transposes[1],
+        );
         let (a, b) = (random.tensor::<T>(&a, 1.0), random.tensor::<W>(&b, 1.0));
         Self {
             product: product(upright(&a, transposes[0]), upright(&b, transposes[1])),
@@ -66,7 +70,9 @@ impl<T: Float, W: Float> Factors<T, W> {
             expected += &residual.exact();
         }
         if random.one_in(4) {
-            op = op.tiling(MatmulTiling::new([(); 3].map(|()| random.pick(&[16, 32, 64]))));
+            op = op.tiling(MatmulTiling::new(
+                [(); 3].map(|()| random.pick(&[16, 32, 64])),
+            ));
         }
         let mut out = random.output::<T>(shape);
         op.run_into(device, out.view_mut()).unwrap();
@@ -83,17 +89,27 @@ fn upright<T: Float>(tensor: &Strided<T>, is_transposed: bool) -> ArrayD<f64> {
 }
 
 fn product(a: ArrayD<f64>, b: ArrayD<f64>) -> ArrayD<f64> {
-    let [(a_batch, a_matrix), (b_batch, b_matrix)] = [&a, &b].map(|x| x.shape().split_at(x.ndim() - 2));
+    let [(a_batch, a_matrix), (b_batch, b_matrix)] =
+        [&a, &b].map(|x| x.shape().split_at(x.ndim() - 2));
     let batch = ArrayD::<u8>::zeros(a_batch) + ArrayD::<u8>::zeros(b_batch);
     let batched = |matrix: &[usize]| [batch.shape(), matrix].concat();
     let flat = |x: &ArrayD<f64>, matrix| -> Vec<f64> {
-        x.broadcast(batched(matrix)).unwrap().iter().copied().collect()
+        x.broadcast(batched(matrix))
+            .unwrap()
+            .iter()
+            .copied()
+            .collect()
     };
     let (left, right) = (flat(&a, a_matrix), flat(&b, b_matrix));
     let (rows, inner, cols) = (a_matrix[0], a_matrix[1], b_matrix[1]);
     let sum = |at: usize| {
-        let (row, col) = (at / cols * inner, at / cols / rows * inner * cols + at % cols);
-        (0..inner).map(|step| left[row + step] * right[col + step * cols]).sum()
+        let (row, col) = (
+            at / cols * inner,
+            at / cols / rows * inner * cols + at % cols,
+        );
+        (0..inner)
+            .map(|step| left[row + step] * right[col + step * cols])
+            .sum()
     };
     let sums = (0..batch.len() * rows * cols).map(sum).collect();
     ArrayD::from_shape_vec(batched(&[rows, cols]), sums).unwrap()
@@ -118,8 +134,17 @@ fn takes_packed_weights<W: Float>(random: &mut Random, device: &impl Device) {
     fn check<T: Float, W: Float>(random: &mut Random, device: &impl Device) {
         let factors = Factors::<T, W>::new(random, false);
         let pack = tilepipe::pack_matrix(factors.b.view()).transposed(factors.transposes[1]);
-        let packed = if random.one_in(3) { pack.run() } else { pack.run_on(device) }.unwrap();
-        factors.check(random, device, tilepipe::matmul_packed(factors.a.view(), &packed));
+        let packed = if random.one_in(3) {
+            pack.run()
+        } else {
+            pack.run_on(device)
+        }
+        .unwrap();
+        factors.check(
+            random,
+            device,
+            tilepipe::matmul_packed(factors.a.view(), &packed),
+        );
     }
     if random.one_in(2) {
         check::<W, W>(random, device);
@@ -132,11 +157,15 @@ property!(splits_the_inner_axis);
 fn splits_the_inner_axis<T: Float>(random: &mut Random, device: &impl Device) {
     let factors = Factors::<T, T>::new(random, true);
     let mut out = random.output::<f32>(factors.product.shape());
-    tilepipe::matmul_split_k(factors.a.view(), factors.b.view(), random.pick(&[1, 2, 3, 8, 50]))
-        .transpose_a(factors.transposes[0])
-        .transpose_b(factors.transposes[1])
-        .run_into(device, out.view_mut())
-        .unwrap();
+    tilepipe::matmul_split_k(
+        factors.a.view(),
+        factors.b.view(),
+        random.pick(&[1, 2, 3, 8, 50]),
+    )
+    .transpose_a(factors.transposes[0])
+    .transpose_b(factors.transposes[1])
+    .run_into(device, out.view_mut())
+    .unwrap();
     out.assert_holds(&factors.product, factors.error);
 }
 
@@ -144,12 +173,20 @@ fn splits_the_inner_axis<T: Float>(random: &mut Random, device: &impl Device) {
 #[test]
 fn large_products_are_right_and_the_same_on_any_number_of_threads() {
     let random = &mut Random::seeded(1);
-    for [rows, inner, cols] in [[1, 700, 1100], [5, 600, 530], [150, 130, 270], [700, 40, 90]] {
+    for [rows, inner, cols] in [
+        [1, 700, 1100],
+        [5, 600, 530],
+        [150, 130, 270],
+        [700, 40, 90],
+    ] {
         let a = random.tensor::<f32>(&[rows, inner], 1.0);
         let b = random.tensor::<f32>(&[inner, cols], 1.0);
         let expected = product(a.exact(), b.exact());
         let packed = tilepipe::pack_matrix(b.view()).run().unwrap();
-        for op in [tilepipe::matmul(a.view(), b.view()), tilepipe::matmul_packed(a.view(), &packed)] {
+        for op in [
+            tilepipe::matmul(a.view(), b.view()),
+            tilepipe::matmul_packed(a.view(), &packed),
+        ] {
             let [alone, shared] = [1, 3].map(|threads| pool(threads).install(|| op.run().unwrap()));
             assert_eq!(alone, shared);
             crate::support::assert_close(alone.view(), &expected, 1e-4);
@@ -160,16 +197,27 @@ fn large_products_are_right_and_the_same_on_any_number_of_threads() {
 #[test]
 fn an_empty_inner_axis_leaves_the_epilogue() {
     let (a, b) = (Array2::<f32>::zeros((2, 0)), Array2::zeros((0, 2)));
-    let op = tilepipe::matmul(&a, &b).bias(&[-1.0, 3.0]).activation(Activation::Relu);
+    let op = tilepipe::matmul(&a, &b)
+        .bias(&[-1.0, 3.0])
+        .activation(Activation::Relu);
     assert_eq!(op.run().unwrap(), array![[0.0, 3.0], [0.0, 3.0]]);
-    assert_eq!(tilepipe::matmul_split_k(&a, &b, 4).run().unwrap(), Array2::zeros((2, 2)));
-    assert_eq!(tilepipe::matmul(&b, &a).run().unwrap().raw_dim().slice(), [0, 0]);
+    assert_eq!(
+        tilepipe::matmul_split_k(&a, &b, 4).run().unwrap(),
+        Array2::zeros((2, 2))
+    );
+    assert_eq!(
+        tilepipe::matmul(&b, &a).run().unwrap().raw_dim().slice(),
+        [0, 0]
+    );
 }
 
 #[test]
 fn a_nan_reaches_only_its_row_even_through_relu() {
     let (a, b) = (array![[f32::NAN, 1.0], [2.0, 1.0]], array![[0.0], [3.0]]);
-    let out = tilepipe::matmul(&a, &b).activation(Activation::Relu).run().unwrap();
+    let out = tilepipe::matmul(&a, &b)
+        .activation(Activation::Relu)
+        .run()
+        .unwrap();
     assert!(out[[0, 0]].is_nan());
     assert_eq!(out[[1, 0]], 3.0);
 }

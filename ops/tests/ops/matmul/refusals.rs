@@ -13,15 +13,36 @@ fn bad_arguments_leave_the_output_alone(device: &impl Device) {
     let packed = tilepipe::pack_matrix(&b).run().unwrap();
     let product = || tilepipe::matmul(&a, &b);
     let cases = [
-        (product().transpose_b(true), "their inner lengths are 3 and 4"),
-        (tilepipe::matmul_packed(&b, &packed), "their inner lengths are 4 and 3"),
+        (
+            product().transpose_b(true),
+            "their inner lengths are 3 and 4",
+        ),
+        (
+            tilepipe::matmul_packed(&b, &packed),
+            "their inner lengths are 4 and 3",
+        ),
         (tilepipe::matmul(&a, &row), "`b` has 1 axes, but needs 2"),
-        (tilepipe::matmul(&batches[0], &batches[1]), "do not broadcast together"),
+        (
+            tilepipe::matmul(&batches[0], &batches[1]),
+            "do not broadcast together",
+        ),
         (product().bias(&row), "`bias` has shape [3], but needs [4]"),
-        (product().residual(&a), "`residual` has shape [2, 3], but needs [2, 4]"),
-        (product().activation(Activation::LeakyRelu(f32::NAN)), "is NaN"),
-        (tilepipe::matmul(&a, &a).transpose_b(true), "`out` has shape [2, 4], but needs [2, 2]"),
-        (tilepipe::matmul_packed(&a, &packed).transpose_b(true), "false for packed weights"),
+        (
+            product().residual(&a),
+            "`residual` has shape [2, 3], but needs [2, 4]",
+        ),
+        (
+            product().activation(Activation::LeakyRelu(f32::NAN)),
+            "is NaN",
+        ),
+        (
+            tilepipe::matmul(&a, &a).transpose_b(true),
+            "`out` has shape [2, 4], but needs [2, 2]",
+        ),
+        (
+            tilepipe::matmul_packed(&a, &packed).transpose_b(true),
+            "false for packed weights",
+        ),
         (
             tilepipe::matmul_packed(&a, &packed).tiling(MatmulTiling::new([16, 16, 48])),
             "the panel width",
@@ -52,7 +73,9 @@ fn results_too_large_are_errors(device: &impl Device) {
 
 #[test]
 fn only_f32_activations_take_weights_of_another_type() {
-    let packed = tilepipe::pack_matrix(&Array2::<f32>::ones((1, 1))).run().unwrap();
+    let packed = tilepipe::pack_matrix(&Array2::<f32>::ones((1, 1)))
+        .run()
+        .unwrap();
     let error = refusal(tilepipe::matmul_packed(&[f16::ONE], &packed).run());
     assert_eq!(error.to_string(), "`b` holds f32, but f16 is needed");
 }
@@ -64,5 +87,8 @@ fn absurd_tiles_and_parts_still_give_the_product() {
         let op = tilepipe::matmul(&a, &a).tiling(MatmulTiling::new([length; 3]));
         assert_eq!(op.run().unwrap(), &a * 3.0);
     }
-    assert_eq!(tilepipe::matmul_split_k(&a, &a, usize::MAX).run().unwrap(), &a * 3.0);
+    assert_eq!(
+        tilepipe::matmul_split_k(&a, &a, usize::MAX).run().unwrap(),
+        &a * 3.0
+    );
 }

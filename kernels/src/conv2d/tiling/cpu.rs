@@ -1,0 +1,89 @@
+//! Tile sizes for a CPU.
+
+use tilepipe_tile::prelude::*;
+
+use super::{Layout, Problem};
+
+/// Filters or pixels that fill the widest register block.
+pub const PANEL: usize = 64;
+/// Multiply-adds below which another task costs more than it saves.
+const TASK_WORK: usize = 1 << 21;
+/// The tasks that each core gets even if that makes tiles smaller than its caches.
+const TASKS_PER_CORE: usize = 2;
+/// The elements that could be copied in the time it takes to start on a row.
+const ROW_COST: usize = 16;
+
+/// Into how many parts the filters and the pixels of each image and group are cut.
+#[derive(Clone, Copy)]
+struct Cuts {
+    filters: usize,
+    pixels: usize,
+}
+
+impl Problem {
+    /// Halves the filters or the pixels, whichever repeats less work, until the sums stay in cache
+    /// and there are enough tasks.
+    pub(super) fn for_cpu(&self, chip: &Chip) -> [usize; 3] {
+        let [height, width] = self.output;
+        let lengths = [self.filters, self.channels, height, width, self.taps()];
+        let work = lengths.into_iter().fold(self.count, usize::saturating_mul);
+        let wanted = (work / TASK_WORK).clamp(1, TASKS_PER_CORE * chip.host_cores());
+        let room = chip.capacity(Memory::L0C) / 2 / size_of::<f32>();
+        let mut cuts = Cuts {
+            filters: 1,
+            pixels: 1,
+        };
+        loop {
+            let [filters, pixels] = self.tile(cuts);
+            let tasks = self.count.saturating_mul(cuts.filters * cuts.pixels);
+            let is_done = tasks >= wanted && filters.saturating_mul(pixels) <= room;
+            let fewer_filters = (filters > PANEL).then_some(Cuts {
+                filters: 2 * cuts.filters,
+                ..cuts
+            });
+            let fewer_pixels = (pixels > PANEL).then_some(Cuts {
+                pixels: 2 * cuts.pixels,
+                ..cuts
+            });
+            let choices = [fewer_filters, fewer_pixels].into_iter().flatten();
+            match choices.min_by(|&one, &other| self.traffic(one).total_cmp(&self.traffic(other))) {
+                Some(finer) if !is_done => cuts = finer,
+                _ => return [filters, self.channels, pixels],
+            }
+        }
+    }
+
+    fn taps(&self) -> usize {
+        self.planes[0]
+            .axis
+            .taps
+            .saturating_mul(self.planes[1].axis.taps)
+    }
+
+    /// The filters and pixels of a task. It has whole rows, or part of one.
+    fn tile(&self, cuts: Cuts) -> [usize; 2] {
+        let [height, width] = self.output.map(|length| length.max(1));
+        let part = |whole: usize, parts| whole.div_ceil(parts).next_multiple_of(PANEL).min(whole);
+        let pixels = match cuts.pixels / height {
+            0 | 1 => height.div_ceil(cuts.pixels) * width,
+            parts => part(width, parts),
+        };
+        [part(self.filters.max(1), cuts.filters), pixels]
+    }
+
+    /// The elements that are moved for each input channel. Each cut of the filters fills the bands
+    /// again. Each cut of the pixels reads the weights again, and adds a halo.
+    fn traffic(&self, cuts: Cuts) -> f64 {
+        let [height, width] = self.output;
+        // Plain filters are picked apart one element at a time.
+        let weight_cost = if self.layout == Layout::Plain {
+            8.0
+        } else {
+            1.0
+        };
+        let rows = height as f64 + (cuts.pixels * self.planes[0].halo()) as f64;
+        let bands = rows * (width + ROW_COST) as f64 * self.plane_count() as f64;
+        let weights = self.filters as f64 * self.taps() as f64 * weight_cost;
+        cuts.filters as f64 * bands + cuts.pixels as f64 * weights
+    }
+}
