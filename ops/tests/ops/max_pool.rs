@@ -22,7 +22,7 @@ fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
         .stride(geometry.stride)
         .dilation(geometry.dilation)
         .padding(geometry.padding)
-        .run_into(device, out.view_mut().into_dimensionality().unwrap())
+        .run_into(device, out.view_mut())
         .unwrap_or_else(|error| panic!("{error}: {geometry:?}"));
     out.assert_holds(&expected, 0.0);
 }
@@ -49,4 +49,11 @@ fn bad_windows_leave_the_output_alone(device: &impl Device) {
         assert!(message.contains(words), "{message}");
     }
     assert_eq!(out, array![[[[7.0]]]]);
+}
+
+on_every_device!(a_window_that_is_nearly_all_padding_is_quick);
+fn a_window_that_is_nearly_all_padding_is_quick(device: &impl Device) {
+    let x = array![[[[1.0f32, 4.0], [2.0, 3.0]]]];
+    let pool = tilepipe::max_pool2d(&x, [1 << 30; 2]).padding([1 << 29; 4]);
+    assert_eq!(pool.run_on(device).unwrap(), array![[[[4.0]]]]);
 }

@@ -45,11 +45,12 @@ fn check<T: Float>(random: &mut Random, device: &impl Device, sides: [usize; 3])
     let bias = random.tensor::<T>(&[groups * filters], 2.0);
     let residual = random.tensor::<T>(expected.shape(), 2.0);
 
-    let packed = random.one_in(2).then(|| {
-        tilepipe::pack_filters(weight.view())
-            .run_on(device)
-            .unwrap()
-    });
+    let pack = tilepipe::pack_filters(weight.view());
+    let packed = match random.below(3) {
+        0 => None,
+        1 => Some(pack.run().unwrap()),
+        _ => Some(pack.run_on(device).unwrap()),
+    };
     let op = match &packed {
         Some(packed) => tilepipe::conv2d_packed(x.view(), packed),
         None => tilepipe::conv2d(x.view(), weight.view()),
@@ -92,6 +93,17 @@ fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
         random.pick(&[1, 1, 1, 2, 3]),
         random.length(70),
         random.length(40),
+    ];
+    check::<T>(random, device, sides);
+}
+
+property!(many_filters_match_the_reference);
+fn many_filters_match_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
+    // A CPU packs these in panels, which groups may straddle.
+    let sides = [
+        random.pick(&[1, 1, 2, 3]),
+        1 + random.length(40),
+        random.pick(&[40, 64, 96, 128]),
     ];
     check::<T>(random, device, sides);
 }

@@ -11,6 +11,8 @@ use crate::support::{Random, Strided, pool, property};
 struct Factors<T, W> {
     a: Strided<T>,
     b: Strided<W>,
+    bias: Strided<T>,
+    residual: Strided<T>,
     transposes: [bool; 2],
     product: ArrayD<f64>,
     /// What rounding in f32 may add to a sum.
@@ -42,8 +44,11 @@ impl<T: Float, W: Float> Factors<T, W> {
             transposes[1],
         );
         let (a, b) = (random.tensor::<T>(&a, 1.0), random.tensor::<W>(&b, 1.0));
+        let product = product(upright(&a, transposes[0]), upright(&b, transposes[1]));
         Self {
-            product: product(upright(&a, transposes[0]), upright(&b, transposes[1])),
+            bias: random.tensor(&[cols], 2.0),
+            residual: random.tensor(product.shape(), 2.0),
+            product,
             error: 2e-7 * (inner + 8) as f64,
             a,
             b,
@@ -52,10 +57,9 @@ impl<T: Float, W: Float> Factors<T, W> {
     }
 
     /// Gives `op` a random epilogue and tiling, and checks what it computes.
-    fn check(&self, random: &mut Random, device: &impl Device, op: Matmul<'_, T, IxDyn>) {
+    fn check<'a>(&'a self, random: &mut Random, device: &impl Device, op: Matmul<'a, T, IxDyn>) {
         let (shape, mut expected) = (self.product.shape(), self.product.clone());
-        let bias = random.tensor::<T>(&shape[shape.len() - 1..], 2.0);
-        let residual = random.tensor::<T>(shape, 2.0);
+        let (bias, residual) = (&self.bias, &self.residual);
         // The first two are the cube's own.
         let choices = if random.one_in(2) { 2 } else { FUNCTIONS.len() };
         let function = random.pick(&FUNCTIONS[..choices]);
@@ -203,7 +207,7 @@ fn an_empty_inner_axis_leaves_the_epilogue() {
     assert_eq!(op.run().unwrap(), array![[0.0, 3.0], [0.0, 3.0]]);
     assert_eq!(
         tilepipe::matmul_split_k(&a, &b, 4).run().unwrap(),
-        Array2::zeros((2, 2))
+        Array2::<f32>::zeros((2, 2))
     );
     assert_eq!(
         tilepipe::matmul(&b, &a).run().unwrap().raw_dim().slice(),
