@@ -5,7 +5,6 @@ mod matching;
 mod report;
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -78,7 +77,7 @@ impl AscendC {
     }
 
     /// Builds `project` and runs it on `arguments`, which must have the names, element types and
-    /// ranks that it was emitted for. What the kernel prints goes to standard error.
+    /// ranks that it was emitted for. What the kernel prints goes to standard output.
     pub fn run(&self, project: &Project, mut arguments: Arguments<'_>) -> Result<()> {
         let parameters = &project.manifest().tensors;
         let mut attempt = || {
@@ -117,8 +116,8 @@ impl AscendC {
             .working_folder(folder.path())
             .run(["run.job"])
             .map_err(|error| report::explain(error, project))?;
-        // A closed standard error is no reason to fail a run.
-        let _ = write!(std::io::stderr(), "{}{}", output.stdout(), output.stderr());
+        print!("{}", output.stdout());
+        eprint!("{}", output.stderr());
         (images.iter_mut().enumerate())
             .try_for_each(|(index, image)| image.read_back(&folder.path().join(file(index))))
     }

@@ -33,7 +33,7 @@ pub(super) struct Body<'u, 'a> {
     /// Values that the enclosing loops show not to be 0.
     pub(super) nonzero: Vec<Value>,
     pub(super) tiles: Tiles,
-    /// What each cross-core flag means, by id.
+    /// The names of the cross-core flags, by id.
     pub(super) flags: HashMap<u8, String>,
     pub(super) position: Position,
     /// Blocks and statements so far.
@@ -102,10 +102,16 @@ impl<'u, 'a> Body<'u, 'a> {
         };
         for value in placement.before(self.count) {
             let text = self.written_out(value).text;
-            let name = self
-                .names
-                .claim_any(&self.unit.hints.names(self.unit.program, value));
-            self.lines.line(&format!("const int64_t {name} = {text};"));
+            let known = |operand| self.values.get(&operand).cloned();
+            let name =
+                self.names
+                    .claim_any(&self.unit.hints.names(self.unit.program, value, &known));
+            let kind = if self.is_condition(value) {
+                "bool"
+            } else {
+                "int64_t"
+            };
+            self.lines.line(&format!("const {kind} {name} = {text};"));
             self.values.insert(value, name);
         }
         self.declare_windows();
@@ -132,12 +138,20 @@ impl<'u, 'a> Body<'u, 'a> {
 
     /// `value` as an operand of an operator that binds as `binding` does.
     pub(super) fn operand(&mut self, value: Value, binding: Binding) -> String {
+        self.used(value, Self::reference).within(binding)
+    }
+
+    pub(super) fn negation(&mut self, condition: Value) -> String {
+        self.used(condition, Self::negated).text
+    }
+
+    /// Notes a use of `value`. The first pass has no need of its text, which could be very long.
+    fn used(&mut self, value: Value, print: fn(&mut Self, Value) -> Expression) -> Expression {
         self.uses.add(value, &self.position, 1);
-        let expression = match self.placement {
-            Some(_) => self.reference(value),
+        match self.placement {
+            Some(_) => print(self, value),
             None => Expression::atom(String::new()),
-        };
-        expression.within(binding)
+        }
     }
 
     pub(super) fn is_used(&self, variable: Variable) -> bool {
@@ -162,14 +176,9 @@ impl<'u, 'a> Body<'u, 'a> {
 
     /// A line of code, with its Rust line if that differs from the last.
     pub(super) fn code(&mut self, site: Site, code: &str) {
-        self.noted(site, code, "");
-    }
-
-    pub(super) fn noted(&mut self, site: Site, code: &str, note: &str) {
         let line = rust_line(site);
-        let parts = [note, if line == self.last_line { "" } else { &line }];
-        let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-        self.lines.commented(code, &parts.join(", "));
+        self.lines
+            .commented(code, if line == self.last_line { "" } else { &line });
         self.last_line = line;
     }
 }

@@ -44,7 +44,18 @@ impl Expression {
     }
 }
 
-fn symbol(comparison: Comparison) -> &'static str {
+pub(super) fn opposite(comparison: Comparison) -> Comparison {
+    match comparison {
+        Comparison::Less => Comparison::GreaterOrEqual,
+        Comparison::LessOrEqual => Comparison::Greater,
+        Comparison::Greater => Comparison::LessOrEqual,
+        Comparison::GreaterOrEqual => Comparison::Less,
+        Comparison::Equal => Comparison::NotEqual,
+        Comparison::NotEqual => Comparison::Equal,
+    }
+}
+
+pub(super) fn symbol(comparison: Comparison) -> &'static str {
     match comparison {
         Comparison::Less => "<",
         Comparison::LessOrEqual => "<=",
@@ -59,12 +70,38 @@ impl Body<'_, '_> {
     /// `value` by its name if it has one here, and otherwise written out.
     pub(super) fn reference(&mut self, value: Value) -> Expression {
         match self.values.get(&value) {
-            Some(name) => Expression::atom(name.clone()),
+            Some(name) => Expression {
+                is_wide: !self.is_condition(value),
+                ..Expression::atom(name.clone())
+            },
             None if self.side != Side::Host && self.unit.is_field(value) => {
                 Expression::atom(format!("tiling.{}", self.unit.field(value)))
             }
             None => self.written_out(value),
         }
+    }
+
+    /// The opposite of `condition`.
+    pub(super) fn negated(&mut self, condition: Value) -> Expression {
+        let is_named = self.values.contains_key(&condition) || self.unit.is_field(condition);
+        match self.unit.program.scalars.node(condition) {
+            Node::Binary(Operation::Compare(comparison), left, right) if !is_named => {
+                self.binary(Operation::Compare(opposite(comparison)), left, right)
+            }
+            _ => Expression::atom(format!(
+                "!{}",
+                self.reference(condition).within(Binding::Atom)
+            )),
+        }
+    }
+
+    /// Whether `value` is a `bool` in C++.
+    pub(super) fn is_condition(&self, value: Value) -> bool {
+        use Operation::{And, Compare, Or};
+        matches!(
+            self.unit.program.scalars.node(value),
+            Node::Binary(And | Or | Compare(_), ..)
+        )
     }
 
     pub(super) fn written_out(&mut self, value: Value) -> Expression {

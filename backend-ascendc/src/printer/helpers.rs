@@ -2,8 +2,7 @@
 
 use tilepipe_tile::backend::Operation;
 
-pub(super) const LOAD_ROWS: &str = include_str!("helpers/load_rows.h");
-pub(super) const STORE_ROWS: &str = include_str!("helpers/store_rows.h");
+pub(super) const COPY_ROWS: &str = include_str!("helpers/copy_rows.h");
 pub(super) const SYNC_PIPES: &str = include_str!("helpers/sync_pipes.h");
 pub(super) const FROM_BITS: &str = include_str!("helpers/from_bits.h");
 pub(super) const PRINT_ROWS: &str = include_str!("helpers/print_rows.h");

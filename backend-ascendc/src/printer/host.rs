@@ -1,11 +1,11 @@
 //! `launch.h` and `host.asc`: the function that checks shapes, computes the schedule and launches.
 
 use tilepipe_tile::backend::Requirement;
-use tilepipe_tile::expr::Comparison;
+
 use tilepipe_tile::lowering::Value;
 
 use super::body::{Body, Side};
-use super::expression::Binding;
+use super::expression::{Binding, opposite, symbol};
 use super::lines::Lines;
 use super::names::string_literal;
 use super::unit::Unit;
@@ -74,6 +74,7 @@ pub(super) fn source(unit: &mut Unit<'_>) -> String {
 impl Body<'_, '_> {
     fn launch(&mut self) {
         let program = self.unit.program;
+        self.lines.line("Status status;");
         self.check_layouts();
         self.lines.gap();
         program
@@ -105,12 +106,6 @@ impl Body<'_, '_> {
         self.lines.line("return {};");
     }
 
-    fn attempt(&mut self, call: &str) {
-        self.lines.line(&format!(
-            "if (Status status = {call}; !status.Ok()) return status;"
-        ));
-    }
-
     fn check_layouts(&mut self) {
         let program = self.unit.program;
         for (tensor, name) in program
@@ -127,8 +122,8 @@ impl Body<'_, '_> {
                 tensor.extents.len(),
                 last_stride.unwrap_or(1),
             );
-            self.attempt(&format!(
-                "CheckLayout({label}, {name}, {rank}, {last_stride})"
+            self.lines.line(&format!(
+                "if (!HasLayout({label}, {name}, {rank}, {last_stride}, status)) return status;"
             ));
         }
     }
@@ -142,14 +137,8 @@ impl Body<'_, '_> {
             string_literal(&requirement.subject()),
             requirement.comparison,
         );
-        let (fails, relation) = match comparison {
-            Comparison::Less => (">=", "less than"),
-            Comparison::LessOrEqual => (">", "at most"),
-            Comparison::Greater => ("<=", "greater than"),
-            Comparison::GreaterOrEqual => ("<", "at least"),
-            Comparison::Equal => ("!=", "equal to"),
-            Comparison::NotEqual => ("==", "other than"),
-        };
+        let fails = symbol(opposite(comparison));
+        let relation = requirement.relation();
         let refusal = format!("Refuse({subject}, {found}, \"{relation}\", {wanted})");
         self.code(
             requirement.site,
@@ -178,11 +167,12 @@ impl Body<'_, '_> {
                 .map(|&extent| self.number(extent) + ", ")
                 .collect();
             let (label, size) = (string_literal(&tensor.name), tensor.dtype.size());
-            self.code(tensor.site, &format!("uint8_t* {name} = nullptr;"));
-            self.attempt(&format!(
-                "workspace.Reserve({part}, {label}, {{{extents}{size}}}, {name})"
-            ));
+            let call = format!("workspace.Reserve({part}, {label}, {{{extents}{size}}}, status)");
+            self.code(tensor.site, &format!("uint8_t* {name} = {call};"));
             arguments += &format!("{name}, ");
+        }
+        if program.tensors.len() > callers {
+            self.lines.line("if (!status.Ok()) return status;");
         }
         arguments
     }

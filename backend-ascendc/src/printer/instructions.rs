@@ -7,6 +7,7 @@ use tilepipe_tile::lowering::{
 use tilepipe_tile::{Atomic, Site, bf16, f16};
 
 use super::body::Body;
+use super::expression::Binding;
 use super::helpers;
 use super::names::string_literal;
 use super::tiles::type_name;
@@ -38,17 +39,8 @@ impl Body<'_, '_> {
 
     fn action(&mut self, site: Site, action: &Action) {
         match action {
-            Action::Load(copy) => {
-                self.unit.need(helpers::LOAD_ROWS);
-                let [local, global, shape] = self.row_copy(copy);
-                self.call(site, "LoadRows", &[local, global, shape].concat(), None);
-            }
-            Action::Store(copy, atomic) => {
-                self.unit.need(helpers::STORE_ROWS);
-                let [local, global, shape] = self.row_copy(copy);
-                let atomic = atomic.map(|mode| (mode, copy.global));
-                self.call(site, "StoreRows", &[global, local, shape].concat(), atomic);
-            }
+            Action::Load(copy) => self.row_copy(site, copy, true, None),
+            Action::Store(copy, atomic) => self.row_copy(site, copy, false, *atomic),
             Action::Vector(call) => {
                 let arguments = self.vector_arguments(call);
                 self.call(site, &call.name(), &arguments, None);
@@ -96,13 +88,39 @@ impl Body<'_, '_> {
         }
     }
 
-    /// The arguments for UB, for GM, and for the shape.
-    fn row_copy(&mut self, copy: &RowCopy) -> [[String; 2]; 3] {
-        [
-            [self.local(copy.local), copy.pitch.to_string()],
-            [self.global(copy.global), self.number(copy.stride)],
-            [self.number(copy.rows), self.number(copy.cols)],
-        ]
+    fn row_copy(&mut self, site: Site, copy: &RowCopy, is_load: bool, atomic: Option<Atomic>) {
+        let atomic = atomic.map(|mode| (mode, copy.global));
+        let mut ends = [self.local(copy.local), self.global(copy.global)];
+        ends.rotate_left(usize::from(!is_load));
+        let [destination, source] = ends;
+        if self.unit.program.scalars.as_constant(copy.rows) == Some(1) {
+            let size = copy.local.format.size();
+            let bytes = match self.unit.program.scalars.as_constant(copy.cols) {
+                Some(cols) => cols.saturating_mul(size as i64).to_string(),
+                None => format!("{} * {size}", self.operand(copy.cols, Binding::Product)),
+            };
+            let mut arguments = vec![
+                destination,
+                source,
+                format!("DataCopyExtParams(1, {bytes}, 0, 0, 0)"),
+            ];
+            arguments.extend(is_load.then(|| "{}".into()));
+            return self.call(site, "DataCopyPad", &arguments, atomic);
+        }
+        self.unit.need(helpers::COPY_ROWS);
+        let mut pitches = [copy.pitch.to_string(), self.number(copy.stride)];
+        pitches.rotate_left(usize::from(!is_load));
+        let [destination_pitch, source_pitch] = pitches;
+        let [rows, cols] = [copy.rows, copy.cols].map(|length| self.number(length));
+        let arguments = [
+            destination,
+            destination_pitch,
+            source,
+            source_pitch,
+            rows,
+            cols,
+        ];
+        self.call(site, "CopyRows", &arguments, atomic);
     }
 
     fn global(&mut self, address: GlobalAddress) -> String {

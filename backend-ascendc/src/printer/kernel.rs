@@ -1,6 +1,6 @@
 //! `kernel.asc`: the tiling data, the helpers, the kernel class and the entry point.
 
-use tilepipe_tile::lowering::{Buffer, BufferKind};
+use tilepipe_tile::lowering::{Buffer, BufferKind, Node};
 use tilepipe_tile::position::Place;
 use tilepipe_tile::{KernelType, Memory};
 
@@ -28,27 +28,42 @@ pub(super) fn print(unit: &mut Unit<'_>) -> String {
         program.chip.name(),
         program.kernel_type
     ));
-    lines.verbatim("#include \"kernel_operator.h\"\n\nusing namespace AscendC;\n\n");
+    lines.verbatim("#include \"kernel_operator.h\"\nusing namespace AscendC;\n\n");
     for definition in &unit.customs {
         lines.verbatim(definition.trim_matches('\n'));
         lines.gap();
     }
-    lines.verbatim(&format!("namespace {} {{\n\n", unit.namespace()));
-    lines.nest(
-        &format!("struct {} {{", unit.tiling_type()),
-        "};",
-        |lines| {
-            unit.fields
-                .values()
-                .for_each(|field| lines.line(&format!("int64_t {field};")));
-        },
-    );
+    lines.verbatim(&format!("namespace {} {{\n", unit.namespace()));
+    tiling_data(unit, &mut lines);
     helpers(unit, &mut lines);
     lines.gap();
     class(unit, &parts, &mut lines);
-    lines.verbatim(&format!("\n}}  // namespace {}\n\n", unit.namespace()));
+    lines.verbatim(&format!("}}  // namespace {}\n\n", unit.namespace()));
     entry(unit, &mut lines);
     lines.finish()
+}
+
+/// The schedule has one line, and the extents and strides another, or one for each tensor.
+fn tiling_data(unit: &Unit<'_>, lines: &mut Lines) {
+    let tensor_of = |value| match unit.program.scalars.node(value) {
+        Node::Extent(tensor, _) | Node::Stride(tensor, _) => Some(tensor.0),
+        _ => None,
+    };
+    let are_few = unit
+        .fields
+        .keys()
+        .filter_map(|&value| tensor_of(value))
+        .count()
+        <= 8;
+    let group_of = |value| tensor_of(value).map(|tensor| if are_few { 0 } else { tensor });
+    let fields: Vec<_> = unit.fields.iter().collect();
+    let opening = format!("struct {} {{", unit.tiling_type());
+    lines.nest(&opening, "};", |lines| {
+        for group in fields.chunk_by(|a, b| group_of(*a.0) == group_of(*b.0)) {
+            let names: Vec<_> = group.iter().map(|(_, name)| name.as_str()).collect();
+            lines.line(&format!("int64_t {};", names.join(", ")));
+        }
+    });
 }
 
 fn is_mixed(unit: &Unit<'_>) -> bool {
@@ -104,7 +119,9 @@ fn helpers(unit: &Unit<'_>, lines: &mut Lines) {
 fn class(unit: &Unit<'_>, parts: &[Part], lines: &mut Lines) {
     let (public, private): (Vec<_>, Vec<_>) = parts.iter().partition(|part| part.name == "Process");
     let member_function = |lines: &mut Lines, part: &Part| {
-        lines.comment(&part.summary);
+        if parts.len() > 1 {
+            lines.comment(&part.summary);
+        }
         lines.function(
             &format!("__aicore__ inline void {}()", part.name),
             |lines| lines.verbatim(&part.body),
@@ -224,38 +241,57 @@ fn allocation(buffer: &Buffer, name: &str) -> (Side, String, String) {
     (side, format!("pipe.InitBuffer({arguments});"), comment)
 }
 
+/// Members of one type share a line.
 fn members(unit: &Unit<'_>, lines: &mut Lines) {
-    let original = |name: &str| {
-        if snake_case(name) == name {
-            String::new()
-        } else {
-            format!("`{name}`")
-        }
+    let mut groups: Vec<(String, Vec<String>, Vec<String>)> = Vec::new();
+    let mut add = |kind: String, declarator: String, original: &str| {
+        let position = groups
+            .iter()
+            .position(|(known, ..)| *known == kind)
+            .unwrap_or_else(|| {
+                groups.push((kind, Vec::new(), Vec::new()));
+                groups.len() - 1
+            });
+        let (_, declarators, notes) = &mut groups[position];
+        notes.extend(
+            (snake_case(original) != original).then(|| format!("{declarator} is `{original}`")),
+        );
+        declarators.push(declarator);
     };
-    lines.line(&format!("{} tiling;", unit.tiling_type()));
     for (tensor, handles) in unit.program.tensors.iter().zip(&unit.handles) {
         for handle in handles.iter().filter(|handle| handle.is_streamed.is_some()) {
-            let code = format!(
-                "GlobalTensor<{}> {};",
-                type_name(tensor.dtype.into()),
-                handle.name
+            add(
+                format!("GlobalTensor<{}>", type_name(tensor.dtype.into())),
+                handle.name.clone(),
+                &tensor.name,
             );
-            lines.commented(&code, &original(&tensor.name));
         }
     }
     for (buffer, name) in unit.program.buffers.iter().zip(&unit.buffers) {
-        let code = match buffer.kind {
-            BufferKind::Channel { .. } if buffer.count > 1 => format!("int64_t {name} = 0;"),
-            _ if buffer.address.is_none() => continue,
-            BufferKind::Queue { route, depth } if buffer.place == Place::InPlace => {
-                format!("TQueBind<{}, {depth}> {name};", positions(route))
+        match buffer.kind {
+            BufferKind::Channel { .. } if buffer.count > 1 => {
+                add("int64_t".into(), format!("{name} = 0"), &buffer.name)
             }
-            BufferKind::Queue { depth, .. } => {
-                format!("TQue<TPosition::{}, {depth}> {name};", buffer.place)
-            }
-            _ => format!("TBuf<TPosition::{}> {name};", buffer.place),
-        };
-        lines.commented(&code, &original(&buffer.name));
+            _ if buffer.address.is_some() => add(buffer_type(buffer), name.clone(), &buffer.name),
+            _ => {}
+        }
+    }
+    lines.line(&format!("{} tiling;", unit.tiling_type()));
+    for (kind, declarators, notes) in groups {
+        lines.commented(
+            &format!("{kind} {};", declarators.join(", ")),
+            &notes.join(", "),
+        );
+    }
+}
+
+fn buffer_type(buffer: &Buffer) -> String {
+    match buffer.kind {
+        BufferKind::Queue { route, depth } if buffer.place == Place::InPlace => {
+            format!("TQueBind<{}, {depth}>", positions(route))
+        }
+        BufferKind::Queue { depth, .. } => format!("TQue<TPosition::{}, {depth}>", buffer.place),
+        _ => format!("TBuf<TPosition::{}>", buffer.place),
     }
 }
 

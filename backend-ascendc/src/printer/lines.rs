@@ -113,6 +113,8 @@ fn break_point(code: &str, room: usize) -> Option<usize> {
             _ if is_quoted => {}
             '(' | '[' | '{' => depth += 1,
             ')' | ']' | '}' => depth -= 1,
+            '<' if code[start..].starts_with("<<<") => depth += 2,
+            '>' if code[start..].starts_with(">>>") => depth -= 2,
             _ => {
                 let rank = JOINTS
                     .iter()

@@ -10,6 +10,7 @@ mod kernel;
 mod lines;
 mod names;
 mod placement;
+mod signals;
 mod stages;
 mod statements;
 mod tiles;

@@ -78,6 +78,11 @@ pub(super) fn snake_case(text: &str) -> String {
     }
 }
 
+/// The start of the names that belong to a channel.
+pub(super) fn channel_stem(name: &str) -> String {
+    snake_case(name).trim_end_matches("_channel").into()
+}
+
 pub(super) fn camel_case(text: &str) -> String {
     let capitalised = |word: &str| word[..1].to_ascii_uppercase() + &word[1..];
     snake_case(text).split('_').map(capitalised).collect()

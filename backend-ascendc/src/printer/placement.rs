@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tilepipe_tile::backend::Operation;
-use tilepipe_tile::lowering::{Node, Scalars, Value};
+use tilepipe_tile::lowering::{Level, Node, Scalars, Value};
 
 use super::hints::Hints;
 
@@ -80,7 +80,8 @@ impl Uses {
                 continue;
             }
             let is_slight = is_slight(scalars, value) && !hints.has(value);
-            if scalars.name(value).is_some() || (count > 1 && !is_slight) {
+            let is_authors = scalars.level(value) == Level::Host && scalars.name(value).is_some();
+            if is_authors || (count > 1 && !is_slight) {
                 placement.declare(value, position.statement());
                 count = 1;
             } else {
@@ -139,7 +140,7 @@ impl Placement {
 }
 
 /// Whether `value` reads as well as any name for it would, as `rows * 8` does.
-fn is_slight(scalars: &Scalars, value: Value) -> bool {
+pub(super) fn is_slight(scalars: &Scalars, value: Value) -> bool {
     use Operation::{Add, Mul, Sub};
     matches!(scalars.node(value), Node::Binary(Add | Sub | Mul, _, right) if scalars.as_constant(right).is_some())
 }

@@ -1,20 +1,17 @@
-//! Loops, branches, reads, checks and flags.
+//! Loops, branches, reads and checks.
 
 use tilepipe_tile::backend::Role;
-use tilepipe_tile::lowering::{
-    Branch, BufferKind, Check, Loop, Pipeline, QueueAction, Read, Signal, Statement,
-    Synchronisation, Value, Variable, walk,
-};
+use tilepipe_tile::lowering::{Branch, Check, Loop, Pipeline, Read, Statement, Value, Variable};
 
 use super::body::Body;
 use super::expression::Binding;
 use super::names::rust_line;
-use super::{helpers, stages};
+use super::stages;
 
 impl Body<'_, '_> {
     /// One side of a phase.
     pub(super) fn phase(&mut self, statements: &[Statement]) {
-        self.name_flags(statements);
+        self.declare_flags(statements);
         self.statements(statements);
     }
 
@@ -27,6 +24,10 @@ impl Body<'_, '_> {
             self.begin();
             match statement {
                 Statement::Work(work) => self.instruction(work),
+                Statement::Loop(repeated) if self.has_one_step(repeated) => {
+                    self.bind(repeated.index, "int64_t{0}");
+                    self.statements(&repeated.body);
+                }
                 Statement::Loop(repeated) => self.counted_loop(repeated),
                 Statement::Branch(branch) => self.branch(branch),
                 Statement::Pipeline(pipeline) => self.pipeline(pipeline),
@@ -57,6 +58,12 @@ impl Body<'_, '_> {
             format!("{name} += {step}")
         };
         format!("for (int64_t {name} = {start}; {name} < {end}; {advance})")
+    }
+
+    fn has_one_step(&self, repeated: &Loop) -> bool {
+        let [start, end] = [repeated.start, repeated.end]
+            .map(|value| self.unit.program.scalars.as_constant(value));
+        [start, end] == [Some(0), Some(1)] && repeated.carried.is_empty()
     }
 
     fn counted_loop(&mut self, repeated: &Loop) {
@@ -112,10 +119,6 @@ impl Body<'_, '_> {
             self.block(|body| body.statements(second));
         }
         self.lines.line("}");
-    }
-
-    fn negation(&mut self, condition: Value) -> String {
-        format!("!{}", self.operand(condition, Binding::Atom))
     }
 
     fn pipeline(&mut self, pipeline: &Pipeline) {
@@ -214,51 +217,5 @@ impl Body<'_, '_> {
                     &format!("{}, {}", check.message, rust_line(check.site)),
                 );
             });
-    }
-
-    fn signal(&mut self, sync: &Synchronisation) {
-        let meaning = |id| self.flags.get(&id).cloned().unwrap_or_default();
-        let (code, note) = match sync.signal {
-            Signal::Barrier(pipe) => {
-                return self.lines.line(&format!("PipeBarrier<PIPE_{pipe}>();"));
-            }
-            Signal::BarrierAll => return self.lines.line("PipeBarrier<PIPE_ALL>();"),
-            Signal::Flag { from, to } => {
-                self.unit.need(helpers::SYNC_PIPES);
-                return self
-                    .lines
-                    .line(&format!("SyncPipes<HardEvent::{from}_{to}>();"));
-            }
-            Signal::CrossCoreSet { mode, pipe, id } => (
-                format!("CrossCoreSetFlag<{mode}, PIPE_{pipe}>({id});"),
-                meaning(id),
-            ),
-            Signal::CrossCoreWait { id } => (format!("CrossCoreWaitFlag({id});"), meaning(id)),
-            Signal::AllCores { is_vector_only } => {
-                (format!("SyncAll<{is_vector_only}>();"), String::new())
-            }
-        };
-        self.noted(sync.site, &code, &note);
-    }
-
-    /// A channel's flag directly follows the queue operation that it stands for.
-    fn name_flags(&mut self, statements: &[Statement]) {
-        let (program, mut previous) = (self.unit.program, None);
-        walk(statements, &mut |statement| {
-            if let (Some(&Statement::Queue(step)), Statement::Sync(sync)) =
-                (previous.replace(statement), statement)
-                && let Signal::CrossCoreSet { id, .. } | Signal::CrossCoreWait { id } = sync.signal
-                && let channel = program.buffer(step.buffer)
-                && matches!(channel.kind, BufferKind::Channel { .. })
-            {
-                let state = match step.action {
-                    QueueAction::Alloc(_) | QueueAction::Free(_) => "free",
-                    _ => "full",
-                };
-                self.flags
-                    .entry(id)
-                    .or_insert_with(|| format!("a slot of {} is {state}", channel.name));
-            }
-        });
     }
 }

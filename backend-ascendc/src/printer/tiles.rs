@@ -6,7 +6,7 @@ use tilepipe_tile::lowering::{BufferKind, Format, Local, QueueAction, QueueStep,
 use tilepipe_tile::position::Place;
 
 use super::body::Body;
-use super::names::snake_case;
+use super::names::{channel_stem, snake_case};
 use super::placement::Position;
 
 /// A part of a `TBuf`: the buffer, the first byte and the element type. Temporaries that agree in
@@ -175,7 +175,7 @@ impl Body<'_, '_> {
             (Some(slot), 1) => self.bind(slot, "0"),
             (Some(slot), count) => {
                 let (wish, text) = (
-                    format!("{}_slot", channel.name),
+                    format!("{}_slot", channel_stem(&channel.name)),
                     format!("{taken}++ % {count}"),
                 );
                 self.define(step.site, slot, &wish, &text);

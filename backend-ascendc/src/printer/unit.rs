@@ -8,7 +8,7 @@ use tilepipe_tile::lowering::{
 };
 
 use super::hints::Hints;
-use super::names::{Names, camel_case, snake_case};
+use super::names::{Names, camel_case, channel_stem, snake_case};
 
 /// A `GlobalTensor` member.
 pub(super) struct Handle {
@@ -49,7 +49,7 @@ impl<'a> Unit<'a> {
             .collect();
         let pair = |tensor: &Tensor| {
             ["gm", "other_gm"].map(|suffix| Handle {
-                name: members.claim(&format!("{}_{suffix}", snake_case(&tensor.name))),
+                name: members.claim(&format!("{}_{suffix}", channel_stem(&tensor.name))),
                 is_streamed: None,
             })
         };
@@ -103,7 +103,7 @@ impl<'a> Unit<'a> {
     pub(super) fn field(&mut self, value: Value) -> &str {
         let name = || {
             self.field_names
-                .claim_any(&self.hints.names(self.program, value))
+                .claim_any(&self.hints.names(self.program, value, &|_| None))
         };
         self.fields.entry(value).or_insert_with(name)
     }
@@ -130,7 +130,7 @@ fn member_name(buffer: &Buffer) -> String {
     let name = snake_case(&buffer.name);
     match buffer.kind {
         BufferKind::Queue { .. } | BufferKind::Temporaries => name,
-        BufferKind::Channel { .. } => format!("{name}_taken"),
+        BufferKind::Channel { .. } => format!("{}_taken", channel_stem(&name)),
         BufferKind::Scratch => format!("{name}_buffer"),
     }
 }

@@ -12,8 +12,8 @@ use std::path::Path;
 pub(crate) use job::JobLine;
 pub(crate) use manifest::{Manifest, Parameter};
 use tilepipe_tile::error::ChipError;
-use tilepipe_tile::lowering::{Program, lower};
-use tilepipe_tile::{Chip, Error, Kernel, Result, Shapes};
+use tilepipe_tile::lowering::{Evaluator, Program, lower};
+use tilepipe_tile::{Chip, Error, Kernel, Result, Shapes, TensorInfo};
 
 use crate::toolchain::Sources;
 use crate::{ProjectError, printer};
@@ -46,11 +46,15 @@ pub fn emit<K: Kernel>(kernel: &K, shapes: &Shapes) -> Result<Project> {
 /// Like [`emit`], for an Atlas A2 with another number of cores. Any other chip is refused.
 pub fn emit_for<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<Project> {
     refuse_other_chips(chip, kernel.name())?;
-    Project::of(&lower(kernel, chip, shapes)?, shapes)
+    // Ascend C kernels take their inputs first.
+    let mut tensors = shapes.tensors().to_vec();
+    tensors.sort_by_key(TensorInfo::is_writable);
+    let shapes = tensors.into_iter().collect();
+    Project::of(&lower(kernel, chip, &shapes)?, &shapes)
 }
 
 fn refuse_other_chips(chip: &Chip, kernel: &str) -> Result<()> {
-    if !chip.is_coupled() {
+    if !chip.is_coupled() && !chip.is_cpu() {
         return Ok(());
     }
     let what = format!(
@@ -62,7 +66,7 @@ fn refuse_other_chips(chip: &Chip, kernel: &str) -> Result<()> {
 
 impl Project {
     fn of(program: &Program, shapes: &Shapes) -> Result<Self> {
-        let mut evaluator = tilepipe_tile::lowering::Evaluator::new(&program.scalars, shapes);
+        let mut evaluator = Evaluator::new(&program.scalars, shapes);
         program.check_requirements(&mut evaluator)?;
         let printed = printer::print(program);
         let build_script = include_str!("templates/CMakeLists.txt");

@@ -156,6 +156,8 @@ pub enum Backend {
     /// Emitted Ascend C, built with the system's C++ compiler against the host model
     #[value(alias = "ascend-c", alias = "ascend_c")]
     Ascendc,
+    /// The same source, built with CANN and run on an NPU (untested on hardware)
+    Npu,
 }
 
 fn pair(text: &str) -> Result<(String, String), String> {

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod damaged;
+mod emit;
 mod formats;
 mod limits;
 mod options;

@@ -43,6 +43,11 @@ impl<I> Requirement<I> {
         }
     }
 
+    /// Words for [`comparison`](Self::comparison), such as "at most".
+    pub fn relation(&self) -> &'static str {
+        crate::error::words(self.comparison)
+    }
+
     /// The verdict for known values of `found` and `wanted`.
     pub fn check(&self, found: i64, wanted: i64) -> Result<()> {
         let comparison = self.comparison;

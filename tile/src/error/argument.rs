@@ -101,7 +101,7 @@ pub enum ArgumentError {
     },
 }
 
-fn words(comparison: Comparison) -> &'static str {
+pub(crate) fn words(comparison: Comparison) -> &'static str {
     match comparison {
         Comparison::Less => "less than",
         Comparison::LessOrEqual => "at most",

@@ -9,6 +9,7 @@ use std::fmt;
 
 pub use access::AccessError;
 pub use argument::ArgumentError;
+pub(crate) use argument::words;
 pub use chip::{Allocation, ChipError};
 pub use queue::QueueError;
 

@@ -3,7 +3,8 @@ template <typename T>
 __aicore__ inline void PrintRows(__gm__ const char* label, const LocalTensor<T>& tile, int64_t pitch, int64_t rows,
         int64_t cols)
 {
-    AscendC::printf("%s on core %d:\n", label, static_cast<int32_t>(GetBlockIdx()));
+    AscendC::printf("%s (core %d, %d x %d):\n", label, static_cast<int32_t>(GetBlockIdx()), static_cast<int32_t>(rows),
+            static_cast<int32_t>(cols));
     for (int64_t row = 0; row < rows; ++row) {
         for (int64_t col = 0; col < cols; ++col) {
             const T value = tile.GetValue(row * pitch + col);

@@ -59,6 +59,12 @@ inline Status CheckLayout(const char* name, const Tensor& tensor, int rank, int6
     return {};
 }
 
+inline bool HasLayout(const char* name, const Tensor& tensor, int rank, int64_t last_stride, Status& status)
+{
+    status = CheckLayout(name, tensor, rank, last_stride);
+    return status.Ok();
+}
+
 inline int64_t MinOf(int64_t a, int64_t b) { return a < b ? a : b; }
 inline int64_t MaxOf(int64_t a, int64_t b) { return a > b ? a : b; }
 
@@ -76,8 +82,8 @@ public:
     Workspace& operator=(const Workspace&) = delete;
     ~Workspace() { Release(parts); }
 
-    // Makes part `index` hold the product of `factors` in bytes, and stores its address in `data`.
-    Status Reserve(int index, const char* name, std::initializer_list<int64_t> factors, uint8_t*& data)
+    // The address of part `index`, made to hold the product of `factors` in bytes. A failure is left in `status`.
+    uint8_t* Reserve(int index, const char* name, std::initializer_list<int64_t> factors, Status& status)
     {
         int64_t bytes = 1;
         for (int64_t factor : factors) {
@@ -88,16 +94,14 @@ public:
         if (part.bytes < bytes) {
             Free(part);
             if (aclrtMalloc(&part.data, bytes, ACL_MEM_MALLOC_HUGE_FIRST) != ACL_SUCCESS) {
-                Status status;
                 std::snprintf(status.message, sizeof(status.message),
                               "the workspace `%.300s` cannot be allocated: %lld bytes", name,
                               static_cast<long long>(bytes));
-                return status;
+                return nullptr;
             }
             part.bytes = bytes;
         }
-        data = static_cast<uint8_t*>(part.data);
-        return {};
+        return static_cast<uint8_t*>(part.data);
     }
 
 private:

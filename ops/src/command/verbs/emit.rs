@@ -30,9 +30,13 @@ pub fn emit(arguments: &Emit) -> Outcome {
 }
 
 /// Runs a case on the project in `folder`, as it now stands.
-pub(super) fn run_project(source: &Source, folder: &Path) -> Outcome<NamedOutputs> {
+pub(super) fn run_project(
+    source: &Source,
+    device: AscendC,
+    folder: &Path,
+) -> Outcome<NamedOutputs> {
     let project = Project::open(folder)?;
-    let device = AscendC::host_model().with_project(project.clone());
+    let device = device.with_project(project.clone());
     super::with_case(
         (source, &ShapesAlone::default()),
         "running",

@@ -16,7 +16,7 @@ pub use simulate::{Simulate, simulate};
 
 use super::arguments::{Backend, ShapesAlone, Source};
 use super::case::Case;
-use super::failure::Outcome;
+use super::failure::{Failure, Outcome};
 use super::progress::Progress;
 use super::request::{AnyOp, Purpose};
 use crate::call::NamedOutputs;
@@ -54,7 +54,18 @@ impl Backend {
         Ok(match self {
             Self::Cpu => NamedOutputs::compute(op, &Cpu::new())?,
             Self::Emulator => NamedOutputs::compute(op, &Emulator::new())?,
-            Self::Ascendc => NamedOutputs::compute(op, &AscendC::host_model())?,
+            Self::Ascendc | Self::Npu => NamedOutputs::compute(op, &self.ascendc()?)?,
         })
+    }
+
+    /// The device, if it is one that runs projects.
+    fn ascendc(self) -> Outcome<AscendC> {
+        match self {
+            Self::Ascendc => Ok(AscendC::host_model()),
+            Self::Npu => Ok(AscendC::npu()),
+            Self::Cpu | Self::Emulator => Err(Failure::bad_input(
+                "--project needs --backend ascendc or npu",
+            )),
+        }
     }
 }

@@ -1,0 +1,11 @@
+//! Emitted Ascend C: its text, its projects, and what it computes under the host model.
+
+mod devices;
+mod features;
+mod names;
+mod pitfalls;
+mod projects;
+mod refusals;
+mod scalars;
+mod snapshots;
+mod support;
