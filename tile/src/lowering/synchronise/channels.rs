@@ -3,7 +3,9 @@
 //! A channel has two counting flags. *Ready* counts the slots that the producer has filled, and
 //! *credit* those that it may fill. The consumer grants every slot when a phase starts and the
 //! producer takes them all back when it ends, so each set has its wait even on a core with no task.
+//! A channel whose [`credits`] are implied has only the first flag.
 
+use super::credits::{self, EarlyAnswers};
 use super::{MEETING_FLAG, statement};
 use crate::backend::BufferId;
 use crate::error::ChipError;
@@ -24,29 +26,44 @@ const MOST_CHANNELS: usize = MEETING_FLAG as usize / 2;
 #[derive(Clone, Copy)]
 struct Channel {
     buffer: BufferId,
-    /// The pipe that fills a slot.
-    filler: Pipe,
+    place: Place,
     ready: u8,
-    credit: u8,
+    credit: Option<u8>,
 }
 
 impl Channel {
-    fn grant(self) -> Signal {
-        set(Pipe::Mte2, self.credit)
+    fn grant(self) -> Option<Signal> {
+        self.credit.map(|id| set(Pipe::Mte2, id))
     }
 
-    fn take_credit(self) -> Signal {
-        Signal::CrossCoreWait { id: self.credit }
+    fn take_credit(self) -> Option<Signal> {
+        self.credit.map(|id| Signal::CrossCoreWait { id })
+    }
+
+    /// The producer's side, then the consumer's.
+    fn ends<T>(self, cube: T, vector: T) -> [T; 2] {
+        match self.place {
+            Place::CubeToVector => [cube, vector],
+            _ => [vector, cube],
+        }
     }
 
     fn signal(self, action: QueueAction) -> Option<Signal> {
         match action {
-            QueueAction::Alloc(_) => Some(self.take_credit()),
-            QueueAction::Enque { .. } => Some(set(self.filler, self.ready)),
+            QueueAction::Alloc(_) => self.take_credit(),
+            QueueAction::Enque { .. } => Some(set(filler(self.place), self.ready)),
             QueueAction::Deque { .. } => Some(Signal::CrossCoreWait { id: self.ready }),
-            QueueAction::Free(_) => Some(self.grant()),
+            QueueAction::Free(_) => self.grant(),
             QueueAction::ReleaseEvents => None,
         }
+    }
+}
+
+/// The pipe that fills the slots of a channel, and sets its ready flag.
+pub(super) fn filler(place: Place) -> Pipe {
+    match place {
+        Place::CubeToVector => Pipe::Fixpipe,
+        _ => Pipe::Mte3,
     }
 }
 
@@ -55,19 +72,35 @@ fn set(pipe: Pipe, id: u8) -> Signal {
     Signal::CrossCoreSet { mode, pipe, id }
 }
 
-pub(super) fn connect(program: &Program, phase: &mut Phase) -> Result<()> {
-    let channels = channels_of(program, phase)?;
+pub(super) fn connect(
+    program: &Program,
+    phase: &mut Phase,
+    early_answers: &EarlyAnswers,
+) -> Result<()> {
+    let mut channels = channels_of(program, phase)?;
+    for index in 0..channels.len() {
+        let channel = channels[index];
+        let slots = (channel.buffer, program.buffer(channel.buffer).count);
+        let ends = channel.ends(&*phase.cube, &*phase.vector);
+        let implies_credits = |reverse: &Channel| {
+            reverse.place != channel.place
+                && !early_answers.contains(&(channel.buffer, reverse.buffer))
+                && credits::are_implied(slots, reverse.buffer, ends)
+        };
+        if channels.iter().any(implies_credits) {
+            channels[index].credit = None;
+        }
+    }
     for statements in [&mut phase.cube, &mut phase.vector] {
         check_order(program, statements)?;
         add_flags(&channels, statements);
     }
     for channel in channels.iter().rev() {
         let buffer = program.buffer(channel.buffer);
-        let (producer, consumer) = match buffer.place {
-            Place::CubeToVector => (&mut phase.cube, &mut phase.vector),
-            _ => (&mut phase.vector, &mut phase.cube),
+        let [producer, consumer] = channel.ends(&mut phase.cube, &mut phase.vector);
+        let for_each_slot = |signal: Option<Signal>| {
+            (0..buffer.count).filter_map(move |_| Some(statement(buffer.site, signal?)))
         };
-        let for_each_slot = |signal| vec![statement(buffer.site, signal); buffer.count];
         consumer.splice(..0, for_each_slot(channel.grant()));
         producer.extend(for_each_slot(channel.take_credit()));
     }
@@ -97,15 +130,11 @@ fn channels_of(program: &Program, phase: &Phase) -> Result<Vec<Channel>> {
             );
             return Err(refuse(fault, buffer.site));
         }
-        let filler = match buffer.place {
-            Place::CubeToVector => Pipe::Fixpipe,
-            _ => Pipe::Mte3,
-        };
         Ok(Channel {
             buffer: id,
-            filler,
+            place: buffer.place,
             ready,
-            credit: ready + 1,
+            credit: Some(ready + 1),
         })
     };
     used.into_iter()

@@ -6,12 +6,16 @@
 
 use std::collections::HashMap;
 
+use super::channels::filler;
+use super::credits::EarlyAnswers;
 use super::extent::Stepping;
 use super::footprint::{Storage, Touch, Usage};
 use super::pending::{Entry, Pending, Pipes};
 use super::{Event, statement};
 use crate::Site;
-use crate::lowering::{Loop, Pipe, Pipeline, Program, Signal, Statement, walk};
+use crate::lowering::{
+    BufferKind, Loop, Pipe, Pipeline, Program, QueueAction, QueueStep, Signal, Statement, walk,
+};
 
 /// A barrier or a flag that a statement needs.
 #[derive(Clone, Copy, Debug)]
@@ -30,13 +34,14 @@ struct Analysis<'a> {
     needs: Vec<Vec<Need>>,
     /// The pipes that write each storage anywhere, and those that touch it.
     users: HashMap<Storage, [Pipes; 2]>,
+    early_answers: EarlyAnswers,
     /// The number of the next statement.
     position: usize,
     /// The loops around it.
     depth: usize,
 }
 
-pub(super) fn order(program: &mut Program, statements: &mut Vec<Statement>) {
+pub(super) fn order(program: &mut Program, statements: &mut Vec<Statement>) -> EarlyAnswers {
     let mut usages = Vec::new();
     walk(statements, &mut |statement| {
         usages.push(Usage::of(program, statement))
@@ -46,11 +51,13 @@ pub(super) fn order(program: &mut Program, statements: &mut Vec<Statement>) {
         needs: vec![Vec::new(); usages.len()],
         users: users(&usages),
         usages,
+        early_answers: EarlyAnswers::new(),
         position: 0,
         depth: 0,
     };
     analysis.block(statements, Pending::default());
     insert(statements, &mut analysis.needs.into_iter());
+    analysis.early_answers
 }
 
 fn users(usages: &[Option<Usage>]) -> HashMap<Storage, [Pipes; 2]> {
@@ -92,7 +99,7 @@ impl Analysis<'_> {
             match statement {
                 Statement::Work(work) => self.access(position, work.site, &mut pending),
                 Statement::Read(read) => self.access(position, read.site, &mut pending),
-                Statement::Queue(step) => pending.queue_step(self.program, step),
+                Statement::Queue(step) => self.queue_step(step, &mut pending),
                 Statement::Branch(branch) => {
                     let then = self.block(&branch.then, pending.clone());
                     pending = self.block(&branch.otherwise, pending);
@@ -115,8 +122,24 @@ impl Analysis<'_> {
         pending
     }
 
+    fn queue_step(&mut self, step: &QueueStep, pending: &mut Pending) {
+        let buffer = self.program.buffer(step.buffer);
+        if let (BufferKind::Channel { .. }, QueueAction::Enque { .. }) = (buffer.kind, step.action)
+        {
+            let running = pending.freed_but_running(filler(buffer.place));
+            (self.early_answers).extend(running.map(|freed| (freed, step.buffer)));
+        }
+        pending.queue_step(self.program, step);
+    }
+
     /// Whether some pipe that could conflict with the access has not waited for it.
     fn still_matters(&self, entry: &Entry) -> bool {
+        // For a channel's slot that includes the other core, which this one's next flag may release.
+        if let Storage::Buffer(id) = entry.footprint.storage
+            && matches!(self.program.buffer(id).kind, BufferKind::Channel { .. })
+        {
+            return true;
+        }
         let [writers, all] = self.users[&entry.footprint.storage];
         let rivals = if entry.footprint.touch == Touch::Read {
             writers

@@ -6,6 +6,7 @@
 
 mod budget;
 mod channels;
+mod credits;
 mod events;
 mod extent;
 mod footprint;
@@ -24,9 +25,9 @@ const MEETING_FLAG: u8 = 10;
 pub(super) fn synchronise(program: &mut Program) -> Result<()> {
     let mut phases = std::mem::take(&mut program.phases);
     for phase in &mut phases {
-        hazards::order(program, &mut phase.cube);
-        hazards::order(program, &mut phase.vector);
-        channels::connect(program, phase)?;
+        let mut early_answers = hazards::order(program, &mut phase.cube);
+        early_answers.extend(hazards::order(program, &mut phase.vector));
+        channels::connect(program, phase, &early_answers)?;
     }
     let kernel_type = program.kernel_type;
     for next in 1..phases.len() {

@@ -116,6 +116,15 @@ impl Pending {
         .collect()
     }
 
+    /// The queues with a freed buffer that may be in use when a flag that `pipe` sets now rises.
+    pub(super) fn freed_but_running(&self, pipe: Pipe) -> impl Iterator<Item = BufferId> {
+        let running = (self.entries.iter()).filter(move |entry| !entry.precedes_flag_of(pipe));
+        running.filter_map(|entry| match (entry.custody, entry.footprint.storage) {
+            (Custody::Parked(Flag::Free, _), Storage::Buffer(queue)) => Some(queue),
+            _ => None,
+        })
+    }
+
     pub(super) fn issue(&mut self, footprint: Footprint, depth: usize) {
         let mut waiters = Pipes::default();
         if footprint.pipe == Pipe::Scalar {
@@ -177,10 +186,13 @@ impl Pending {
         let (id, buffer) = (step.buffer, program.buffer(step.buffer));
         let BufferKind::Queue { depth, .. } = buffer.kind else {
             // A channel's slot comes back only after the other side has waited for this one.
-            if let QueueAction::Enque { tile, .. } | QueueAction::Free(tile) = step.action {
-                self.retain(|entry| entry.footprint.tile != Some(tile));
-            }
-            return;
+            return match step.action {
+                QueueAction::Enque { tile, .. } => {
+                    self.retain(|entry| entry.footprint.tile != Some(tile));
+                }
+                QueueAction::Free(tile) => self.park(id, Flag::Free, tile, None, None),
+                _ => {}
+            };
         };
         let queued = self.queued.get(&id).copied().unwrap_or(0);
         match step.action {
