@@ -95,3 +95,13 @@ pub use tilepipe_tile::{
     Chip, DType, Device, Element, Error, Float, Result, Shapes, bf16, error, f16, prelude,
 };
 pub use {half, ndarray};
+
+/// The listings in the manual are tests.
+#[cfg(all(doctest, feature = "emulator", feature = "ascendc"))]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+
+    #[doc = include_str!("../../docs/tutorial.md")]
+    struct Tutorial;
+}
