@@ -9,7 +9,8 @@ use crate::window::{Fold, Output, Patch, Slide, Window};
 
 /// The largest element of `x`, `[N, C, H, W]`, under each position of a [`Window`], into `out`.
 ///
-/// Padding counts as minus infinity, and a NaN under the window is the result.
+/// Padding counts as minus infinity, and a NaN under the window is the result. `out` may have its
+/// rows joined into one axis, and is then written in longer runs.
 #[derive(Clone, Copy, Debug)]
 pub struct MaxPool2d<T> {
     window: Window,
@@ -45,12 +46,13 @@ impl<T: Float> Kernel for MaxPool2d<T> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<Slide> {
-        Ok(Slide::new(
-            chip,
-            self.window.axes()?,
-            shapes.of("out")?,
-            self.tile,
-        ))
+        let [images, channels, height, width] = shapes.of("x")?;
+        let [rows, cols] = self.window.output_size([height, width])?;
+        let out = (
+            [images, channels, rows, cols],
+            shapes.get("out")?.shape().len() == 3,
+        );
+        Ok(Slide::new(chip, self.window.axes()?, out, self.tile))
     }
 
     fn run<B: Backend>(&self, slide: &Slide, pipe: &Pipe<B>) -> Result<()> {
@@ -66,20 +68,12 @@ impl<T: Float> Kernel for MaxPool2d<T> {
             channels,
         )?;
         let output = pipe.queue("output", slide.tile);
-        slide.run(
-            pipe,
-            x,
-            out,
-            &Largest {
-                out: out.tensor,
-                output,
-            },
-        )
+        slide.run(pipe, x, out, &Largest { out, output })
     }
 }
 
 struct Largest<B: Backend, T> {
-    out: Global<B, T, Write>,
+    out: Output<B, T>,
     output: Queue<B, T, VecOut>,
 }
 
@@ -107,6 +101,10 @@ impl<B: Backend, T: Float> Fold<B> for Largest<B, T> {
     }
 
     fn store(&self, vector: Core<B, Vector>, patch: &Patch<B>, results: View<B, f32, VecCalc>) {
-        vector.store(&self.output, patch.of(&self.out), results);
+        vector.store(
+            &self.output,
+            self.out.part(&self.out.tensor, patch),
+            results,
+        );
     }
 }

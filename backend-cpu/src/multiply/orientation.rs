@@ -2,7 +2,8 @@
 //!
 //! Registers run along the rows of B and C. Short or ragged rows leave lanes idle, and B must be
 //! packed first. If A is stored as the transpose of a panel, the transposed product has neither
-//! cost, but its sums must be turned round at the end.
+//! cost, but its sums must be turned round at the end. A B of very few columns becomes the few rows
+//! that dot products suit.
 
 use tilepipe_tile::DType;
 
@@ -19,6 +20,9 @@ pub const PANEL_PITCH: usize = 128;
 
 /// Whether to compute the transpose of `a · b`. It depends on shapes and strides alone.
 pub fn prefers_transpose(isa: Isa, a: Matrix, b: Matrix) -> bool {
+    if a.col_stride == 1 && 2 * b.cols <= isa.width() && a.rows.min(a.cols / 8) >= isa.width() {
+        return true;
+    }
     let is_panel =
         a.dtype == DType::F32 && a.row_stride == 1 && a.col_stride.unsigned_abs() <= PANEL_PITCH;
     if !is_panel || !reads_columns(b.transposed(), a.rows, strip::panel_width(isa)) {

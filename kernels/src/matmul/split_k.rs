@@ -57,6 +57,14 @@ impl<T: Float> SplitKMatmul<T> {
             ..self
         }
     }
+
+    fn layout(&self) -> WeightLayout {
+        if self.transpose_b {
+            WeightLayout::Transposed
+        } else {
+            WeightLayout::Plain
+        }
+    }
 }
 
 impl<T: Float> Kernel for SplitKMatmul<T> {
@@ -71,9 +79,12 @@ impl<T: Float> Kernel for SplitKMatmul<T> {
         let inner = swapped_if(self.transpose_a, shapes.get("a")?.matrix())[1];
         Ok(match self.tiling {
             Some(tiling) => tiling,
-            None if chip.is_cpu() => {
-                MatmulTiling::for_cpu(chip, self.parts.max(1), [rows, inner, cols], usize::MAX)
-            }
+            None if chip.is_cpu() => MatmulTiling::for_cpu(
+                chip,
+                self.parts.max(1),
+                [rows, inner, cols],
+                (self.layout(), usize::MAX),
+            ),
             None => MatmulTiling::for_cube(chip, T::DTYPE),
         })
     }
@@ -81,12 +92,7 @@ impl<T: Float> Kernel for SplitKMatmul<T> {
     fn run<B: Backend>(&self, &tiling: &MatmulTiling, pipe: &Pipe<B>) -> Result<()> {
         let (a, b) = (pipe.input::<T>("a")?, pipe.input::<T>("b")?);
         let out = pipe.output::<f32>("out")?;
-        let layout = if self.transpose_b {
-            WeightLayout::Transposed
-        } else {
-            WeightLayout::Plain
-        };
-        let factors = Factors::new(pipe, (a, self.transpose_a), (b, layout), &out)?;
+        let factors = Factors::new(pipe, (a, self.transpose_a), (b, self.layout()), &out)?;
         let [rows, _, cols] = tiling.shape();
 
         let band = pipe.chip().elementwise_tile(cols, 2 * size_of::<f32>());

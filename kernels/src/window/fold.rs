@@ -36,22 +36,22 @@ pub trait Fold<B: Backend>: Sync {
 #[derive(Debug)]
 pub struct Slide {
     axes: [Axis; 2],
-    /// The most channels and columns of a patch.
+    /// The most channels and pixels of a patch.
     pub(crate) tile: [usize; 2],
     shifted: Option<shifted::Plan>,
 }
 
 impl Slide {
-    /// For an output of `shape`, in patches of `tile` if that is given.
+    /// For an output of `shape`, whose rows may be joined, in patches of `tile` if that is given.
     pub(crate) fn new(
         chip: &Chip,
         axes: [Axis; 2],
-        shape: [usize; 4],
+        (shape, is_joined): ([usize; 4], bool),
         tile: Option<[usize; 2]>,
     ) -> Self {
         let shifted = tile
             .is_none()
-            .then(|| shifted::Plan::new(chip, axes, shape))
+            .then(|| shifted::Plan::new(chip, axes, (shape, is_joined)))
             .flatten();
         let tile = match (&shifted, tile) {
             (Some(plan), _) => plan.patch(),

@@ -21,6 +21,8 @@ pub struct Plan {
     channels: usize,
     /// The output's rows and columns.
     block: [usize; 2],
+    /// Whether the rows of a block are stored as one patch.
+    joins_rows: bool,
 }
 
 impl Plan {
@@ -28,7 +30,7 @@ impl Plan {
     pub fn new(
         chip: &Chip,
         axes: [Axis; 2],
-        [images, channels, rows, cols]: [usize; 4],
+        ([images, channels, rows, cols], is_joined): ([usize; 4], bool),
     ) -> Option<Self> {
         if !chip.is_cpu() || axes[0].taps.saturating_mul(axes[1].taps) > MOST_TAPS {
             return None;
@@ -38,6 +40,7 @@ impl Plan {
             planes: axes.map(Planes::shared),
             channels: 1,
             block: [even(rows, ROWS), even(cols, COLS)],
+            joins_rows: is_joined && rows > 1 && cols <= COLS,
         };
         let [planes, positions] = plan.band();
         // The band and the results take a quarter of the second-level cache.
@@ -49,7 +52,10 @@ impl Plan {
     }
 
     pub fn patch(&self) -> [usize; 2] {
-        [self.channels, self.block[1]]
+        [
+            self.channels,
+            self.block[1] * if self.joins_rows { self.block[0] } else { 1 },
+        ]
     }
 
     fn band(&self) -> [usize; 2] {
@@ -70,6 +76,7 @@ pub fn run<B: Backend, T: Float, F: Fold<B>>(
 ) -> Result<()> {
     let bands = pipe.queue::<T, VecIn>("band", plan.band());
     let results = pipe.scratch::<f32>("results", [plan.channels, plan.band()[1]]);
+    let joined = pipe.scratch::<f32>("joined_results", plan.patch());
     let groups = out.channels().tiles(plan.channels);
     let blocks = Blocks::new(out.images() * groups.count(), out.size, plan.block);
     let work = out.tensor.element_count().max(x.element_count());
@@ -95,15 +102,26 @@ pub fn run<B: Backend, T: Float, F: Fold<B>>(
             add_taps(vector, plan, fold, (&band, tile.view()), results);
             vector.free(tile);
 
-            vector.for_each(block.rows().len(), |vector, row| {
-                let patch = Patch {
-                    image,
-                    channels,
-                    row: block.rows().start() + row,
-                    cols: block.cols(),
-                };
-                fold.store(vector, &patch, results.cols(band.output_row(row)));
-            });
+            let ([rows, cols], first) = (block.shape(), block.cols().start());
+            let patch = |row, len| Patch {
+                image,
+                channels,
+                row: block.rows().start() + row,
+                cols: Span::new(first, len),
+            };
+            let row_of = |row| results.cols(band.output_row(row));
+            if plan.joins_rows {
+                // Closing the gaps costs less than a store for each short row.
+                let joined = joined.corner([channels.len(), rows * cols]);
+                vector.for_each(rows, |vector, row| {
+                    vector.set(joined.cols(Span::new(row * cols, cols)), row_of(row));
+                });
+                fold.store(vector, &patch(0.into(), rows * cols), joined);
+            } else {
+                vector.for_each(rows, |vector, row| {
+                    fold.store(vector, &patch(row, cols), row_of(row))
+                });
+            }
         })
     })
 }

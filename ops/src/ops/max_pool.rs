@@ -78,6 +78,9 @@ impl<T: Float> Definition for MaxPool2d<'_, T> {
     }
 
     fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
+        if tensors["out"].can_merge(2) {
+            tensors["out"].merge(2);
+        }
         tensors.push(self.x.view());
         Ok(for_float!(T::DTYPE, F => kernels::MaxPool2d::<F>::new(self.window)))
     }

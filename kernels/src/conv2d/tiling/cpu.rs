@@ -10,6 +10,8 @@ pub const PANEL: usize = 64;
 const TASK_WORK: usize = 1 << 21;
 /// The tasks that each core gets even if that makes tiles smaller than its caches.
 const TASKS_PER_CORE: usize = 2;
+/// A band of fewer channels makes products too short to repay a pass over the sums.
+const AMPLE_CHANNELS: usize = 128;
 /// The elements that could be copied in the time it takes to start on a row.
 const ROW_COST: usize = 16;
 
@@ -21,14 +23,15 @@ struct Cuts {
 }
 
 impl Problem {
-    /// Halves the filters or the pixels, whichever repeats less work, until the sums stay in cache
+    /// Halves the filters or the pixels, whichever repeats less work, until the sums and a band stay in cache
     /// and there are enough tasks.
-    pub(super) fn for_cpu(&self, chip: &Chip) -> [usize; 3] {
+    pub(super) fn for_cpu(&self, chip: &Chip, dtype: DType) -> [usize; 3] {
         let [height, width] = self.output;
         let lengths = [self.filters, self.channels, height, width, self.taps()];
         let work = lengths.into_iter().fold(self.count, usize::saturating_mul);
         let wanted = (work / TASK_WORK).clamp(1, TASKS_PER_CORE * chip.host_cores());
         let room = chip.capacity(Memory::L0C) / 2 / size_of::<f32>();
+        let per_plane = chip.capacity(Memory::L1) / 4 * 3 / dtype.size() / self.plane_count();
         let mut cuts = Cuts {
             filters: 1,
             pixels: 1,
@@ -36,11 +39,16 @@ impl Problem {
         loop {
             let [filters, pixels] = self.tile(cuts);
             let tasks = self.count.saturating_mul(cuts.filters * cuts.pixels);
-            let is_done = tasks >= wanted && filters.saturating_mul(pixels) <= room;
-            let fewer_filters = (filters > PANEL).then_some(Cuts {
-                filters: 2 * cuts.filters,
-                ..cuts
-            });
+            let fitting = (per_plane / self.band_cols(pixels, pixels.min(width))).max(1);
+            let is_cached = filters.saturating_mul(pixels) <= room;
+            let has_room = fitting >= self.channels.min(AMPLE_CHANNELS);
+            let is_done = tasks >= wanted && is_cached && has_room;
+            let fewer_filters = (filters > PANEL
+                && (has_room || pixels <= PANEL && tasks < wanted))
+                .then_some(Cuts {
+                    filters: 2 * cuts.filters,
+                    ..cuts
+                });
             let fewer_pixels = (pixels > PANEL).then_some(Cuts {
                 pixels: 2 * cuts.pixels,
                 ..cuts
@@ -48,7 +56,13 @@ impl Problem {
             let choices = [fewer_filters, fewer_pixels].into_iter().flatten();
             match choices.min_by(|&one, &other| self.traffic(one).total_cmp(&self.traffic(other))) {
                 Some(finer) if !is_done => cuts = finer,
-                _ => return [filters, self.channels, pixels],
+                _ => {
+                    return [
+                        filters,
+                        self.channels.div_ceil(self.channels.div_ceil(fitting)),
+                        pixels,
+                    ];
+                }
             }
         }
     }

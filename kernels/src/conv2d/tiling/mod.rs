@@ -116,7 +116,7 @@ impl Plan {
                 slide: Slide::new(
                     chip,
                     [down, across],
-                    [images, all_filters, height, width],
+                    ([images, all_filters, height, width], out.len() == 3),
                     tile,
                 ),
                 has_inputs: channels > 0,
@@ -184,31 +184,18 @@ impl Problem {
     }
 
     fn tiling(&self, chip: &Chip, dtype: DType) -> Conv2dTiling {
-        let [filters, channels, pixels] = if chip.is_cpu() {
-            self.for_cpu(chip)
-        } else {
-            MatmulTiling::for_cube(chip, dtype).shape()
-        };
+        if chip.is_cpu() {
+            return Conv2dTiling::new(self.for_cpu(chip, dtype));
+        }
+        let [filters, channels, pixels] = MatmulTiling::for_cube(chip, dtype).shape();
         // A band should stay in the cache that it passes through, however many planes it has.
-        let budget = chip.capacity(Memory::L1) / if chip.is_cpu() { 2 } else { 1 } / dtype.size();
-        let per_plane = budget / self.plane_count();
-        let least = self.channels.min(FEW_CHANNELS);
-        let pixels = pixels.min((per_plane / least).max(FRACTAL));
-        let widest = if chip.is_cpu() {
-            pixels.min(self.output[1])
-        } else {
-            pixels
-        };
-        let fitting = per_plane / self.band_cols(pixels, widest).max(1) / FRACTAL * FRACTAL;
+        let per_plane = chip.capacity(Memory::L1) / dtype.size() / self.plane_count();
+        let pixels = pixels.min((per_plane / self.channels.min(FEW_CHANNELS)).max(FRACTAL));
+        let fitting = per_plane / self.band_cols(pixels, pixels) / FRACTAL * FRACTAL;
         let channels = if self.channels < FEW_CHANNELS {
             self.channels
         } else {
-            let most = fitting.max(least).min(channels);
-            if chip.is_cpu() {
-                self.channels.div_ceil(self.channels.div_ceil(most))
-            } else {
-                most
-            }
+            fitting.max(FEW_CHANNELS).min(channels)
         };
         Conv2dTiling::new([filters, channels, pixels])
     }

@@ -83,7 +83,7 @@ impl MatmulPlan {
         let tiling = kernel.tiling.unwrap_or_else(|| {
             let tiling = if chip.is_cpu() {
                 let matrices = out.shape().iter().rev().skip(2).product();
-                MatmulTiling::for_cpu(chip, matrices, [rows, inner, cols], widest)
+                MatmulTiling::for_cpu(chip, matrices, [rows, inner, cols], (kernel.layout, widest))
             } else {
                 MatmulTiling::for_cube(chip, T::DTYPE)
             };

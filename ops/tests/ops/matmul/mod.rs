@@ -182,6 +182,7 @@ fn large_products_are_right_and_the_same_on_any_number_of_threads() {
         [5, 600, 530],
         [150, 130, 270],
         [700, 40, 90],
+        [300, 900, 3],
     ] {
         let a = random.tensor::<f32>(&[rows, inner], 1.0);
         let b = random.tensor::<f32>(&[inner, cols], 1.0);
