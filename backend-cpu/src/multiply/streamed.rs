@@ -6,7 +6,7 @@ use super::{Problem, Workspace, blocked, even_ranges, ranges};
 use crate::simd::{Isa, Simd, Task};
 
 /// Up to this many rows, packing B costs more than it saves.
-const FEW_ROWS: usize = 2 * strip::ROWS;
+const FEW_ROWS: usize = 3 * strip::ROWS;
 /// The most of the inner dimension for which A is widened at once.
 const DEPTH: usize = 4096;
 /// About this much of B is visited at a time, while as much again is prefetched.
@@ -49,9 +49,9 @@ impl Task for Streamed {
         let panel = strip::panel_vectors::<S>() * S::WIDTH;
         let strip_rows = a.rows.div_ceil(a.rows.div_ceil(strip::ROWS));
         let row_bytes = b.cols * b.dtype.size();
-        // At least eight steps, to outweigh the pass over C.
+        // Enough steps to outweigh the pass over C, which grows with its rows.
         let step = self.0.step();
-        let chunk_rows = (CHUNK_BYTES / row_bytes / step).max(8) * step;
+        let chunk_rows = (CHUNK_BYTES / row_bytes / step).max((4 * a.rows).clamp(8, 32)) * step;
         // Long rows are streams of their own. Short ones look ahead to the next chunk.
         let ahead = match row_bytes {
             4096.. => 512,

@@ -80,6 +80,8 @@ impl Problem {
         let part = |whole: usize, parts| whole.div_ceil(parts).next_multiple_of(PANEL).min(whole);
         let pixels = match cuts.pixels / height {
             0 | 1 => height.div_ceil(cuts.pixels) * width,
+            // Whole panels would make short parts too unequal.
+            parts if width / parts < 4 * PANEL => width.div_ceil(parts),
             parts => part(width, parts),
         };
         [part(self.filters.max(1), cuts.filters), pixels]
