@@ -25,6 +25,8 @@ pub(super) struct Schedule<B: Backend> {
     group: Int<B>,
     /// Blocks of rows: of queries, or of one group's heads when they are folded.
     row_blocks: Spans<B>,
+    /// After this many matrices the order of their blocks of rows turns round.
+    turn: Option<Int<B>>,
     query_blocks: Int<B>,
     splits: Int<B>,
     elements: Int<B>,
@@ -96,6 +98,7 @@ impl<B: Backend> Schedule<B> {
         let [left, right] = kernel
             .window
             .map(|side| side.filter(|&side| side < FURTHEST));
+        let is_uneven = kernel.causal != Causal::None && !plan.folds_heads && !pipe.chip().is_cpu();
         // A row of keys costs its trip from memory even if few queries use it.
         let row_cost = (queries * group).max(8) * (plan.head_size + plan.value_size);
         Ok(Self {
@@ -114,6 +117,7 @@ impl<B: Backend> Schedule<B> {
             keys_per_block: plan.tiling.keys,
             group,
             row_blocks,
+            turn: is_uneven.then(|| pipe.named("turn", period(pipe.chip(), row_blocks.count()))),
             query_blocks,
             splits,
             elements: batches * kv_heads * keys * row_cost / MULTIPLIES_PER_ELEMENT,
@@ -144,11 +148,13 @@ impl<B: Backend> Schedule<B> {
     pub(super) fn query_block(&self, index: Int<B>) -> Queries<B> {
         let [_, heads, queries, _] = self.shape;
         let count = self.row_blocks.count();
+        let (place, rest) = (index % count, index / count);
         // Later queries see more keys. Starting with them leaves the short tasks for the end.
-        let (rows, rest) = (
-            self.row_blocks.get(count - 1 - index % count),
-            index / count,
-        );
+        let from_last = count - 1 - place;
+        let block = (self.turn).map_or(from_last, |turn| {
+            (rest / turn % 2).equals(0).select(from_last, place)
+        });
+        let rows = self.row_blocks.get(block);
         let (batch, head, query) = if self.folds_heads {
             let first_head = rest / queries * self.group;
             (
@@ -200,6 +206,16 @@ impl<B: Backend> Schedule<B> {
             position,
         }
     }
+}
+
+/// A chip deals tasks to its cores in turn, so that after this many matrices of `blocks` each core
+/// gets the same rows again. A core that had long ones would always have them.
+fn period<B: Backend>(chip: &Chip, blocks: Int<B>) -> Int<B> {
+    let cores = chip.cube_cores();
+    let divisors = (2..=cores).filter(|&divisor| cores.is_multiple_of(divisor));
+    divisors.fold(cores.into(), |period, divisor| {
+        (blocks % divisor).equals(0).select(cores / divisor, period)
+    })
 }
 
 impl<B: Backend> Queries<B> {

@@ -112,7 +112,7 @@ impl<T: Float, W: Float> Matmul<T, W> {
         };
         pipe.require("the inner length", factors.inner(), has_inner, 0)?;
 
-        let blocks = plan.blocks(pipe, &out);
+        let blocks = plan.blocks(pipe, &out, factors.inner());
         let bias_of = |block: Block<B>| bias.map(|bias| bias.matrix(0).cols(block.cols()));
         let [rows, _, cols] = plan.tiling.shape();
         let new_epilogue = || {

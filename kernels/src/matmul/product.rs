@@ -10,6 +10,7 @@ use super::factors::{Factors, swapped_if};
 pub(super) struct Product<B: Backend, L, R, A> {
     factors: Factors<B, L, R, A>,
     step: usize,
+    lead: usize,
     left: Queue<B, L, A1>,
     right: Queue<B, R, B1>,
     stage: MatmulStage<B, L, R>,
@@ -18,11 +19,17 @@ pub(super) struct Product<B: Backend, L, R, A> {
 impl<B: Backend, L: Float, R: Float, A: Readable> Product<B, L, R, A> {
     pub fn new(pipe: &Pipe<B>, factors: Factors<B, L, R, A>, tiling: MatmulTiling) -> Self {
         let [rows, step, cols] = tiling.shape();
+        // A second buffer is not enough on a chip: one step's instructions fill MTE1's queue, so
+        // the next loads would be issued only when that step is nearly done.
+        let lead = usize::from(!pipe.chip().is_cpu());
+        let buffers =
+            |is_transposed, shape| Buffers::leading_by(lead, swapped_if(is_transposed, shape));
         Self {
             factors,
             step,
-            left: pipe.queue("a_l1", swapped_if(factors.transpose_a, [rows, step])),
-            right: pipe.queue("b_l1", swapped_if(factors.transposes_b(), [step, cols])),
+            lead,
+            left: pipe.queue("a_l1", buffers(factors.transpose_a, [rows, step])),
+            right: pipe.queue("b_l1", buffers(factors.transposes_b(), [step, cols])),
             stage: MatmulStage::new(pipe, tiling.shape()),
         }
     }
@@ -36,9 +43,21 @@ impl<B: Backend, L: Float, R: Float, A: Readable> Product<B, L, R, A> {
         start: Start<B>,
     ) -> QueueTile<B, f32, Co1, Dequeued> {
         let sums = self.stage.accumulator(cube, block.shape());
-        cube.for_each(inner.tiles(self.step), |cube, step| {
-            let a = cube.fetch(&self.left, self.factors.left(block, step));
-            let b = cube.fetch(&self.right, self.factors.right(block, step));
+        let operands = |step| {
+            (
+                self.factors.left(block, step),
+                self.factors.right(block, step),
+            )
+        };
+        let load = |cube: Core<B, Cube>, step| {
+            let (a, b) = operands(step);
+            cube.prefetch(&self.left, a);
+            cube.prefetch(&self.right, b);
+        };
+        let multiply = |cube: Core<B, Cube>, step: Span<B>| {
+            let (a, b) = operands(step);
+            let a = cube.deque_next(&self.left, a.shape());
+            let b = cube.deque_next(&self.right, b.shape());
             let (left, right) = (
                 a.t_if(self.factors.transpose_a),
                 b.t_if(self.factors.transposes_b()),
@@ -47,7 +66,8 @@ impl<B: Backend, L: Float, R: Float, A: Readable> Product<B, L, R, A> {
             self.stage.accumulate(cube, sums.view(), left, right, start);
             cube.free(a);
             cube.free(b)
-        });
+        };
+        cube.pipeline(inner.tiles(self.step), self.lead, load, multiply);
         cube.deque(cube.enque(sums))
     }
 }

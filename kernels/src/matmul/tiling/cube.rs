@@ -8,6 +8,9 @@ use super::{MatmulPlan, MatmulTiling};
 /// The side of a fractal, to which a chip's cube pads every length.
 const FRACTAL: usize = 16;
 
+/// The part of `b` that can stay in L2 while `a` and the output pass through.
+const RESIDENT_BYTES: usize = 128 << 20;
+
 impl MatmulTiling {
     /// The largest tiles for operands of `dtype`: they fill L0C, and L1 twice over.
     pub(crate) fn for_cube(chip: &Chip, dtype: DType) -> Self {
@@ -25,27 +28,97 @@ fn floor_power_of_two(value: usize) -> usize {
 }
 
 impl MatmulPlan {
-    /// The schedule: the blocks of `out`. A small output, such as one row, is cut into narrower
-    /// blocks until that would leave more of them than cores.
+    /// The schedule: the blocks of `out`.
     pub(in crate::matmul) fn blocks<B: Backend, T: Float, A>(
         &self,
         pipe: &Pipe<B>,
         out: &Global<B, T, A>,
-    ) -> Blocks<B> {
+        inner: Int<B>,
+    ) -> Strips<B> {
         let MatmulTiling { rows, cols, .. } = self.tiling;
         let (matrices, shape) = (out.matrix_count(), out.matrix_shape());
-        let mut width = Int::from(cols);
-        if self.is_elastic {
-            let bands = matrices * shape[0].div_ceil(rows);
-            let halves = std::iter::successors(Some(cols), |&cols| {
-                cols.is_multiple_of(4 * FRACTAL).then_some(cols / 2)
-            });
-            for narrower in halves.skip(1) {
-                let tasks = bands * shape[1].div_ceil(narrower);
-                width = tasks.le(pipe.chip().cube_cores()).select(narrower, width);
-            }
-            width = pipe.named("block_cols", width);
+        let width = match self.narrowing {
+            Narrowing::Never => cols.into(),
+            _ => pipe.named("block_cols", self.width(pipe.chip(), matrices, shape)),
+        };
+        let strip = || {
+            let fitting = Int::from(RESIDENT_BYTES / size_of::<T>() / cols) / inner.max(1);
+            let [down, across] = [shape[0].div_ceil(rows), shape[1].div_ceil(width)];
+            [
+                down,
+                across,
+                pipe.named("strip_blocks", fitting.max(4).min(across)),
+            ]
+        };
+        Strips {
+            blocks: Blocks::new(matrices, shape, (rows, width)),
+            counts: (!pipe.chip().is_cpu()).then(strip),
         }
-        Blocks::new(matrices, shape, (rows, width))
+    }
+
+    /// The width at which the busiest core loads least. Few blocks, as of one row, thus get
+    /// narrower until all cores have one, and a last round that few take part in is avoided.
+    fn width<B: Backend>(&self, chip: &Chip, matrices: Int<B>, shape: [Int<B>; 2]) -> Int<B> {
+        let MatmulTiling { rows, cols, .. } = self.tiling;
+        let halves = std::iter::successors(Some(cols), |&cols| {
+            cols.is_multiple_of(4 * FRACTAL).then_some(cols / 2)
+        });
+        let between = (self.narrowing == Narrowing::Freely).then_some(cols / 4 * 3);
+        let (bands, height) = (matrices * shape[0].div_ceil(rows), shape[0].min(rows));
+        let with_cost = |width: usize| {
+            let rounds = (bands * shape[1].div_ceil(width)).div_ceil(chip.cube_cores());
+            // Each block also has costs of its own, about those of one more fractal.
+            (Int::from(width), rounds * (height + width + FRACTAL))
+        };
+        let narrower = between.into_iter().chain(halves.skip(1)).map(with_cost);
+        let cheapest = narrower.fold(with_cost(cols), |(width, least), (other, cost)| {
+            (cost.lt(least).select(other, width), cost.min(least))
+        });
+        cheapest.0
+    }
+}
+
+/// How the schedule may make tiles narrower than the plan's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Narrowing {
+    Never,
+    /// A block must lie within one panel.
+    ByHalves,
+    Freely,
+}
+
+/// Blocks in the order of strips of columns, and within a strip by rows. Every row of blocks reads
+/// the strip's part of `b` again, and then finds it in L2.
+pub(in crate::matmul) struct Strips<B: Backend> {
+    blocks: Blocks<B>,
+    /// The blocks down and across a matrix, and across a strip. A CPU has no strips.
+    counts: Option<[Int<B>; 3]>,
+}
+
+impl<B: Backend> Clone for Strips<B> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B: Backend> Copy for Strips<B> {}
+
+impl<B: Backend> Sequence<B> for Strips<B> {
+    type Item = Block<B>;
+
+    fn count(self) -> Int<B> {
+        self.blocks.count()
+    }
+
+    fn get(self, index: Int<B>) -> Block<B> {
+        let Some([down, across, widest]) = self.counts else {
+            return self.blocks.get(index);
+        };
+        let [per_matrix, per_strip] = [down * across, down * widest];
+        let (matrix, place) = (index / per_matrix, index % per_matrix);
+        let (first, place) = (place / per_strip * widest, place % per_strip);
+        let width = widest.min(across - first);
+        let (row, col) = (place / width, first + place % width);
+        self.blocks.get(matrix * per_matrix + row * across + col)
     }
 }

@@ -6,6 +6,7 @@ mod cube;
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::prelude::*;
 
+use self::cube::Narrowing;
 use super::factors::swapped_if;
 use super::{Matmul, WeightLayout};
 use crate::{Activation, epilogue};
@@ -62,8 +63,7 @@ pub struct MatmulPlan {
     pub(super) route: Route,
     /// The rows that a vector core finishes at a time.
     pub(super) epilogue_rows: usize,
-    /// Whether the schedule may narrow the tiles, to give every core some.
-    is_elastic: bool,
+    narrowing: Narrowing,
 }
 
 impl MatmulPlan {
@@ -116,7 +116,11 @@ impl MatmulPlan {
                 _ => Route::Mixed,
             },
             epilogue_rows: epilogue::rows(chip, [tiling.rows, tiling.cols]),
-            is_elastic: kernel.tiling.is_none() && !chip.is_cpu(),
+            narrowing: match panel {
+                _ if kernel.tiling.is_some() || chip.is_cpu() => Narrowing::Never,
+                Some(_) => Narrowing::ByHalves,
+                None => Narrowing::Freely,
+            },
         })
     }
 }

@@ -1,5 +1,7 @@
 //! Attention's plan: block sizes from the shapes and the chip's memories.
 
+mod chip;
+
 use tilepipe_tile::prelude::*;
 
 use super::{Attention, Causal};
@@ -161,64 +163,5 @@ impl Problem {
             folds_heads,
             splits.then_some(splitting),
         )
-    }
-
-    /// Depends on the lengths only through whether this is decoding, so that one emitted source is
-    /// right for all of them.
-    fn for_chip(&self, chip: &Chip) -> Plan {
-        let is_decoding = self.queries == 1;
-        let tallest = if is_decoding { 16 } else { 128 };
-        let sizes = [
-            (128, 128),
-            (64, 128),
-            (64, 64),
-            (32, 128),
-            (32, 64),
-            (16, 256),
-            (16, 128),
-            (16, 64),
-            (16, 32),
-        ];
-        let candidates = sizes
-            .into_iter()
-            .filter(|&(queries, _)| queries <= tallest)
-            .flat_map(|(queries, keys)| {
-                [2, 1].map(|buffers| {
-                    AttentionTiling::new(queries, keys)
-                        .lead(1)
-                        .vector_buffers(buffers)
-                })
-            });
-        // If even the smallest does not fit, the lowering refuses it with the numbers.
-        let tiling = candidates
-            .into_iter()
-            .find(|tiling| self.fits(chip, tiling, is_decoding));
-        let tiling = tiling.unwrap_or(AttentionTiling::new(16, 16).lead(1));
-        let splitting = Splitting {
-            tasks: chip.cube_cores(),
-            keys: 512,
-        };
-        self.plan(tiling, is_decoding, is_decoding.then_some(splitting))
-    }
-
-    fn fits(&self, chip: &Chip, tiling: &AttentionTiling, splits: bool) -> bool {
-        const F32: usize = size_of::<f32>();
-        let AttentionTiling {
-            queries,
-            keys,
-            vector_buffers,
-            ..
-        } = *tiling;
-        let [head, value] =
-            [self.head_size, self.value_size].map(|size| size.min(1 << 20).next_multiple_of(16));
-        let per_key = vector_buffers * (F32 + self.element) + self.mask_element;
-        let per_value = (2 + usize::from(splits)) * F32 + self.element;
-        let statistics = 8 * F32;
-        let ub =
-            queries.div_ceil(chip.sub_cores()) * (keys * per_key + value * per_value + statistics);
-        let l1 = self.element * (queries * head + 2 * keys * (head + value + queries));
-        ub <= chip.vector_budget()
-            && l1 <= chip.capacity(Memory::L1)
-            && queries * keys.max(value) * F32 <= chip.capacity(Memory::L0C)
     }
 }
