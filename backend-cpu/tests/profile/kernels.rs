@@ -1,7 +1,8 @@
 //! Kernels that do what the vendor's measured ones do.
 
-use tilepipe_tile::position::{CopiesTo, QueuePosition};
+use tilepipe_tile::position::{Carries, CopiesTo, QueuePosition};
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::side::On;
 use tilepipe_tile::stages::MatmulStage;
 
 /// Defines a kernel that has no plan.
@@ -25,6 +26,7 @@ macro_rules! kernel {
         }
     };
 }
+pub(crate) use kernel;
 
 /// `out = a + b` in `f16`.
 #[derive(Clone, Copy, Debug)]
@@ -113,10 +115,8 @@ impl Load {
         x: &Global<B, f16>,
         queue: &Queue<B, f16, P>,
     ) where
-        Gm: CopiesTo<P> + tilepipe_tile::position::Carries<f16, f16>,
-        S: tilepipe_tile::side::On<P::Producer>
-            + tilepipe_tile::side::On<P::Consumer>
-            + tilepipe_tile::side::On<<Gm as CopiesTo<P>>::Side>,
+        Gm: CopiesTo<P> + Carries<f16, f16>,
+        S: On<P::Producer> + On<P::Consumer> + On<<Gm as CopiesTo<P>>::Side>,
     {
         let [rows, cols] = x.matrix_shape();
         core.for_tiles(rows.tiles(rows.div_ceil(cores)), |core, mine| {

@@ -7,5 +7,6 @@ mod emit;
 mod formats;
 mod limits;
 mod options;
+mod profile;
 mod run;
 mod support;

@@ -9,6 +9,8 @@ mod conv2d;
 mod every_op;
 mod matmul;
 mod max_pool;
+#[cfg(feature = "emulator")]
+mod profile;
 mod ragged;
 mod rows;
 mod softmax;
