@@ -194,6 +194,12 @@ __aicore__ inline void square_plus(LocalTensor<float> dst, LocalTensor<float> a,
     );
 }
 
+/// For each vector core of three blocks: its block, the block count, its sub-block and the ratio.
+fn identities(ratio: usize) -> Array2<f32> {
+    let identity = |(core, col): (usize, usize)| [core / ratio, 3, core % ratio, ratio][col] as f32;
+    Array2::from_shape_fn([3 * ratio, 4], identity)
+}
+
 #[test]
 fn vector_cores_know_their_place_in_each_kernel_type() {
     macro_rules! identities {
@@ -220,12 +226,8 @@ fn vector_cores_know_their_place_in_each_kernel_type() {
                     false => pipe.vector_phase(3, report),
                 }
             });
-            let identity =
-                |(core, col): (usize, usize)| [core / $ratio, 3, core % $ratio, $ratio][col] as f32;
-            let (x, expected) = (
-                whole_numbers(1, 1),
-                Array2::from_shape_fn([3 * $ratio, 4], identity),
-            );
+
+            let (x, expected) = (whole_numbers(1, 1), identities($ratio));
             let zeros = Array2::zeros(expected.dim());
             let emulated = launch(&Emulator::new(), &kernel, &x, &zeros).unwrap();
             let emitted = launch(&AscendC::host_model(), &kernel, &x, &zeros).unwrap();
