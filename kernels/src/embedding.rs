@@ -20,6 +20,9 @@ impl<T: Float> Embedding<T> {
 /// Every row is a copy of its own, so taller tiles would only leave cores idle.
 const MOST_ROWS: usize = 8;
 
+/// On a CPU the cores are few, and each task has a price.
+const MOST_CPU_ROWS: usize = 256;
+
 impl<T: Float> Kernel for Embedding<T> {
     type Plan = [usize; 2];
 
@@ -30,7 +33,12 @@ impl<T: Float> Kernel for Embedding<T> {
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
         let [_, width] = shapes.of("table")?;
         let [rows, cols] = chip.elementwise_tile(width, 2 * size_of::<T>());
-        Ok([rows.min(MOST_ROWS), cols])
+        let most = if chip.is_cpu() {
+            MOST_CPU_ROWS
+        } else {
+            MOST_ROWS
+        };
+        Ok([rows.min(most), cols])
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {

@@ -30,7 +30,7 @@ pub use embedding::Embedding;
 pub use matmul::{Matmul, MatmulPlan, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
 pub use max_pool::MaxPool2d;
 pub use norm::Norm;
-pub use reduce::{Argmax, Reduce};
+pub use reduce::{Argmax, Reduce, ReducePlan};
 pub use rope::Rope;
 pub use softmax::Softmax;
 pub use window::Window;

@@ -1,30 +1,22 @@
 //! What the kernels that turn each row or column into one value share.
 
+use tilepipe_tile::Blocks;
 use tilepipe_tile::expr::{Along, Axis, Comparison};
 use tilepipe_tile::prelude::*;
+
+use super::parts::Parts;
+use super::plan::{LEAST_PIECES, ReducePlan};
 
 /// The input `x`, read in pieces, and the output `out`, which has one `U` for each line of `x`. A
 /// line is a row or a column, as `A` says.
 pub(super) struct Lines<B: Backend, T, U, A> {
     pub along: A,
+    /// Absent if each line is one core's.
+    pub parts: Option<Parts<B>>,
     x: Global<B, T>,
     out: Global<B, U, Write>,
     x_queue: Queue<B, T, VecIn>,
     out_queue: Queue<B, U, VecOut>,
-}
-
-/// The tile of `x` for [`Lines::declare`].
-pub(super) fn plan<T: Float>(axis: Axis, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-    let [rows, cols] = shapes.get("x")?.matrix();
-    // Two buffers, with a little for the results.
-    let bytes = 2 * size_of::<T>() + 1;
-    Ok(match axis {
-        Axis::Row if chip.is_cpu() => chip.elementwise_tile(cols, bytes),
-        Axis::Row => chip.row_tile(cols, bytes),
-        // Tall tiles are few, so that a column's sum keeps its accuracy.
-        Axis::Col if chip.is_cpu() => [rows.clamp(1, 256), cols.clamp(1, 512)],
-        Axis::Col => chip.row_tile(128, bytes),
-    })
 }
 
 impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
@@ -33,14 +25,27 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
     /// The axis of a shape that runs along a line.
     const ALONG: usize = 1 - Self::ACROSS;
 
-    pub fn declare(pipe: &Pipe<'_, B>, along: A, tile: [usize; 2]) -> Result<Self> {
+    pub fn declare(pipe: &Pipe<'_, B>, along: A, plan: &ReducePlan) -> Result<Self> {
+        let tile = plan.tile;
         let x = pipe.input("x")?.streamed(true);
         let out = pipe.output("out")?;
         let mut shape = x.extents()[..x.extents().len().saturating_sub(2)].to_vec();
         shape.extend([1.into(), x.matrix_shape()[Self::ACROSS]]);
         pipe.require_shape(&out, &shape)?;
+        let parts = plan.split.map(|tasks| {
+            let width = tile[Self::ACROSS];
+            let worthwhile =
+                x.matrix_shape()[Self::ALONG].div_ceil(LEAST_PIECES * tile[Self::ALONG]);
+            let wanted = Int::from(tasks) / out.blocks([1, width]).count().max(1);
+            let count = pipe.named("parts", wanted.min(worthwhile).max(1));
+            Parts {
+                shape: [x.matrix_count(), count, x.matrix_shape()[Self::ACROSS]],
+                capacity: [tasks, width],
+            }
+        });
         Ok(Self {
             along,
+            parts,
             x,
             out,
             x_queue: pipe.queue("x_queue", tile),
@@ -48,9 +53,14 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
         })
     }
 
+    /// All the places along a line.
+    pub fn whole(&self) -> Span<B> {
+        Span::new(0, self.x.matrix_shape()[Self::ALONG])
+    }
+
     /// The length of a line, for a kernel that uses it or an index below it as an `i32`.
     pub fn length_as_i32(&self, pipe: &Pipe<'_, B>) -> Result<Int<B>> {
-        let (length, most) = (self.x.matrix_shape()[Self::ALONG], i32::MAX);
+        let (length, most) = (self.whole().len(), i32::MAX);
         pipe.require(
             "the length of the axis",
             length,
@@ -65,26 +75,49 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
         pipe.scratch(name, self.out_queue.capacity())
     }
 
-    /// Runs the phase, with `body` on each block of `out`.
+    /// Runs the last phase, with `body` on each block of `out`.
     pub fn for_blocks(
         &self,
         pipe: &Pipe<'_, B>,
         body: impl Fn(Core<'_, B, Vector>, Block<B>) + Sync,
     ) -> Result<()> {
         let blocks = self.out.blocks(self.out_queue.capacity());
-        let cores = pipe.cores_for(blocks.count(), self.x.element_count());
+        let elements = match &self.parts {
+            Some(parts) => self.out.element_count() * parts.shape[1],
+            None => self.x.element_count(),
+        };
+        let cores = pipe.cores_for(blocks.count(), elements);
         pipe.vector_phase(cores, |core| core.for_tiles(blocks, &body))
     }
 
-    /// Runs `body` on each piece of the lines of `block`, with the piece's place along them.
+    /// Runs the first of two phases, with `body` on each part of each block: its number and span.
+    pub fn for_parts(
+        &self,
+        pipe: &Pipe<'_, B>,
+        parts: &Parts<B>,
+        body: impl Fn(Core<'_, B, Vector>, Block<B>, Int<B>, Span<B>) + Sync,
+    ) -> Result<()> {
+        let [matrices, count, lines] = parts.shape;
+        let tasks = Blocks::new(matrices, [count, lines], [1, parts.capacity[1]]);
+        let cores = pipe.cores_for(tasks.count(), self.x.element_count());
+        pipe.vector_phase(cores, |core| {
+            core.for_tiles(tasks, |core, task| {
+                let part = task.rows().start();
+                body(core, task, part, self.whole().piece(part, count));
+            })
+        })
+    }
+
+    /// Runs `body` on each piece of `span` of the lines of `block`, with the piece's own span.
     pub fn for_pieces(
         &self,
         core: Core<'_, B, Vector>,
         block: Block<B>,
+        span: Span<B>,
         body: impl Fn(Core<'_, B, Vector>, Span<B>, View<'_, B, T, VecIn>) + Sync,
     ) {
         let (matrix, lines) = (self.x.matrix(block.matrix()), block.cols());
-        let pieces = matrix.shape()[Self::ALONG].tiles(self.x_queue.capacity()[Self::ALONG]);
+        let pieces = span.tiles(self.x_queue.capacity()[Self::ALONG]);
         core.for_each(pieces, |core, span| {
             let piece = match A::AXIS {
                 Axis::Row => matrix.rows(lines).cols(span),

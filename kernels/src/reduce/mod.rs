@@ -2,11 +2,15 @@
 
 mod argmax;
 mod lines;
+mod parts;
+mod plan;
 
 use std::marker::PhantomData;
 
 pub use argmax::Argmax;
 use lines::Lines;
+use parts::Results;
+pub use plan::ReducePlan;
 use tilepipe_tile::expr::{Along, Axis, Max, PerCol, PerRow, Reduction, Sum};
 use tilepipe_tile::prelude::*;
 
@@ -53,9 +57,9 @@ impl<T: Float> Reduce<T> {
         let is_sum = self.reduction == Reduction::Sum;
         let start = if is_sum { 0.0 } else { f32::NEG_INFINITY };
 
-        lines.for_blocks(pipe, |core, block| {
+        let accumulate = |core: Core<'_, B, Vector>, block: Block<B>, span| {
             let total: View<B, f32, _> = core.set(total.corner(block.shape()), start);
-            lines.for_pieces(core, block, |core, _, x| {
+            lines.for_pieces(core, block, span, |core, _, x| {
                 if is_sum {
                     core.set(total, total + core.reduce(Sum, lines.along, &partial, x));
                 } else {
@@ -63,26 +67,50 @@ impl<T: Float> Reduce<T> {
                     core.set(total, total.max(peak));
                 }
             });
+        };
+        let finish = |core: Core<'_, B, Vector>, block: Block<B>| {
+            let total = total.corner(block.shape());
             lines.store(core, block, total.times_some(sign) / divisor.to_float());
+        };
+
+        let Some(parts) = &lines.parts else {
+            return lines.for_blocks(pipe, |core, block| {
+                accumulate(core, block, lines.whole());
+                finish(core, block);
+            });
+        };
+        let totals = Results::declare(pipe, parts, ["totals", "totals_out", "totals_in"])?;
+        lines.for_parts(pipe, parts, |core, block, part, span| {
+            accumulate(core, block, span);
+            totals.save(core, block, part, &total);
+        })?;
+        lines.for_blocks(pipe, |core, block| {
+            let totals = totals.fetch(core, block);
+            match is_sum {
+                true => core.col_sum(&total, &totals),
+                false => core.col_max(&total, &totals),
+            };
+            core.free(totals);
+            finish(core, block);
         })
     }
 }
 
 impl<T: Float> Kernel for Reduce<T> {
-    type Plan = [usize; 2];
+    type Plan = ReducePlan;
 
     fn name(&self) -> &str {
         if self.is_mean { "mean" } else { "reduce" }
     }
 
-    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        lines::plan::<T>(self.axis, chip, shapes)
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<ReducePlan> {
+        ReducePlan::new::<T>(self.axis, chip, shapes)
     }
 
-    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
+    fn run<B: Backend>(&self, plan: &ReducePlan, pipe: &Pipe<'_, B>) -> Result<()> {
         match self.axis {
-            Axis::Row => self.reduce(pipe, Lines::declare(pipe, PerRow, tile)?),
-            Axis::Col => self.reduce(pipe, Lines::declare(pipe, PerCol, tile)?),
+            Axis::Row => self.reduce(pipe, Lines::declare(pipe, PerRow, plan)?),
+            Axis::Col => self.reduce(pipe, Lines::declare(pipe, PerCol, plan)?),
         }
     }
 }

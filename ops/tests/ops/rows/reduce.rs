@@ -7,7 +7,12 @@ use crate::support::{Random, assert_close, on_every_device, property, refusal};
 /// A shape, one of its axes, that axis as a caller might give it, and the shape without it.
 fn random_axis(random: &mut Random) -> (Vec<usize>, Axis, isize, Vec<usize>) {
     let rank = 1 + random.below(4);
-    let (shape, axis) = (random.shape(rank, 60_000), random.below(rank));
+    let (mut shape, axis) = (random.shape(rank, 60_000), random.below(rank));
+    // A few long lines are shared among cores.
+    if random.one_in(8) {
+        shape = random.shape(rank, 3);
+        shape[axis] = (300_000 + random.below(99)) / shape.iter().product::<usize>().max(1);
+    }
     let signed = axis.cast_signed() - random.pick(&[0, rank.cast_signed()]);
     let rest = [&shape[..axis], &shape[axis + 1..]].concat();
     (shape, Axis(axis), signed, rest)
@@ -73,6 +78,7 @@ fn lines_longer_than_any_buffer_work_along_both_axes(device: &impl Device) {
     for place in [(0, 300_000), (1, 123_456), (1, 250_000)] {
         rows[place] = 2.0;
     }
+    (rows[(0, 200_000)], rows[(1, 0)]) = (-1.0, -3.0);
     let sums = rows.mapv(f64::from).sum_axis(Axis(1)).into_dyn();
     let cols = rows.t().as_standard_layout().into_owned();
     for (x, axis) in [(rows, 1), (cols, 0)] {
@@ -81,6 +87,11 @@ fn lines_longer_than_any_buffer_work_along_both_axes(device: &impl Device) {
             .run_on(device)
             .unwrap();
         assert_close(found.into_dyn().view(), &sums, 0.0);
+        let found = reduce(&x, Reduction::Min)
+            .axis(axis)
+            .run_on(device)
+            .unwrap();
+        assert_eq!(found, array![-1.0, -3.0]);
         assert_eq!(
             argmax(&x).axis(axis).run_on(device).unwrap(),
             array![300_000, 123_456]

@@ -1,0 +1,57 @@
+//! Long lines, shared among cores: one phase reduces their parts, and the next joins the results.
+
+use tilepipe_tile::prelude::*;
+use tilepipe_tile::{Dequeued, QueueTile};
+
+/// The parts that each line is cut into.
+pub(super) struct Parts<B: Backend> {
+    /// The matrices, the parts of a line, and the lines of a matrix.
+    pub shape: [Int<B>; 3],
+    /// The most parts, and the most lines of a block.
+    pub capacity: [usize; 2],
+}
+
+/// One `V` for each part of each line, on its way from one phase to the next.
+pub(super) struct Results<B: Backend, V> {
+    workspace: Global<B, V, ReadWrite>,
+    outgoing: Queue<B, V, VecOut>,
+    incoming: Queue<B, V, VecIn>,
+}
+
+impl<B: Backend, V: Element> Results<B, V> {
+    pub fn declare(
+        pipe: &Pipe<'_, B>,
+        parts: &Parts<B>,
+        [name, outgoing, incoming]: [&'static str; 3],
+    ) -> Result<Self> {
+        Ok(Self {
+            workspace: pipe.workspace(name, &parts.shape)?,
+            outgoing: pipe.queue(outgoing, Buffers::single([1, parts.capacity[1]])),
+            incoming: pipe.queue(incoming, Buffers::single(parts.capacity)),
+        })
+    }
+
+    pub fn save(
+        &self,
+        core: Core<'_, B, Vector>,
+        block: Block<B>,
+        part: Int<B>,
+        results: &Scratch<B, V>,
+    ) {
+        let (row, results) = (self.of(block).row(part), results.corner(block.shape()));
+        core.store(&self.outgoing, row, results);
+    }
+
+    /// The results for the lines of `block`, with a row for each part.
+    pub fn fetch(
+        &self,
+        core: Core<'_, B, Vector>,
+        block: Block<B>,
+    ) -> QueueTile<B, V, VecIn, Dequeued> {
+        core.fetch(&self.incoming, self.of(block))
+    }
+
+    fn of(&self, block: Block<B>) -> View<'static, B, V, Gm, ReadWrite> {
+        self.workspace.matrix(block.matrix()).cols(block.cols())
+    }
+}
