@@ -86,7 +86,7 @@ macro_rules! ports {
                         core.copy(self.board(part, [1, 1]), &tile);
                         core.free(tile);
                     }
-                    Transfer::Fill => drop(core.set(held, $filler)),
+                    Transfer::Fill => _ = core.set(held, $filler),
                     Transfer::Narrow => {
                         let $x = floats.expr();
                         core.set(held, $narrow);

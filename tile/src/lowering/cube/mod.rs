@@ -52,5 +52,9 @@ fn instruction(
 /// Fractals interleave rows and columns, so any part of a tile spans nearly all of its bytes.
 fn whole(builder: &Builder<'_>, tile: Tile) -> Access {
     let bytes = 0..buffer_bytes(builder.program.buffer_of(tile));
-    Access::Local { tile, bytes }
+    Access::Local {
+        tile,
+        bytes,
+        rows: None,
+    }
 }

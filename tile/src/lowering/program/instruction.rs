@@ -105,6 +105,8 @@ pub enum Access {
         tile: Tile,
         /// It stays within these bytes, counted from the start of the tile's buffer.
         bytes: Range<usize>,
+        /// It also stays within these rows, if they are known: the first, and their number.
+        rows: Option<[Value; 2]>,
     },
     /// A channel's slot in GM.
     Slot(Tile),

@@ -1,12 +1,12 @@
 //! Bounds and shapes: refused now if they are known to be wrong, and checked by the running kernel
-//! if they depend on data.
+//! if they depend on data or, on chip, on nothing but the launch's shapes.
 
 use super::{Recorder, Symbol};
 use crate::backend::{self, BufferId, Matrix, Operand, RawView, Region};
 use crate::error::AccessError;
 use crate::expr::Comparison::{self, Equal, GreaterOrEqual, Less, LessOrEqual};
 use crate::lowering::recorded::{Base, View, Work};
-use crate::lowering::{Check, IntoValue, Program, Scalars, Statement, Value};
+use crate::lowering::{Check, IntoValue, Level, Program, Scalars, Statement, Value};
 use crate::side::SideKind;
 use crate::{Result, Site};
 
@@ -107,7 +107,7 @@ impl Recorder {
                 }
                 .into());
             }
-            if self.with_scalars(|scalars| scalars.depends_on_data(agree)) {
+            if self.is_checked(agree, view) {
                 let message = || format!("`{}` has the wrong shape for {operation}", name());
                 self.check(site, self.running().side, agree, message);
             }
@@ -134,13 +134,9 @@ impl Recorder {
                     }
                     .into());
                 }
-                self.with_scalars(|scalars| {
-                    if scalars.depends_on_data(condition)
-                        || scalars.as_constant(condition) == Some(0)
-                    {
-                        is_inside = scalars.and(is_inside, condition);
-                    }
-                });
+                if self.is_checked(condition, view) {
+                    is_inside = self.with_scalars(|scalars| scalars.and(is_inside, condition));
+                }
             }
         }
         let is_legal = self.with_scalars(|scalars| scalars.or(is_inside, is_empty));
@@ -148,6 +144,18 @@ impl Recorder {
             format!("a slice is outside `{}`", name())
         });
         Ok(())
+    }
+
+    /// Whether the running kernel tests a `condition` on `view`. What follows from a loop's index
+    /// is left to the emulator: it would cost every step, and other shapes seldom change it.
+    fn is_checked(&self, condition: Value, view: &View) -> bool {
+        let latest = match view.place.memory() {
+            Some(_) => Level::Host,
+            None => Level::Constant,
+        };
+        self.with_scalars(|scalars| {
+            scalars.depends_on_data(condition) || scalars.level(condition) <= latest
+        })
     }
 
     fn conditions(&self, extent: &Extent) -> [Value; 3] {
@@ -180,7 +188,7 @@ impl Recorder {
         })
     }
 
-    fn is_violated(&self, condition: Value) -> bool {
+    pub(super) fn is_violated(&self, condition: Value) -> bool {
         self.with_scalars(|scalars| scalars.as_constant(condition)) == Some(0)
             && !self.scopes.borrow().is_unreachable()
     }
@@ -190,7 +198,7 @@ impl Recorder {
         self.with_scalars(|scalars: &mut Scalars| values.map(|value| scalars.interval(value).low))
     }
 
-    fn check(
+    pub(super) fn check(
         &self,
         site: Site,
         side: SideKind,
@@ -211,7 +219,7 @@ impl Recorder {
     }
 }
 
-fn name_of(program: &Program, view: &View) -> String {
+pub(super) fn name_of(program: &Program, view: &View) -> String {
     match view.base {
         Base::Tile(tile) => program.buffer_of(tile).name.to_string(),
         Base::Tensor(matrix) => program.tensor(matrix.tensor).name.clone(),

@@ -4,6 +4,7 @@ mod bounds;
 mod control;
 mod host;
 mod lanes;
+mod overlap;
 mod scope;
 mod symbol;
 mod units;

@@ -4,7 +4,7 @@ use super::{Recorder, Symbol, lanes};
 use crate::backend::{
     self, BufferId, Copies, CubeUnit, Operand, Queues, RawView, Sink, Spread, TileId, VectorUnit,
 };
-use crate::expr::{Axis, Node, Reduction};
+use crate::expr::{Axis, Comparison, Node, Reduction};
 use crate::lowering::builder::locate;
 use crate::lowering::recorded::{Assignment, Input, Product, Transfer, View, Work};
 use crate::lowering::terms::{Term, Terms};
@@ -63,13 +63,24 @@ impl Recorder {
                     Spread::Full => [rows, cols],
                     Spread::PerRow => [one, rows],
                     Spread::PerCol => [one, cols],
-                    Spread::Gathered => view.shape(),
+                    Spread::Gathered => {
+                        let [own_rows, own_cols] = view.shape();
+                        [self.rows_of_table(own_rows, rows), own_cols]
+                    }
                 };
                 self.check_shape(site, &view, "this statement", expected)?;
                 Ok(Input::Tile(view, *spread))
             }
         };
         statement.inputs.iter().map(input).collect()
+    }
+
+    /// The rows that a gather's table must have: one, or as many as the statement.
+    fn rows_of_table(&self, own: Value, statement: Value) -> Value {
+        self.with_scalars(|scalars| {
+            let serves_all = scalars.compare(own, Comparison::Equal, 1);
+            scalars.select(serves_all, own, statement)
+        })
     }
 
     fn result(&self, site: Site, operand: &Operand<Symbol>, shape: [Value; 2]) -> Result<View> {
@@ -98,7 +109,7 @@ impl Recorder {
                 Ok::<_, crate::Error>((view, reduction, axis))
             });
         let (terms, value) = trace(&inputs);
-        self.push(Statement::Work(Work::Assign(Box::new(Assignment {
+        let assignment = Assignment {
             site,
             shape,
             inputs,
@@ -106,7 +117,9 @@ impl Recorder {
             value,
             destination: destination.transpose()?,
             reduced: reduced.transpose()?,
-        }))));
+        };
+        self.check_overlap(&assignment)?;
+        self.push(Statement::Work(Work::Assign(Box::new(assignment))));
         Ok(())
     }
 }

@@ -3,6 +3,8 @@
 mod evaluator;
 mod interval;
 mod simplify;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 

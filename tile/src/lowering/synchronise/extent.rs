@@ -52,10 +52,9 @@ impl Extent {
         (0..rank).map(along).collect()
     }
 
-    /// The rows and the columns of a tile.
-    pub(super) fn of_tile(scalars: &mut Scalars, region: &Region<Value>) -> Vec<Self> {
-        let along = |axis| Self::between(scalars, region.start[axis], region.shape[axis]);
-        [0_usize, 1].map(along).to_vec()
+    /// The rows of a tile. Its columns do not count, since an instruction may cover whole rows.
+    pub(super) fn of_tile(scalars: &mut Scalars, [first, count]: [Value; 2]) -> Vec<Self> {
+        vec![Self::between(scalars, first, count)]
     }
 
     fn between(scalars: &mut Scalars, start: Value, length: Value) -> Self {

@@ -115,8 +115,8 @@ fn footprint(
     pipe: Pipe,
     touch: Touch,
 ) -> Option<Footprint> {
-    let (tile, bytes, region) = match access {
-        Access::Local { tile, bytes } => (*tile, bytes.clone(), None),
+    let (tile, bytes, rows) = match access {
+        Access::Local { tile, bytes, rows } => (*tile, bytes.clone(), *rows),
         Access::Slot(tile) => (*tile, ALL_BYTES, None),
         Access::Global {
             matrix,
@@ -145,8 +145,8 @@ fn footprint(
         pipe,
         touch,
         bytes,
-        extents: region.map_or(Vec::new(), |region| {
-            Extent::of_tile(&mut program.scalars, region)
+        extents: rows.map_or(Vec::new(), |rows| {
+            Extent::of_tile(&mut program.scalars, rows)
         }),
     })
 }

@@ -42,21 +42,24 @@ pub(super) fn assign(
 ) -> Result<()> {
     let task = Task::new(builder, assignment, spent)?;
     let spare = temporaries::spare_bytes(builder.program);
-    let mut chosen = None;
-    for chunks in Chunks::proposals(&task) {
+    let plans = Chunks::proposals(&task).filter_map(|chunks| {
         let recipe = select::recipe(builder.scalars(), &task, chunks);
-        let Some(chunks) = chunks.suited_to(&recipe) else {
-            continue;
-        };
-        let allocation = allocate::allocate(&task, &recipe, chunks);
-        let fits = allocation.bytes <= spare;
-        chosen = Some((recipe, chunks, allocation));
+        let chunks = chunks.suited_to(&recipe)?;
+        Some((allocate::allocate(&task, &recipe, chunks), recipe, chunks))
+    });
+    let mut tried = Vec::new();
+    for plan in plans {
+        let fits = plan.0.bytes <= spare;
+        tried.push(plan);
         if fits {
             break;
         }
     }
     // If even the smallest does not fit, the memory plan refuses it with the numbers.
-    let (recipe, chunks, allocation) = chosen.expect("a chunk of one row suits every recipe");
+    let smallest = tried
+        .into_iter()
+        .min_by_key(|(allocation, ..)| allocation.bytes);
+    let (allocation, recipe, chunks) = smallest.expect("a chunk of one row suits every recipe");
     temporaries::reserve(builder.program, assignment.site, allocation.bytes);
     Nest::new(&task, &recipe, chunks, &allocation).issue(builder)
 }

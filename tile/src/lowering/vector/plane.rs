@@ -1,6 +1,7 @@
 //! Rows in UB, as an instruction's operand, and lengths with their bounds.
 
 use super::columns;
+use crate::expr::Comparison;
 use crate::lowering::builder::Builder;
 use crate::lowering::recorded::View;
 use crate::lowering::{Access, Format, IntoValue, Local, Scalars, Sweep, Value, cube};
@@ -82,6 +83,8 @@ pub(super) struct Plane {
     pub(super) pitch: usize,
     /// The bytes of its buffer that it stays within.
     pub(super) bytes: [usize; 2],
+    /// The first and the number of its tile's rows that it stays within. A temporary has none.
+    pub(super) rows: Option<[Value; 2]>,
     /// Each row is one block, which serves all columns.
     pub(super) is_broadcast: bool,
     /// It starts where a row of its buffer does, so its rows can be read as one run.
@@ -102,7 +105,8 @@ impl Plane {
         let [rows, _] = shape_of(builder, view);
         let buffer = builder.program.buffer_of(tile);
         let (pitch, height) = (buffer.pitch, buffer.capacity[0]);
-        let (scalars, [row, col]) = (builder.scalars(), view.region.start);
+        let scalars = builder.scalars();
+        let [row, col] = start_of(scalars, view, [height, pitch]);
         let top = scalars.interval(row);
         let byte_of = |row: i64| {
             let row = usize::try_from(row).unwrap_or(0).min(height);
@@ -117,6 +121,7 @@ impl Plane {
             },
             pitch,
             bytes: [top.low, top.high.saturating_add(rows.most as i64)].map(byte_of),
+            rows: Some([view.region.start[0], view.region.shape[0]]),
             is_broadcast: false,
             starts_row: scalars.as_constant(col) == Some(0),
             is_roomy: pitch % LANES == 0 && scalars.is_multiple_of(col, LANES),
@@ -132,6 +137,7 @@ impl Plane {
         Access::Local {
             tile: self.local.tile,
             bytes: self.bytes[0]..self.bytes[1],
+            rows: self.rows,
         }
     }
 
@@ -171,6 +177,24 @@ impl Plane {
             ..self
         }
     }
+}
+
+/// The first row and column of a view. An empty one may start anywhere, but even an instruction
+/// that does nothing needs an aligned address within its buffer.
+fn start_of(scalars: &mut Scalars, view: &View, [height, pitch]: [usize; 2]) -> [Value; 2] {
+    let ([mut row, mut col], [rows, cols]) = (view.region.start, view.region.shape);
+    let [no_rows, no_cols] =
+        [rows, cols].map(|length| scalars.compare(length, Comparison::Equal, 0));
+    let last_row = height as i64 - i64::from(scalars.as_constant(col) != Some(0));
+    if !scalars.interval(row).is_within(0, last_row) {
+        row = scalars.select(no_rows, 0, row);
+    }
+    let is_aligned = scalars.is_multiple_of(col, Format::from(view.dtype).per_block());
+    if !(is_aligned && scalars.interval(col).is_within(0, pitch as i64)) {
+        let is_empty = scalars.or(no_rows, no_cols);
+        col = scalars.select(is_empty, 0, col);
+    }
+    [row, col]
 }
 
 /// The rows and columns of a view of UB.

@@ -63,6 +63,7 @@ pub(super) fn plane(
         },
         pitch,
         bytes: [bytes.start, bytes.end],
+        rows: None,
         is_broadcast: false,
         starts_row: true,
         is_roomy: pitch.is_multiple_of(LANES) && bytes.len().is_multiple_of(LANES * format.size()),

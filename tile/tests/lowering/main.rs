@@ -1,0 +1,9 @@
+//! What the lowering makes of small kernels, and what it refuses. That the instructions compute
+//! the right values is tested where they run, by the random kernels and the ops.
+#![cfg(feature = "lowering")]
+
+mod copies;
+mod memory;
+mod recording;
+mod statements;
+mod support;
