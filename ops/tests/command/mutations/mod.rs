@@ -1,0 +1,170 @@
+//! Every barrier and flag of emitted softmax and attention is needed, and the host model says so.
+//!
+//! A build for each deleted line would take minutes. So each line gets a switch that the
+//! environment turns off, and only a few of each kind are deleted from the text as well.
+
+mod source;
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use half::f16;
+use safetensors::Dtype;
+use source::{Mutant, SWITCHES, Source};
+
+use crate::support::{Case, Finished, Folder, PROGRAM};
+
+/// An emitted project, and inputs that take it along its paths.
+struct Subject {
+    folder: Folder,
+    source: Source,
+    inputs: usize,
+}
+
+impl Subject {
+    /// The kernel is planned for the first case.
+    fn new(cases: &[Case]) -> Self {
+        let folder = Folder::new();
+        for (input, case) in cases.iter().enumerate() {
+            folder.write(&format!("{input}.safetensors"), case.bytes());
+        }
+        (folder.tilepipe("emit 0.safetensors -o project")).assert_status(0);
+        let source = Source::new(String::from_utf8(folder.read("project/kernel.asc")).unwrap());
+        let inputs = cases.len();
+        Self {
+            folder,
+            source,
+            inputs,
+        }
+    }
+
+    fn install(&self, text: &str) {
+        self.folder.write("project/kernel.asc", text);
+    }
+
+    fn run(&self, input: usize, switched_off: &[usize]) -> Finished {
+        let line = format!("run {input}.safetensors -o out --backend ascendc --project project");
+        let lines: String = switched_off
+            .iter()
+            .map(|line| format!("[{line}]"))
+            .collect();
+        let mut command = Command::new(PROGRAM);
+        (self.folder).execute(command.args(line.split(' ')).env(SWITCHES, lines))
+    }
+
+    /// The mutants that no input stops, and the first input to stop each of the others.
+    fn switch_off_each(&self) -> (Vec<Mutant>, Vec<(Mutant, usize)>) {
+        self.install(&self.source.with_switches());
+        let executed: Vec<BTreeSet<usize>> = (0..self.inputs)
+            .map(|input| source::executed_lines(&self.run(input, &[]).assert_status(0).stderr))
+            .collect();
+        let (mut survivors, mut stopped) = (Vec::new(), Vec::new());
+        for mutant in self.source.mutants() {
+            let mut inputs = (0..self.inputs)
+                .filter(|&input| {
+                    mutant
+                        .lines
+                        .iter()
+                        .any(|line| executed[input].contains(line))
+                })
+                .peekable();
+            if inputs.peek().is_none() {
+                println!("not executed: {mutant}");
+                continue;
+            }
+            match inputs.find(|&input| is_stopped(&self.run(input, &mutant.lines), &mutant)) {
+                Some(input) => stopped.push((mutant, input)),
+                None => survivors.push(mutant),
+            }
+        }
+        (survivors, stopped)
+    }
+
+    /// Runs every mutation, and returns the survivors.
+    fn survivors(&self) -> Vec<Mutant> {
+        let (survivors, stopped) = self.switch_off_each();
+        let mut kinds = BTreeSet::new();
+        for (mutant, input) in stopped.iter().filter(|(it, _)| kinds.insert(it.kind)) {
+            self.install(&self.source.without(&mutant.lines));
+            assert!(is_stopped(&self.run(*input, &[]), mutant), "{mutant}");
+        }
+        let misrouted = self.source.with_loads_through_vecout();
+        assert!(!stopped.is_empty() && !misrouted.is_empty());
+        for (mutant, text) in &misrouted {
+            self.install(text);
+            assert!(is_stopped(&self.run(0, &[]), mutant), "{mutant}");
+        }
+        let late = stopped.iter().filter(|(_, input)| *input > 0).count();
+        let count = stopped.len() + misrouted.len();
+        println!("{count} are stopped, {late} of them not by the first input");
+        survivors.iter().for_each(|it| println!("survives: {it}"));
+        survivors
+    }
+}
+
+/// A run that fails must do so with status 1, and name two accesses and their lines.
+fn is_stopped(run: &Finished, mutant: &Mutant) -> bool {
+    if run.status == Some(0) {
+        return false;
+    }
+    let is_access = |line: &&str| line.contains("kernel.asc:") && line.contains(" on pipe ");
+    let accesses = run.stderr.lines().filter(is_access).count();
+    assert!(
+        run.status == Some(1) && accesses == 2,
+        "{mutant}\n{}",
+        run.stderr
+    );
+    true
+}
+
+fn with_halves(case: Case, name: &str, shape: &[usize]) -> Case {
+    let value = |index| f16::from_f32((index % 17) as f32 / 8.0 - 1.0);
+    let elements: Vec<_> = (0..shape.iter().product()).map(value).collect();
+    case.tensor(name, Dtype::F16, shape, &elements)
+}
+
+fn assert_no_survivor(cases: &[Case]) {
+    assert!(Subject::new(cases).survivors().is_empty());
+}
+
+/// Rows that fit a tile and rows that do not, with one task for each core and with several.
+#[test]
+fn softmax_of_rows() {
+    let shapes = [[40, 300], [40, 1100], [1200, 70], [1200, 520]];
+    assert_no_survivor(&shapes.map(|shape| with_halves(Case::of("softmax"), "x", &shape)));
+}
+
+#[test]
+fn softmax_of_columns() {
+    let case = |shape: [usize; 3]| {
+        Case::of("softmax")
+            .set("axis", "1")
+            .filled("x", &shape, 1.0)
+    };
+    assert_no_survivor(&[[2, 40, 70], [2, 700, 9], [50, 3, 9], [50, 300, 9]].map(case));
+}
+
+/// Several blocks of keys, several tasks for each core, and queries that see no key.
+const ATTENTION_LENGTHS: [[usize; 3]; 3] = [[2, 130, 400], [25, 40, 40], [2, 130, 1]];
+
+#[test]
+fn causal_f16_attention() {
+    assert_no_survivor(&ATTENTION_LENGTHS.map(|[heads, queries, keys]| {
+        let case = Case::of("attention").set("causal", "bottom-right");
+        let case = with_halves(case, "q", &[1, heads, queries, 64]);
+        let case = with_halves(case, "k", &[1, heads, keys, 64]);
+        with_halves(case, "v", &[1, heads, keys, 64])
+    }));
+}
+
+/// Its heads take the cube more than one step.
+#[test]
+fn masked_f32_attention() {
+    assert_no_survivor(&ATTENTION_LENGTHS.map(|[heads, queries, keys]| {
+        (Case::of("attention").set("causal", "bottom-right"))
+            .filled("q", &[1, heads, queries, 128], 0.5)
+            .filled("k", &[1, heads, keys, 128], 0.25)
+            .filled("v", &[1, heads, keys, 128], 2.0)
+            .filled("mask", &[queries, keys], -1.0)
+    }));
+}
