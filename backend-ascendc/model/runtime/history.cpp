@@ -40,11 +40,13 @@ struct Visit {
 
 bool is_write(Touch touch) { return touch != Touch::Read; }
 
+bool is_atomic(Touch touch) { return touch >= Touch::AtomicAdd && touch <= Touch::AtomicMin; }
+
 bool same_queue(const Stamp& a, const Stamp& b) { return a.core == b.core && a.pipe == b.pipe; }
 
 bool needs_order(const Access& earlier, const Access& later) {
     if (!(earlier.bytes & later.bytes) || (!is_write(earlier.touch) && !is_write(later.touch))) return false;
-    if (earlier.touch == Touch::Combine && later.touch == Touch::Combine) return false;
+    if (earlier.touch == later.touch && is_atomic(later.touch)) return false;
     if (!same_queue(earlier.by, later.by)) return true;
     return earlier.by.time != later.by.time && later.touch != Touch::Accumulate;
 }
@@ -55,9 +57,7 @@ bool compiler_orders(const Stamp& earlier, const Stamp& later) {
     return earlier.pipe == PIPE_S || later.pipe == PIPE_S || (earlier.pipe == PIPE_V && later.pipe == PIPE_V);
 }
 
-const char* verb(Touch touch) {
-    return touch == Touch::Read ? "reads" : touch == Touch::Combine ? "updates" : "writes";
-}
+const char* verb(Touch touch) { return touch == Touch::Read ? "reads" : is_atomic(touch) ? "updates" : "writes"; }
 
 std::string remedy(const Stamp& earlier, const Stamp& later) {
     if (earlier.core != later.core && earlier.pipe == PIPE_S)

@@ -12,8 +12,10 @@ namespace ascend_model {
 enum class Touch : uint8_t {
     Read,
     Write,
-    // An atomic copy, which needs no order against other atomic copies.
-    Combine,
+    // Atomic copies. Each needs no order against others of its own kind.
+    AtomicAdd,
+    AtomicMax,
+    AtomicMin,
     // A write by an Mmad large enough for the cube to keep it behind the previous Mmad.
     Accumulate,
 };

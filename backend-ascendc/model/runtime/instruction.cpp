@@ -94,7 +94,10 @@ void Operand::store(int64_t offset, Bytes source, int64_t count) const {
         fault(Rule::Modes, at(call->stamp.site, text("%s stores %s", call->stamp.name, type_name(type))) +
                                at(atomic.site, text("the atomic type is %s", type_name(atomic.type))));
     }
-    const Bytes target = access(combines ? Touch::Combine : Touch::Write, offset, count);
+    const Touch update = atomic.mode == Atomic::Add   ? Touch::AtomicAdd
+                         : atomic.mode == Atomic::Max ? Touch::AtomicMax
+                                                      : Touch::AtomicMin;
+    const Bytes target = access(combines ? update : Touch::Write, offset, count);
     if (combines) {
         combine_elements(atomic.mode, type, target, source, count);
     } else {

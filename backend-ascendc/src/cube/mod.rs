@@ -13,6 +13,7 @@ const GATHER_COLUMNS: &str = include_str!("helpers/gather_columns.h");
 const LOAD_FRACTALS: &str = include_str!("helpers/load_fractals.h");
 const LOAD_TRANSPOSED: &str = include_str!("helpers/load_transposed.h");
 const LOAD_BIAS: &str = include_str!("helpers/load_bias.h");
+const ORDER_PRODUCTS: &str = include_str!("helpers/order_products.h");
 const MULTIPLY: &str = include_str!("helpers/multiply.h");
 const MULTIPLY_WITH_BIAS: &str = include_str!("helpers/multiply_with_bias.h");
 const STORE_MATRIX: &str = include_str!("helpers/store_matrix.h");
@@ -92,7 +93,7 @@ pub(crate) fn calls(program: &Program, instruction: &CubeInstruction) -> Vec<Cal
         CubeInstruction::Fractals(load) => vec![fractal_load(load)],
         CubeInstruction::Transposing(load) => vec![transposing_load(program, load)],
         CubeInstruction::Bias(load) => vec![bias_load(load)],
-        CubeInstruction::Multiply(product) => vec![multiply(program, product)],
+        CubeInstruction::Multiply(product) => multiply(program, product),
         CubeInstruction::Store(store) => vec![matrix_store(program, store)],
     }
 }
@@ -144,7 +145,7 @@ fn bias_load(load: &BiasLoad) -> Call {
         .with([load.count])
 }
 
-fn multiply(program: &Program, product: &Multiply) -> Call {
+fn multiply(program: &Program, product: &Multiply) -> Vec<Call> {
     let padding = if product.is_left_padded { "<true>" } else { "" };
     let call = match product.bias {
         Some(_) => Call::new(
@@ -154,10 +155,17 @@ fn multiply(program: &Program, product: &Multiply) -> Call {
         None => Call::new(format!("Multiply{padding}"), &[MULTIPLY]),
     };
     let restart = program.scalars.as_constant(product.restart);
-    call.with([product.accumulator, product.left, product.right])
+    let [m, _, n] = product.lengths;
+    let order = Call::new("OrderProducts", &[ORDER_PRODUCTS]).with([m, n]);
+    let call = call
+        .with([product.accumulator, product.left, product.right])
         .with(product.bias)
         .with(product.lengths)
-        .with([restart.map_or(product.restart.into(), |known| Operand::from(known != 0))])
+        .with([restart.map_or(product.restart.into(), |known| Operand::from(known != 0))]);
+    match restart {
+        Some(1) => vec![call],
+        _ => vec![order, call],
+    }
 }
 
 fn matrix_store(program: &Program, store: &MatrixStore) -> Call {

@@ -128,6 +128,27 @@ fn what_only_the_first_step_needs_goes_before_the_loop() {
 }
 
 #[test]
+fn a_loop_that_its_branch_makes_certain_is_not_thought_skipped() {
+    let kernel = kernel!(|pipe, x, _| {
+        let [a, b, c] = ["a", "b", "c"].map(|name| pipe.scratch::<f32>(name, ROW));
+        let rows = x.matrix_shape()[0];
+        pipe.vector_phase(1, |core| {
+            let arm = |core: Core<'_, B, Vector>| {
+                core.set(&a, 1.0);
+                core.for_each(rows.div_ceil(4), |core, _| _ = core.set(&b, &a + 1.0));
+                core.set(&c, &a + 2.0);
+            };
+            core.branch(rows.le(8), arm, arm)
+        })
+    });
+    let start = "compute for[BARRIER_V compute]";
+    assert_eq!(
+        vector_side(&kernel),
+        format!("if[{start} BARRIER_V compute | {start} compute]")
+    );
+}
+
+#[test]
 fn a_core_reads_back_what_it_has_stored() {
     let kernel = kernel!(|pipe, x, out| {
         let input = pipe.queue::<f32, VecIn>("input", ROW);

@@ -5,8 +5,5 @@ __aicore__ inline void Multiply(const LocalTensor<Sum>& c, const LocalTensor<T>&
 {
     MmadParams params(m == 1 ? 2 : m, n, k, 0, false, restart);
     params.kDirectionAlign = PADDED_K;
-    if (!restart && (m / 16) * (n / 16) < 10) {
-        PipeBarrier<PIPE_M>();  // A small product could overtake the one that it adds to.
-    }
     Mmad(c, a, b, params);
 }

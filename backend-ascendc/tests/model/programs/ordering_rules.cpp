@@ -162,6 +162,19 @@ FAULT(a_fault_in_a_helper_names_its_callers, "rule 18:", "called from") {
     };
 }
 
+FAULT(atomic_copies_of_two_modes, "rule 18:", "PipeBarrier<PIPE_MTE3>") {
+    Global<float> total(8, AT(0));
+    ON_VECTOR(1) {
+        auto ones = filled<float>(0, 8, AT(1));
+        SetAtomicAdd<float>();
+        DataCopy(total, ones, 8);  // reported
+        if (broken) SetAtomicMax<float>();
+        DataCopy(total, ones, 8);  // reported
+        SetAtomicNone();
+    };
+    total.expect(AT(2));
+}
+
 FAULT(a_flag_is_left_raised, "rule 20:", "sets V_MTE3 id 2 here and ends without waiting") {
     ON_VECTOR(1) {
         SetFlag<HardEvent::V_MTE3>(2);  // reported

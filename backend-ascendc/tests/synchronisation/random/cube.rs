@@ -17,6 +17,7 @@ struct Operands<B: Backend> {
     ahead: Queue<B, f32, B1>,
     rights: Queue<B, f32, B2>,
     sums: Queue<B, f32, Co1>,
+    choices: Global<B, i32>,
 }
 
 impl Side for Cube {
@@ -31,6 +32,7 @@ impl Side for Cube {
             ahead: pipe.queue("ahead", Buffers::leading_by(1, TILE)),
             rights: pipe.queue("rights", TILE),
             sums: pipe.queue("sums", TILE),
+            choices: state.choices,
         };
         phases.iter().try_for_each(|block| {
             pipe.cube_phase(1, |core| {
@@ -61,8 +63,9 @@ impl<B: Backend> Tiles<B, Cube> for Operands<B> {
     fn work(&self, core: Core<'_, B, Cube>, dice: Dice, matrix: Matrix<B>) {
         match dice.action % 8 {
             stage @ 0..6 => self.bare(core, stage, matrix),
+            // Only the running kernel knows that this does not accumulate.
             6 => {
-                let restart = Start::zero().when(matrix.shape()[0].gt(dice.tiles[0]));
+                let restart = Start::zero().when(core.read(&self.choices, [0.into()]).ge(0));
                 core.multiply(&self.sum, &self.left, &self.right, restart);
             }
             _ => {

@@ -103,7 +103,10 @@ pub fn run_block<B: Backend, S>(
                 });
             }
             Step::Branch(choice, then, otherwise) => core.branch(
-                ((choose(*choice) + index) % 2).equals(0),
+                match choice % 2 {
+                    0 => ((choose(*choice) + index) % 2).equals(0),
+                    _ => choose(*choice).gt(1),
+                },
                 |core| run(core, then, index),
                 |core| run(core, otherwise, index),
             ),

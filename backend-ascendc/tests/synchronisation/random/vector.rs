@@ -54,7 +54,13 @@ impl<B: Backend> Tiles<B, Vector> for Ub<B> {
             5 => _ = core.set(a.rows(half(0)), b.rows(half(0)).max(c.rows(half(0))) + 1.0),
             6 => _ = core.set(a, b + select(col_index().lt(5), 1.0, 0.0)),
             7 => core.store(&self.output, matrix, b - c),
-            8 => core.atomically(Atomic::Max, |core| core.store(&self.output, matrix, b)),
+            8 => {
+                for mode in
+                    [dice.tiles[0], dice.tiles[2]].map(|it| [Atomic::Max, Atomic::Min][it % 2])
+                {
+                    core.atomically(mode, |core| core.store(&self.output, matrix, b));
+                }
+            }
             _ => {
                 let tile = core.fetch(&self.through, matrix);
                 core.copy(matrix.rows(0..8), tile.rows(8..16));

@@ -113,7 +113,7 @@ pub struct BiasLoad {
 
 /// One `Mmad`, with 2 rows in place of 1, which would select another layout.
 ///
-/// If it accumulates and `(m / 16) * (n / 16) < 10`, `PipeBarrier<PIPE_M>` comes first.
+/// If it may accumulate and `(m / 16) * (n / 16) < 10`, `PipeBarrier<PIPE_M>` comes first.
 #[derive(Clone, Copy, Debug)]
 pub struct Multiply {
     /// In L0C.

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::extent::Extent;
+use crate::Atomic;
 use crate::backend::{BufferId, Role, TensorId};
-use crate::lowering::cube::CubeInstruction;
+use crate::lowering::cube::{CubeInstruction, MatrixStore};
 use crate::lowering::{
     Access, Action, BufferKind, Instruction, Opcode, Pipe, Program, Scalars, Statement, Tile,
 };
@@ -20,8 +21,8 @@ pub(super) enum Storage {
 pub(super) enum Touch {
     Read,
     Write,
-    /// An atomic store. Those need no order among themselves.
-    Combine,
+    /// An atomic store. Those of one mode need no order among themselves.
+    Combine(Atomic),
     /// A product that may accumulate. It orders itself after earlier products.
     Accumulate,
 }
@@ -52,7 +53,7 @@ impl Footprint {
     /// Whether `later` must wait for this access.
     pub(super) fn conflicts(&self, later: &Self, scalars: &Scalars) -> bool {
         let commute = match (self.touch, later.touch) {
-            (Touch::Read, Touch::Read) | (Touch::Combine, Touch::Combine) => true,
+            (Touch::Read | Touch::Combine(_), other) if other == self.touch => true,
             (_, Touch::Accumulate) => self.pipe == later.pipe,
             _ => false,
         };
@@ -95,6 +96,10 @@ impl Usage {
             {
                 write = Touch::Accumulate;
             }
+            Action::Store(_, Some(mode))
+            | Action::Cube(CubeInstruction::Store(MatrixStore {
+                atomic: Some(mode), ..
+            })) => write = Touch::Combine(*mode),
             _ => {}
         }
         let reads = instruction.reads.iter().map(|access| (access, Touch::Read));
@@ -118,18 +123,14 @@ fn footprint(
     let (tile, bytes, rows) = match access {
         Access::Local { tile, bytes, rows } => (*tile, bytes.clone(), *rows),
         Access::Slot(tile) => (*tile, ALL_BYTES, None),
-        Access::Global {
-            matrix,
-            region,
-            is_atomic,
-        } => {
+        Access::Global { matrix, region, .. } => {
             let tensor = program.tensor(matrix.tensor);
             let rank = tensor.extents.len();
             return (tensor.role != Some(Role::Input)).then(|| Footprint {
                 storage: Storage::Tensor(matrix.tensor),
                 tile: None,
                 pipe,
-                touch: if *is_atomic { Touch::Combine } else { touch },
+                touch,
                 bytes: ALL_BYTES,
                 extents: Extent::of_tensor(&mut program.scalars, matrix, region, rank),
             });

@@ -9,6 +9,7 @@ mod channels;
 mod credits;
 mod events;
 mod extent;
+mod facts;
 mod footprint;
 mod hazards;
 mod pending;

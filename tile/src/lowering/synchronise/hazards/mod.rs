@@ -4,17 +4,19 @@
 //! arms of a branch, and any number of steps of a loop. A barrier or a flag goes just before the
 //! first statement that needs it, or before a loop if the first step alone needs it.
 
+mod loops;
+
 use std::collections::HashMap;
 
 use super::channels::filler;
 use super::credits::EarlyAnswers;
-use super::extent::Stepping;
+use super::facts::Facts;
 use super::footprint::{Storage, Touch, Usage};
 use super::pending::{Entry, Pending, Pipes};
 use super::{Event, statement};
 use crate::Site;
 use crate::lowering::{
-    BufferKind, Loop, Pipe, Pipeline, Program, QueueAction, QueueStep, Signal, Statement, walk,
+    BufferKind, Interval, Pipe, Program, QueueAction, QueueStep, Signal, Statement, Value, walk,
 };
 
 /// A barrier or a flag that a statement needs.
@@ -35,6 +37,7 @@ struct Analysis<'a> {
     /// The pipes that write each storage anywhere, and those that touch it.
     users: HashMap<Storage, [Pipes; 2]>,
     early_answers: EarlyAnswers,
+    facts: Facts,
     /// The number of the next statement.
     position: usize,
     /// The loops around it.
@@ -52,6 +55,7 @@ pub(super) fn order(program: &mut Program, statements: &mut Vec<Statement>) -> E
         users: users(&usages),
         usages,
         early_answers: EarlyAnswers::new(),
+        facts: Facts::default(),
         position: 0,
         depth: 0,
     };
@@ -101,8 +105,8 @@ impl Analysis<'_> {
                 Statement::Read(read) => self.access(position, read.site, &mut pending),
                 Statement::Queue(step) => self.queue_step(step, &mut pending),
                 Statement::Branch(branch) => {
-                    let then = self.block(&branch.then, pending.clone());
-                    pending = self.block(&branch.otherwise, pending);
+                    let then = self.arm(&branch.then, (branch.condition, true), pending.clone());
+                    pending = self.arm(&branch.otherwise, (branch.condition, false), pending);
                     pending.join(then);
                 }
                 Statement::Loop(repeated) => {
@@ -120,6 +124,17 @@ impl Analysis<'_> {
             pending.retain(|entry| self.still_matters(entry));
         }
         pending
+    }
+
+    fn arm(&mut self, statements: &[Statement], fact: (Value, bool), before: Pending) -> Pending {
+        self.facts.0.push(fact);
+        let after = self.block(statements, before);
+        self.facts.0.pop();
+        after
+    }
+
+    fn interval(&self, value: Value) -> Interval {
+        self.facts.interval(&self.program.scalars, value)
     }
 
     fn queue_step(&mut self, step: &QueueStep, pending: &mut Pending) {
@@ -176,104 +191,6 @@ impl Analysis<'_> {
         for footprint in &usage.footprints {
             pending.issue(footprint.clone(), self.depth);
         }
-    }
-
-    /// Follows a loop. What its body needs only for accesses from before the loop moves in front of
-    /// it, since inside it would hold back the copies of every step. A vector barrier stays: it
-    /// holds nothing back, and may serve the steps too.
-    fn hoisting(
-        &mut self,
-        position: usize,
-        mut pending: Pending,
-        follow: impl Fn(&mut Self, Pending) -> Pending,
-    ) -> Pending {
-        let outer = self.depth;
-        self.depth += 1;
-        let mut after = follow(self, pending.clone());
-        let mut hoisted = Vec::<Need>::new();
-        for need in self.needs[position + 1..self.position].iter().flatten() {
-            let is_vector_barrier = [need.event.from, need.event.to] == [Pipe::Vector; 2];
-            if need.depth > outer || is_vector_barrier {
-                continue;
-            }
-            match hoisted.iter_mut().find(|other| other.event == need.event) {
-                Some(other) => other.depth = other.depth.max(need.depth),
-                None => hoisted.push(*need),
-            }
-        }
-        if !hoisted.is_empty() {
-            hoisted.iter().for_each(|need| pending.order(need.event));
-            self.needs[position] = hoisted;
-            self.position = position + 1;
-            after = follow(self, pending);
-        }
-        self.depth = outer;
-        after.leave_loop(outer);
-        after
-    }
-
-    fn repeated(&mut self, repeated: &Loop, before: Pending) -> Pending {
-        let carried = repeated.carried.iter().map(|carried| carried.current);
-        let stepping = Stepping {
-            first: carried.fold(repeated.index, Ord::min),
-            indices: vec![repeated.index],
-            step: repeated.step,
-        };
-        let scalars = &self.program.scalars;
-        let [start, end] = [repeated.start, repeated.end].map(|value| scalars.interval(value));
-        let may_repeat = start
-            .low
-            .saturating_add(scalars.interval(repeated.step).low)
-            < end.high;
-        let (first, mut head) = (self.position, before.clone());
-        let mut after = loop {
-            self.position = first;
-            let after = self.block(&repeated.body, head.clone());
-            let mut next = after.one_step_later(&stepping, &mut self.program.scalars);
-            if repeated.is_tasks {
-                // Two tasks may run on different cores, so they cannot conflict in GM.
-                next.retain(|entry| !matches!(entry.footprint.storage, Storage::Tensor(_)));
-            }
-            if !may_repeat || !head.join(next) {
-                break after;
-            }
-        };
-        if start.high >= end.low {
-            after.join(before);
-        }
-        after
-    }
-
-    /// A pipeline starts with its producer and ends with its consumer. If the producer leads, each
-    /// stage can also follow itself.
-    fn pipeline(&mut self, pipeline: &Pipeline, before: Pending) -> Pending {
-        let stepping = Stepping {
-            first: pipeline.produced.min(pipeline.consumed),
-            indices: vec![pipeline.produced, pipeline.consumed],
-            step: self.program.scalars.constant(1),
-        };
-        let first = self.position;
-        let (mut producing, mut consuming) = (before.clone(), Pending::default());
-        let mut after = loop {
-            self.position = first;
-            let produced = self.block(&pipeline.produce, producing.clone());
-            consuming.join(produced.clone());
-            let consumed = self.block(&pipeline.consume, consuming.clone());
-            let scalars = &mut self.program.scalars;
-            let next = consumed.one_step_later(&stepping, scalars);
-            let mut has_changed = false;
-            if pipeline.lead > 0 {
-                has_changed |= producing.join(produced.one_step_later(&stepping, scalars));
-                has_changed |= consuming.join(next.clone());
-            }
-            if !(producing.join(next) || has_changed) {
-                break consumed;
-            }
-        };
-        if self.program.scalars.interval(pipeline.count).low < 1 {
-            after.join(before);
-        }
-        after
     }
 }
 
