@@ -68,7 +68,7 @@ impl<T: Float> Kernel for FourWays<T> {
 }
 
 fn has_bias(way: usize) -> bool {
-    way % 3 == 0
+    way.is_multiple_of(3)
 }
 
 fn has_relu(way: usize) -> bool {

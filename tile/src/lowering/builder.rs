@@ -153,13 +153,12 @@ impl<'a> Builder<'a> {
     }
 
     /// The access of a copy to or from a view of a tensor or of a channel's slot.
-    pub(super) fn global_access(&self, view: &View, is_atomic: bool) -> Access {
+    pub(super) fn global_access(&self, view: &View) -> Access {
         match view.base {
             Base::Tile(tile) => Access::Slot(tile),
             Base::Tensor(matrix) => Access::Global {
                 matrix,
                 region: view.region,
-                is_atomic,
             },
         }
     }

@@ -6,6 +6,7 @@ mod steps;
 mod vector;
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use fastrand::Rng;
 use steps::{Block, Tiles, run_block};
@@ -63,10 +64,15 @@ fn final_state(
     Ok(matrices)
 }
 
-/// `TILEPIPE_TEST_ROUNDS` asks for a longer search.
+/// `TILEPIPE_SEEDS=100..200` asks for other kernels.
+fn seeds() -> Range<u64> {
+    let text = std::env::var("TILEPIPE_SEEDS").unwrap_or("0..2".into());
+    let bounds: Vec<u64> = text.split("..").map(|it| it.parse().unwrap()).collect();
+    bounds[0]..bounds[1]
+}
+
 fn check<S: Side>(initial: fn(&mut Rng) -> Array3<f32>) {
-    let rounds = std::env::var("TILEPIPE_TEST_ROUNDS").map_or(2, |text| text.parse().unwrap());
-    for seed in 0..rounds {
+    for seed in seeds() {
         let mut rng = Rng::with_seed(seed);
         let phases = (0..10).map(|_| steps::random_block(&mut rng)).collect();
         let kernel = Nests::<S>(phases, PhantomData);

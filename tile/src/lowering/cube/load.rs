@@ -110,7 +110,7 @@ fn issue(
 ) -> Result<()> {
     let site = transfer.site;
     let emit = |builder: &mut Builder<'_>, staging| {
-        let reads = vec![builder.global_access(&transfer.source, false)];
+        let reads = vec![builder.global_access(&transfer.source)];
         let writes = vec![whole(builder, load.destination.tile)];
         let load = CubeInstruction::Load(MatrixLoad { staging, ..load });
         builder.issue(instruction(site, load, reads, writes));

@@ -40,7 +40,7 @@ pub(super) fn accumulator(builder: &mut Builder<'_>, transfer: &Transfer) -> Res
         atomic: transfer.atomic,
     });
     let reads = vec![whole(builder, tile_of(source))];
-    let writes = vec![builder.global_access(&transfer.destination, transfer.atomic.is_some())];
+    let writes = vec![builder.global_access(&transfer.destination)];
     builder.issue(instruction(site, store, reads, writes));
     Ok(())
 }

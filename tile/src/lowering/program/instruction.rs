@@ -116,8 +116,6 @@ pub enum Access {
         matrix: Matrix<Value>,
         /// The part of that matrix.
         region: Region<Value>,
-        /// Whether a store combines with what is there.
-        is_atomic: bool,
     },
 }
 

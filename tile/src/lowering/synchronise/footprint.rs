@@ -123,7 +123,7 @@ fn footprint(
     let (tile, bytes, rows) = match access {
         Access::Local { tile, bytes, rows } => (*tile, bytes.clone(), *rows),
         Access::Slot(tile) => (*tile, ALL_BYTES, None),
-        Access::Global { matrix, region, .. } => {
+        Access::Global { matrix, region } => {
             let tensor = program.tensor(matrix.tensor);
             let rank = tensor.extents.len();
             return (tensor.role != Some(Role::Input)).then(|| Footprint {

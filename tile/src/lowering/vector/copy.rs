@@ -32,7 +32,7 @@ pub(in crate::lowering) fn copy(builder: &mut Builder<'_>, transfer: &Transfer) 
     let remote = Remote {
         site: transfer.site,
         rows: builder.strided(far),
-        access: builder.global_access(far, transfer.atomic.is_some()),
+        access: builder.global_access(far),
         is_load,
         atomic: transfer.atomic,
     };
