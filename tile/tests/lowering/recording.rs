@@ -75,6 +75,20 @@ fn a_shape_that_could_overrun_a_tile_is_checked_unless_it_is_required_to_fit() {
 }
 
 #[test]
+fn a_branch_on_a_length_covers_every_shorter_one() {
+    let program = lowered!(f32, |pipe, x, _| {
+        let (queue, [_, cols]) = (pipe.queue::<f32, VecIn>("input", [1, 64]), x.matrix_shape());
+        pipe.vector_phase(4, |core| {
+            core.when(cols.le(64), |core| {
+                let shape = (1, cols - core.block_index());
+                core.free(core.fetch(&queue, x.matrix(0).corner(shape)))
+            })
+        })
+    });
+    assert_eq!(checks(&program.unwrap()), [""; 0]);
+}
+
+#[test]
 fn a_slice_made_from_data_is_checked() {
     let program = lowered!(i32, |pipe, x, _| {
         let tile = pipe.scratch::<i32>("tile", [1, 8]);

@@ -57,11 +57,13 @@ pub fn statements(program: &Program) -> Vec<&Statement> {
 }
 
 pub fn instructions(program: &Program) -> Vec<&Instruction> {
-    let work = |statement| match statement {
-        &Statement::Work(ref instruction) => Some(instruction),
-        _ => None,
-    };
-    statements(program).into_iter().filter_map(work).collect()
+    let found = statements(program)
+        .into_iter()
+        .filter_map(|statement| match statement {
+            Statement::Work(instruction) => Some(instruction),
+            _ => None,
+        });
+    found.collect()
 }
 
 /// The names of the instructions, with a star on each that is swept.
@@ -81,14 +83,13 @@ pub fn listing(program: &Program) -> String {
 
 /// The messages of the checks that the running kernel makes.
 pub fn checks(program: &Program) -> Vec<&str> {
-    let message = |statement| match statement {
-        &Statement::Check(ref check) => Some(&*check.message),
-        _ => None,
-    };
-    statements(program)
+    let found = statements(program)
         .into_iter()
-        .filter_map(message)
-        .collect()
+        .filter_map(|statement| match statement {
+            Statement::Check(check) => Some(&*check.message),
+            _ => None,
+        });
+    found.collect()
 }
 
 pub fn temporary_bytes(program: &Program) -> usize {

@@ -2,11 +2,11 @@
 //! if they depend on data or, on chip, on nothing but the launch's shapes.
 
 use super::{Recorder, Symbol};
-use crate::backend::{self, BufferId, Matrix, Operand, RawView, Region};
+use crate::backend::{self, BufferId, Matrix, Operand, Operation, RawView, Region};
 use crate::error::AccessError;
 use crate::expr::Comparison::{self, Equal, GreaterOrEqual, Less, LessOrEqual};
 use crate::lowering::recorded::{Base, View, Work};
-use crate::lowering::{Check, IntoValue, Level, Program, Scalars, Statement, Value};
+use crate::lowering::{Check, IntoValue, Level, Node, Program, Scalars, Statement, Value};
 use crate::side::SideKind;
 use crate::{Result, Site};
 
@@ -169,6 +169,7 @@ impl Recorder {
             self.holds(start, Less, limit)
         } else {
             let room = self.with_scalars(|scalars| scalars.sub(limit, start));
+            let length = self.with_scalars(|scalars| unless_empty(scalars, length));
             self.holds(length, LessOrEqual, room)
         };
         let [starts_inside, is_natural] =
@@ -180,7 +181,7 @@ impl Recorder {
     fn holds(&self, a: Value, comparison: Comparison, b: impl IntoValue) -> Value {
         self.with_scalars(|scalars| {
             let condition = scalars.compare(a, comparison, b);
-            if self.scopes.borrow().knows(condition) {
+            if self.scopes.borrow().knows(scalars, condition) {
                 scalars.constant(1)
             } else {
                 condition
@@ -205,8 +206,7 @@ impl Recorder {
         condition: Value,
         message: impl FnOnce() -> String,
     ) {
-        let is_certain = self.with_scalars(|scalars| scalars.as_constant(condition)) == Some(1);
-        if is_certain || self.scopes.borrow().knows(condition) {
+        if self.with_scalars(|scalars| self.scopes.borrow().knows(scalars, condition)) {
             return;
         }
         self.scopes.borrow_mut().innermost().facts.push(condition);
@@ -216,6 +216,14 @@ impl Recorder {
             message: message(),
         };
         self.push(Statement::Work(Work::Check(side, check)));
+    }
+}
+
+/// What `length` is if it is not 0. An empty view has no bounds to keep.
+fn unless_empty(scalars: &Scalars, length: Value) -> Value {
+    match scalars.node(length) {
+        Node::Binary(Operation::Max, inner, zero) if scalars.as_constant(zero) == Some(0) => inner,
+        _ => length,
     }
 }
 

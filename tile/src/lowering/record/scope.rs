@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::backend::TileId;
+use crate::backend::{Operation, TileId};
+use crate::expr::Comparison;
 use crate::lowering::recorded::Work;
 use crate::lowering::{Node, Scalars, Statement, Tile, Value};
 
@@ -77,10 +78,17 @@ impl Scopes {
         outwards.find_map(|scope| scope.tiles.get(&id).copied())
     }
 
-    pub(super) fn knows(&self, condition: Value) -> bool {
-        self.open
-            .iter()
-            .any(|scope| scope.facts.contains(&condition))
+    /// Whether `condition` is 1 here: always, or by a branch or a check.
+    pub(super) fn knows(&self, scalars: &Scalars, condition: Value) -> bool {
+        const AT_MOST: Operation = Operation::Compare(Comparison::LessOrEqual);
+        let implies = |&fact: &Value| match [fact, condition].map(|each| scalars.node(each)) {
+            [Node::Binary(AT_MOST, x, y), Node::Binary(AT_MOST, a, b)] => {
+                scalars.is_at_most(a, x) && scalars.is_at_most(y, b)
+            }
+            _ => fact == condition,
+        };
+        let mut facts = self.open.iter().flat_map(|scope| &scope.facts);
+        scalars.as_constant(condition) == Some(1) || facts.any(implies)
     }
 
     pub(super) fn is_unreachable(&self) -> bool {

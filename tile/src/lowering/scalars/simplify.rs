@@ -132,7 +132,7 @@ impl Scalars {
 
     /// Whether `a <= b` can be shown.
     pub(crate) fn is_at_most(&self, a: Value, b: Value) -> bool {
-        self.proves_at_most(a, b, 4)
+        self.proves_at_most(a, b, 5)
     }
 
     fn proves_at_most(&self, a: Value, b: Value, depth: usize) -> bool {
@@ -145,13 +145,17 @@ impl Scalars {
         let by_left = match self.node(a) {
             Node::Binary(Min, x, y) => holds(x, b) || holds(y, b),
             Node::Binary(Max, x, y) => holds(x, b) && holds(y, b),
-            Node::Binary(Sub, x, y) => is_natural(y) && holds(x, b),
+            Node::Binary(Sub, x, y) => match self.node(b) {
+                Node::Binary(Sub, z, same) if same == y => holds(x, z),
+                _ => is_natural(y) && holds(x, b),
+            },
             _ => false,
         };
         by_left
             || match self.node(b) {
                 Node::Binary(Max, x, y) => holds(a, x) || holds(a, y),
                 Node::Binary(Min, x, y) => holds(a, x) && holds(a, y),
+                Node::Binary(Add, x, y) => is_natural(y) && holds(a, x),
                 _ => false,
             }
     }
@@ -218,6 +222,11 @@ impl Scalars {
             (And | Or, ..) if a == b && self.interval(a).is_within(0, 1) => a,
             (Compare(comparison), ..) if a == b => self.constant(comparison.holds(0, 0).into()),
             (Compare(Comparison::Less), ..) if is_below => self.constant(1),
+            (Compare(Comparison::Less), _, Node::Binary(Add, x, y))
+                if x == a && self.interval(y).low > 0 =>
+            {
+                self.constant(1)
+            }
             (Compare(Comparison::LessOrEqual), ..) if self.is_at_most(a, b) => self.constant(1),
             _ => return None,
         })

@@ -96,7 +96,8 @@ mod tests {
             let pieces: Vec<_> = divisions(length, unit).collect();
             assert_eq!([pieces[0], pieces[pieces.len() - 1]], [length, 1]);
             assert!(pieces.is_sorted_by(|a, b| a > b), "{pieces:?}");
-            let is_aligned = |piece: &usize| piece % unit == 0 || unit % piece == 0;
+            let is_aligned =
+                |&piece: &usize| piece.is_multiple_of(unit) || unit.is_multiple_of(piece);
             assert!(length <= unit || pieces[1..].iter().all(is_aligned));
             assert!(length <= unit || pieces.contains(&unit), "{pieces:?}");
         }
