@@ -60,20 +60,19 @@ impl Subject {
             .collect();
         let (mut survivors, mut stopped) = (Vec::new(), Vec::new());
         for mutant in self.source.mutants() {
-            let mut inputs = (0..self.inputs)
-                .filter(|&input| {
-                    mutant
-                        .lines
-                        .iter()
-                        .any(|line| executed[input].contains(line))
-                })
-                .peekable();
-            if inputs.peek().is_none() {
-                println!("not executed: {mutant}");
-                continue;
-            }
-            match inputs.find(|&input| is_stopped(&self.run(input, &mutant.lines), &mutant)) {
-                Some(input) => stopped.push((mutant, input)),
+            let executes = |&input: &usize| {
+                !executed[input].is_disjoint(&mutant.lines.iter().copied().collect())
+            };
+            let inputs: Vec<_> = (0..self.inputs).filter(executes).collect();
+            let stops = |&&input: &&usize| is_stopped(&self.run(input, &mutant.lines), &mutant);
+            match inputs.iter().find(stops) {
+                Some(&input) => {
+                    if input != inputs[0] {
+                        println!("takes input {input}: {mutant}");
+                    }
+                    stopped.push((mutant, input));
+                }
+                None if inputs.is_empty() => println!("not executed: {mutant}"),
                 None => survivors.push(mutant),
             }
         }
@@ -94,9 +93,7 @@ impl Subject {
             self.install(text);
             assert!(is_stopped(&self.run(0, &[]), mutant), "{mutant}");
         }
-        let late = stopped.iter().filter(|(_, input)| *input > 0).count();
-        let count = stopped.len() + misrouted.len();
-        println!("{count} are stopped, {late} of them not by the first input");
+        println!("{} are stopped", stopped.len() + misrouted.len());
         survivors.iter().for_each(|it| println!("survives: {it}"));
         survivors
     }
