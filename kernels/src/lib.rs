@@ -31,6 +31,6 @@ pub use matmul::{Matmul, MatmulPlan, MatmulTiling, PackPanels, SplitKMatmul, Wei
 pub use max_pool::MaxPool2d;
 pub use norm::Norm;
 pub use reduce::{Argmax, Reduce, ReducePlan};
-pub use rope::Rope;
+pub use rope::{Rope, RopePlan};
 pub use softmax::Softmax;
 pub use window::Window;

@@ -12,7 +12,7 @@ use tilepipe_tile::prelude::*;
 /// |---|---|---|
 /// | `x`, `out` | `[B, H, L, D]` | elements from `R` on are copied |
 /// | `cos`, `sin` | `[P, R / 2]` | a row for each position, a column for each pair |
-/// | `positions` | `[B, L]` | optional `i32` rows of the tables; by default `0..L` |
+/// | `positions` | `[B, L]` or `[B, 1]` | optional `i32` rows of the tables; by default `0..L` |
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rope<T> {
     is_interleaved: bool,
@@ -38,30 +38,50 @@ impl<T: Float> Rope<T> {
 /// More positions in a tile would leave cores idle on a short prompt.
 const MOST_POSITIONS: usize = 64;
 
-impl<T: Float> Kernel for Rope<T> {
+/// Tasks for each core, so that the last round leaves few of them idle.
+const ROUNDS: usize = 4;
+
+/// The plan of [`Rope`].
+#[derive(Clone, Copy, Debug)]
+pub struct RopePlan {
     /// The positions and pairs of a tile.
-    type Plan = [usize; 2];
+    tile: [usize; 2],
+    /// Whether all the rows of a matrix are at one position.
+    shares_position: bool,
+}
+
+impl<T: Float> Kernel for Rope<T> {
+    type Plan = RopePlan;
 
     fn name(&self) -> &str {
         "rope"
     }
 
-    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        let [.., head_size] = shapes.of::<4>("x")?;
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<RopePlan> {
+        let [.., length, head_size] = shapes.of::<4>("x")?;
         // A pair has two elements in two double-buffered queues, a cosine and a sine.
         let queued = (2 * 2 * 2 + 2) * size_of::<T>();
         let spread = usize::from(self.is_interleaved) * 2 * 3 * size_of::<f32>();
         let [rows, pairs] = chip.row_tile(head_size.div_ceil(2), queued + spread);
-        Ok([rows.min(MOST_POSITIONS), pairs])
+        let positions = shapes.find("positions").map(|tensor| tensor.matrix()[1]);
+        Ok(RopePlan {
+            tile: [rows.min(MOST_POSITIONS), pairs],
+            shares_position: positions == Some(1) && length > 1,
+        })
     }
 
-    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
-        let rotation = Rotation::<B, T>::declare(pipe, tile, self.is_interleaved)?;
-        let [batch, heads, length, _] = rotation.x.shape()?;
-        // A task takes as many heads as leave every core some work, since they share its angles.
-        let tiles = batch * heads * length.div_ceil(tile[0]);
-        let cores = pipe.cores_for(tiles, rotation.x.element_count());
-        let group = (tiles / cores.clamp(1, pipe.chip().vector_cores())).min(heads);
+    fn run<B: Backend>(&self, plan: &RopePlan, pipe: &Pipe<'_, B>) -> Result<()> {
+        let rotation = Rotation::<B, T>::declare(pipe, plan, self.is_interleaved)?;
+        let ([batch, heads, length, _], tile) = (rotation.x.shape()?, plan.tile);
+        let bands = batch * length.div_ceil(tile[0]);
+        let cores = pipe.cores_for(bands * heads, rotation.x.element_count());
+        // A task's heads share its angles, which are dear if they are looked up row by row.
+        let wanted = match pipe.chip() {
+            chip if chip.is_cpu() => ROUNDS * chip.host_cores(),
+            chip if rotation.positions.is_some() => chip.vector_cores(),
+            chip => ROUNDS * chip.vector_cores(),
+        };
+        let group = heads.div_ceil((cores.min(wanted) / bands.max(1)).max(1));
         let tasks = Blocks::new(
             batch,
             [heads, length],
@@ -80,6 +100,7 @@ struct Rotation<B: Backend, T> {
     out: Global<B, T, Write>,
     tables: [Table<B, T>; 2],
     positions: Option<Global<B, i32>>,
+    shares_position: bool,
     x_queue: Queue<B, T, VecIn>,
     out_queue: Queue<B, T, VecOut>,
     interleaving: Option<Interleaving<B>>,
@@ -103,7 +124,12 @@ impl<B: Backend, T: Float> Rotation<B, T> {
             let [cos, sin] = self.tables.map(|(table, queue)| {
                 let tile = core.alloc(&queue, [task.cols().len(), pairs.len()]);
                 self.look_up(core, task, tile.view(), table.matrix(0).cols(pairs));
-                core.deque(core.enque(tile))
+                let tile = core.deque(core.enque(tile));
+                if self.shares_position {
+                    let others = tile.rows(Span::between(1, task.cols().len()));
+                    core.set(others, tile.row(0).per_col());
+                }
+                tile
             });
             let angles = [cos.view(), sin.view()];
             match &self.interleaving {
@@ -123,7 +149,8 @@ impl<B: Backend, T: Float> Rotation<B, T> {
         });
     }
 
-    /// Fills `tile` with the rows of `table` for the task's positions.
+    /// Fills `tile` with the rows of `table` for the task's positions, or its first row for a
+    /// shared one.
     fn look_up(
         &self,
         core: Core<'_, B, Vector>,
@@ -134,8 +161,13 @@ impl<B: Backend, T: Float> Rotation<B, T> {
         let Some(positions) = &self.positions else {
             return core.copy(tile, table.rows(task.cols()));
         };
-        core.for_each(task.cols().len(), |core, row| {
-            let position = core.read(positions, [task.matrix(), task.cols().start() + row]);
+        let tokens = if self.shares_position {
+            Span::new(0, 1)
+        } else {
+            task.cols()
+        };
+        core.for_each(tokens.len(), |core, row| {
+            let position = core.read(positions, [task.matrix(), tokens.start() + row]);
             core.copy(tile.row(row), table.row(position));
         });
     }
@@ -204,7 +236,8 @@ impl<B: Backend, T: Float> Rotation<B, T> {
         });
     }
 
-    fn declare(pipe: &Pipe<'_, B>, tile: [usize; 2], is_interleaved: bool) -> Result<Self> {
+    fn declare(pipe: &Pipe<'_, B>, plan: &RopePlan, is_interleaved: bool) -> Result<Self> {
+        let (tile, shares_position) = (plan.tile, plan.shares_position);
         let (x, out) = (pipe.input("x")?, pipe.output("out")?);
         let (cos, sin) = (pipe.input("cos")?, pipe.input("sin")?);
         let positions = pipe.optional_input("positions")?;
@@ -218,6 +251,9 @@ impl<B: Backend, T: Float> Rotation<B, T> {
             head_size,
         )?;
         match &positions {
+            Some(positions) if shares_position => {
+                pipe.require_shape(positions, &[batch, 1.into()])?
+            }
             Some(positions) => pipe.require_shape(positions, &[batch, length])?,
             None => pipe.require("the sequence length", length, Comparison::LessOrEqual, rows)?,
         }
@@ -234,6 +270,7 @@ impl<B: Backend, T: Float> Rotation<B, T> {
                 (sin, pipe.queue("sin_queue", Buffers::single(tile))),
             ],
             positions,
+            shares_position,
             x_queue: pipe.queue("x_queue", buffers),
             out_queue: pipe.queue("out_queue", buffers),
             interleaving: is_interleaved.then(|| Interleaving {

@@ -98,7 +98,7 @@ impl<T: Float> Definition for Rope<'_, T> {
     }
 
     fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        let [batch, heads, length, _] = self.x.dims()?;
+        let [_, heads, length, _] = self.x.dims()?;
         let [rows, pairs] = self.tables[0].dims()?;
         tensors.push(self.x.view());
         // In decoding, the heads stand in for tokens at one position, and so share a tile.
@@ -111,7 +111,7 @@ impl<T: Float> Definition for Rope<'_, T> {
         let tokens = if folds_heads { heads } else { length };
         let rows = match &self.positions {
             Some(positions) => {
-                tensors.push(positions.broadcast(&[batch, tokens])?);
+                tensors.push(positions.view());
                 rows
             }
             None => rows.max(tokens),

@@ -28,9 +28,9 @@ fn check<T: Float>(
     random: &mut Random,
     device: &impl Device,
     shape: &[usize],
-    is_interleaved: bool,
+    [is_interleaved, has_positions]: [bool; 2],
 ) {
-    let (half, has_positions) = (shape[3] / 2, random.one_in(2));
+    let half = shape[3] / 2;
     let pairs = if random.one_in(3) {
         random.below(half + 1)
     } else {
@@ -79,8 +79,19 @@ fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
     if random.one_in(3) {
         shape[2] = 1;
     }
-    let is_interleaved = random.one_in(2);
-    check::<T>(random, device, &shape, is_interleaved);
+    let options = [(); 2].map(|()| random.one_in(2));
+    check::<T>(random, device, &shape, options);
+}
+
+on_every_device!(each_decoding_sequence_has_its_own_position);
+fn each_decoding_sequence_has_its_own_position(device: &impl Device) {
+    // More heads than one tile takes.
+    check::<f32>(
+        &mut Random::seeded(2),
+        device,
+        &[3, 65, 1, 22],
+        [false, true],
+    );
 }
 
 on_every_device!(heads_longer_than_any_buffer_are_turned);
@@ -90,7 +101,7 @@ fn heads_longer_than_any_buffer_are_turned(device: &impl Device) {
             &mut Random::seeded(1),
             device,
             &[1, 1, 2, 70_003],
-            is_interleaved,
+            [is_interleaved, true],
         );
     }
 }
