@@ -69,7 +69,8 @@ impl AscendC {
 
     /// Makes every launch [`run`](Self::run) this project instead of emitting the kernel.
     ///
-    /// The kernel must have the project's name. Its options have no effect.
+    /// Only the kernel's name is compared with the project's: its options have no effect. So a
+    /// kernel whose variants take the same tensors should give each variant a name of its own.
     #[must_use]
     pub fn with_project(mut self, project: Project) -> Self {
         self.project = Some(project);

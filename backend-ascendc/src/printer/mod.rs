@@ -1,6 +1,7 @@
 //! Prints a lowered program as Ascend C.
 
 mod body;
+mod class;
 mod expression;
 mod helpers;
 mod hints;

@@ -2,6 +2,7 @@
 
 mod devices;
 mod features;
+mod kernel_types;
 mod names;
 mod pitfalls;
 mod projects;

@@ -6,7 +6,7 @@ use tilepipe_kernels::Add;
 use tilepipe_tile::ndarray::{Array2, Array4, array, s};
 use tilepipe_tile::prelude::*;
 
-use crate::support::{all_give, assert_has, doubled, kernel, sum_shapes, whole_numbers};
+use crate::support::{all_give, assert_has, kernel, of_pair, sum_shapes, whole_numbers};
 
 #[test]
 fn a_live_tile_keeps_its_memory() {
@@ -199,7 +199,7 @@ fn an_empty_tensor_launches_nothing() {
         .replace("kernel.Process();", "Trap();");
     let (project, device) = (project.with_kernel_source(trapping), AscendC::host_model());
     let run = |rows| {
-        doubled(&whole_numbers(rows, 64), |arguments| {
+        of_pair(&whole_numbers(rows, 64), |arguments| {
             device.run(&project, arguments)
         })
     };

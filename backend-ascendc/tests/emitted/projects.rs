@@ -7,7 +7,7 @@ use tilepipe_ascendc::{AscendC, Project, ProjectError, emit};
 use tilepipe_kernels::Add;
 use tilepipe_tile::DType;
 
-use crate::support::{assert_has, doubled, sum_shapes, whole_numbers};
+use crate::support::{assert_has, of_pair, sum_shapes, whole_numbers};
 
 fn addition() -> Project {
     emit(&Add::<f32>::new(), &sum_shapes(DType::F32, &[4, 64])).unwrap()
@@ -47,7 +47,7 @@ fn edits_on_disk_are_what_runs() {
     let edited = project.kernel_source().replace(" Add(", " Mul(");
     fs::write(folder.path().join("kernel.asc"), edited).unwrap();
     let (project, x) = (Project::open(&folder).unwrap(), whole_numbers(3, 50));
-    let out = doubled(&x, |arguments| {
+    let out = of_pair(&x, |arguments| {
         AscendC::host_model().run(&project, arguments)
     });
     assert_eq!(out.unwrap(), &x * &x);

@@ -102,8 +102,8 @@ pub fn sum_shapes(dtype: DType, shape: &[usize]) -> Shapes {
     inputs.output("out", dtype, shape)
 }
 
-/// `x + x`, by `run`.
-pub fn doubled(
+/// What `run` writes to `out`, with `x` as both `a` and `b`.
+pub fn of_pair(
     x: &Array2<f32>,
     run: impl FnOnce(Arguments<'_>) -> Result<()>,
 ) -> Result<Array2<f32>> {

@@ -203,8 +203,16 @@ impl<T: Float, W: Float> Matmul<T, W> {
 impl<T: Float, W: Float> Kernel for Matmul<T, W> {
     type Plan = MatmulPlan;
 
+    /// Each layout has its own name, as in BLAS, since square factors fit them all.
     fn name(&self) -> &str {
-        "matmul"
+        match (self.transpose_a, self.layout) {
+            (false, WeightLayout::Plain) => "matmul",
+            (false, WeightLayout::Transposed) => "matmul_nt",
+            (false, WeightLayout::Panels) => "matmul_packed",
+            (true, WeightLayout::Plain) => "matmul_tn",
+            (true, WeightLayout::Transposed) => "matmul_tt",
+            (true, WeightLayout::Panels) => "matmul_t_packed",
+        }
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<MatmulPlan> {

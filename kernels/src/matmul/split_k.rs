@@ -71,7 +71,12 @@ impl<T: Float> Kernel for SplitKMatmul<T> {
     type Plan = MatmulTiling;
 
     fn name(&self) -> &str {
-        "split_k_matmul"
+        match (self.transpose_a, self.transpose_b) {
+            (false, false) => "split_k_matmul",
+            (false, true) => "split_k_matmul_nt",
+            (true, false) => "split_k_matmul_tn",
+            (true, true) => "split_k_matmul_tt",
+        }
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<MatmulTiling> {

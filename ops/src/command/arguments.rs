@@ -68,6 +68,8 @@ pub struct Emit {
     pub source: Source,
     #[command(flatten)]
     pub shapes: ShapesAlone,
+    #[command(flatten)]
+    pub bin: Bin,
     /// The project's folder; the kernel is DIR/kernel.asc
     #[arg(short, long, value_name = "DIR")]
     pub output: PathBuf,
@@ -145,6 +147,16 @@ pub struct Target {
     /// Where the kernel runs
     #[arg(long, value_name = "B", default_value = "cpu", ignore_case = true)]
     pub backend: Backend,
+    #[command(flatten)]
+    pub bin: Bin,
+}
+
+/// Which Atlas A2 is meant.
+#[derive(Args, Clone, Copy)]
+pub struct Bin {
+    /// Plan for an Atlas A2 with this many cube cores; smaller bins have 20
+    #[arg(long, value_name = "N", default_value_t = 24, value_parser = clap::value_parser!(u8).range(1..=24))]
+    pub cube_cores: u8,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

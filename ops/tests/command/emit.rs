@@ -44,7 +44,10 @@ fn a_project_refuses_a_case_that_it_would_get_wrong() {
         "`slope` is 0.25 here, but the project was emitted with 0.5",
     );
     folder.write("case.safetensors", Case::addition().bytes());
-    folder.assert_refuses(ON_PROJECT, "the project holds the kernel");
+    folder.assert_refuses(
+        ON_PROJECT,
+        "the op is add here, but the project was emitted for activation",
+    );
     folder.assert_refuses(
         "case.safetensors --backend ascendc --project .",
         "is not a tilepipe project",
@@ -155,4 +158,19 @@ fn a_project_of_format_1_still_runs() {
         folder.write(&name, fs::read(entry.path()).unwrap());
     }
     assert_eq!(folder.run(ON_PROJECT).out(), [5.0; 37 * 129]);
+}
+
+#[test]
+fn a_smaller_chip_gets_fewer_blocks() {
+    let folder = Folder::with(&Case::addition());
+    folder
+        .tilepipe("emit case.safetensors --cube-cores 20 -o project")
+        .assert_status(0);
+    let host = String::from_utf8(folder.read("project/host.asc")).unwrap();
+    assert!(host.contains("MinOf(tasks, 40)"), "{host}");
+    assert_eq!(folder.run(ON_PROJECT).out(), [11.0, 22.0]);
+    folder.assert_refuses(
+        "case.safetensors --backend ascendc --cube-cores 0",
+        "1..=24",
+    );
 }

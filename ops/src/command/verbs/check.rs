@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use tilepipe_tile::AnyView;
 
 use crate::call::NamedOutputs;
-use crate::command::arguments::{Backend, Check, ShapesAlone};
+use crate::command::arguments::{Backend, Check, ShapesAlone, Target};
 use crate::command::case::Case;
 use crate::command::failure::{Failure, Outcome};
 use crate::command::files::find_cases;
@@ -85,7 +85,13 @@ impl Listing {
 fn check_case(file: Option<&Path>, arguments: &Check) -> Outcome<&'static str> {
     let case = Case::load(file, &arguments.overrides, &ShapesAlone::default())?;
     let tolerance = tolerance(&case)?;
-    let compute = |backend: Backend| case.with_op(Purpose::Results, |op| backend.compute(op));
+    let compute = |backend| {
+        let target = Target {
+            backend,
+            ..arguments.target
+        };
+        case.with_op(Purpose::Results, |op| target.compute(op))
+    };
     let found = compute(arguments.target.backend)?;
     if case.expected.is_empty() {
         judge(compute(Backend::Cpu)?.iter(), &found, tolerance)?;

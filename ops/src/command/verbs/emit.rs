@@ -16,7 +16,10 @@ const OP: &str = "op";
 pub fn emit(arguments: &Emit) -> Outcome {
     let source = (&arguments.source, &arguments.shapes);
     let project = super::with_case(source, "emitting", |case, _| {
-        let project = project_of(&case)?.with_metadata(OP, case.op_name());
+        let project = case.with_op(Purpose::Results, |op| {
+            Ok(crate::emit_for(op, &arguments.bin.chip())?)
+        })?;
+        let project = project.with_metadata(OP, case.op_name());
         let given = case
             .op_options()
             .filter_map(|(key, text)| Some((key, text?)));
@@ -56,8 +59,15 @@ fn project_of(case: &Case) -> Outcome<Project> {
 /// Options are compiled into a kernel, so a project would ignore the case's without a word. Two
 /// spellings of an option agree if they emit the same source.
 fn refuse_other_options(case: &mut Case, project: &Project) -> Outcome {
-    if project.metadata(OP) != Some(case.op_name()) {
+    let Some(op) = project.metadata(OP) else {
         return Ok(());
+    };
+    if op != case.op_name() {
+        let message = format!(
+            "the op is {} here, but the project was emitted for {op}",
+            case.op_name()
+        );
+        return Err(Failure::bad_input(message));
     }
     let own: Vec<_> = case
         .op_options()

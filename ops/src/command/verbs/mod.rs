@@ -14,13 +14,13 @@ pub use profile::profile;
 pub use run::run;
 pub use simulate::{Simulate, simulate};
 
-use super::arguments::{Backend, ShapesAlone, Source};
+use super::arguments::{Backend, Bin, ShapesAlone, Source, Target};
 use super::case::Case;
 use super::failure::{Failure, Outcome};
 use super::progress::Progress;
 use super::request::{AnyOp, Purpose};
 use crate::call::NamedOutputs;
-use crate::{AscendC, Cpu, Emulator};
+use crate::{AscendC, Chip, Cpu, Emulator};
 
 /// Loads a case and gives its op to `action`, showing progress and naming the file in a failure.
 fn with_op<R>(
@@ -49,23 +49,32 @@ fn with_case<R>(
     })
 }
 
-impl Backend {
-    fn compute(self, op: &AnyOp<'_>) -> Outcome<NamedOutputs> {
-        Ok(match self {
-            Self::Cpu => NamedOutputs::compute(op, &Cpu::new())?,
-            Self::Emulator => NamedOutputs::compute(op, &Emulator::new())?,
-            Self::Ascendc | Self::Npu => NamedOutputs::compute(op, &self.ascendc()?)?,
+impl Bin {
+    fn chip(self) -> Chip {
+        Chip::atlas_a2().with_cube_cores(self.cube_cores.into())
+    }
+}
+
+impl Target {
+    fn compute(&self, op: &AnyOp<'_>) -> Outcome<NamedOutputs> {
+        Ok(match self.backend {
+            Backend::Cpu => NamedOutputs::compute(op, &Cpu::new())?,
+            Backend::Emulator => NamedOutputs::compute(op, &Emulator::for_chip(self.bin.chip()))?,
+            Backend::Ascendc | Backend::Npu => NamedOutputs::compute(op, &self.ascendc()?)?,
         })
     }
 
     /// The device, if it is one that runs projects.
-    fn ascendc(self) -> Outcome<AscendC> {
-        match self {
-            Self::Ascendc => Ok(AscendC::host_model()),
-            Self::Npu => Ok(AscendC::npu()),
-            Self::Cpu | Self::Emulator => Err(Failure::bad_input(
-                "--project needs --backend ascendc or npu",
-            )),
-        }
+    fn ascendc(&self) -> Outcome<AscendC> {
+        let device = match self.backend {
+            Backend::Ascendc => AscendC::host_model(),
+            Backend::Npu => AscendC::npu(),
+            Backend::Cpu | Backend::Emulator => {
+                return Err(Failure::bad_input(
+                    "--project needs --backend ascendc or npu",
+                ));
+            }
+        };
+        Ok(device.with_chip(self.bin.chip()))
     }
 }
