@@ -8,6 +8,12 @@ fn attend(device: &impl Device) -> Result<()> {
     let op = tilepipe::attention(&q, &q, &v).causal(Causal::TopLeft);
     let errors = (op.run_on(device)? - array![[[[2.0], [3.0]]]]).abs();
     assert!(errors.iter().all(|&error| error < 1e-5), "{errors}");
+    tilepipe::compare(&op, &tilepipe::Cpu::new(), device).unwrap();
+    #[cfg(feature = "ascend")]
+    {
+        assert!(tilepipe::emit(&op)?.kernel_source().contains("Mmad"));
+        assert!(tilepipe::profile(&op)?.microseconds > 0.0);
+    }
     println!("ok    the library on {}", device.name());
     Ok(())
 }

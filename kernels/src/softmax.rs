@@ -35,7 +35,10 @@ impl<T: Float> Kernel for Softmax<T> {
     type Plan = [usize; 2];
 
     fn name(&self) -> &str {
-        "softmax"
+        match self.axis {
+            Axis::Row => "softmax",
+            Axis::Col => "softmax_columns",
+        }
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {

@@ -34,7 +34,10 @@ impl<T: Float> Kernel for Argmax<T> {
     type Plan = ReducePlan;
 
     fn name(&self) -> &str {
-        "argmax"
+        match self.axis {
+            Axis::Row => "argmax",
+            Axis::Col => "argmax_columns",
+        }
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<ReducePlan> {

@@ -100,7 +100,12 @@ impl<T: Float> Kernel for Reduce<T> {
     type Plan = ReducePlan;
 
     fn name(&self) -> &str {
-        if self.is_mean { "mean" } else { "reduce" }
+        match (self.is_mean, self.axis) {
+            (false, Axis::Row) => "reduce",
+            (false, Axis::Col) => "reduce_columns",
+            (true, Axis::Row) => "mean",
+            (true, Axis::Col) => "mean_columns",
+        }
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<ReducePlan> {

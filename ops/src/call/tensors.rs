@@ -100,11 +100,14 @@ impl<'a> Tensors<'a> {
     /// For a kernel that works along rows or along columns, on tensors of one rank: makes `axis`
     /// the last if that needs no copy of `tensor`, and else the last but one, so that the columns
     /// are contiguous. Joins what can be joined of the others. Returns whether it chose rows.
+    ///
+    /// An emitted kernel has one arrangement, so a batch or a row of length 1 must not change it.
     pub(crate) fn collapse_to_lines(&mut self, tensor: &str, axis: usize) -> bool {
         let (shape, strides) = (self[tensor].shape(), self[tensor].strides());
         let is_contiguous = |axis: &usize| strides[*axis] == 1 && shape[*axis] > 1;
         let inner = (0..shape.len()).rfind(is_contiguous);
-        let Some(inner) = inner.filter(|_| !is_contiguous(&axis)) else {
+        let is_row = is_contiguous(&axis) || shape[axis..] == [1];
+        let Some(inner) = inner.filter(|_| !is_row) else {
             self.collapse_to_rows(axis);
             return true;
         };
@@ -115,7 +118,7 @@ impl<'a> Tensors<'a> {
         }
         let last = self.collapse(1..last + 1);
         self.iter_mut()
-            .for_each(|operand| _ = operand.move_axis(0, last - 1));
+            .for_each(|operand| _ = operand.move_axis(0, last - 1).pad_rank(3));
         false
     }
 

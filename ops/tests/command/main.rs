@@ -10,5 +10,6 @@ mod mutations;
 mod options;
 mod profile;
 mod run;
+mod shapes;
 mod simulate;
 mod support;
