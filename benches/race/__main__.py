@@ -14,8 +14,11 @@ ops and their shapes:
 import argparse
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 from chart import chart
@@ -59,6 +62,16 @@ def build_command() -> Path:
     return next(Path(message["executable"]) for message in messages if message.get("executable"))
 
 
+def heading(threads: int) -> str:
+    try:
+        fields = dict(re.findall(r"(.+?)\s*: (.+)", Path("/proc/cpuinfo").read_text()))
+        cpu = f"{fields['model name']} (family {fields['cpu family']})"
+    except (OSError, KeyError):
+        cpu = platform.machine()
+    peers = ", ".join(f"{name} {version(name)}" for name in ("torch", "onnxruntime", "numpy"))
+    return f"{cpu}, {threads} threads; {peers}.\n"
+
+
 def table_line(result: Result) -> str:
     row = result.row
     cells = [row.op, row.shape, row.dtype, f"{result.tilepipe_ms:.3f}"]
@@ -82,6 +95,7 @@ def main() -> int:
         sys.exit(f"{error}: run pip install -r {FOLDER / 'requirements.txt'}")
 
     contest = Contest(arguments.tilepipe or build_command(), arguments.threads, arguments.rounds)
+    print(heading(arguments.threads))
     print("| Op | Shape | Type | tilepipe, ms | Fastest peer | Peer, ms | Ratio |")
     print("|---|---|---|--:|---|--:|--:|")
     results = []

@@ -76,6 +76,10 @@ impl Case {
             (gpt2, DType::F16),
             (llama, DType::Bf16),
             (decoding, DType::Bf16),
+            (Op::Matmul([1024; 3]), DType::Bf16),
+            (Op::Softmax([4096, 1024]), DType::F16),
+            (Op::RmsNorm([4096, 1024]), DType::Bf16),
+            (Op::Swiglu([2048, 4096]), DType::Bf16),
         ];
         let half = half.map(|(op, dtype)| Self { op, dtype });
         let all = single.into_iter().map(Self::from).chain(half);

@@ -1,6 +1,7 @@
 //! Benchmarks of tilepipe. Each is a function that prints a Markdown table.
 
 mod case;
+pub mod fresh;
 pub mod fusion;
 pub mod growth;
 pub mod latency;

@@ -1,11 +1,12 @@
 //! Each op's time, and its share of the machine's limit.
 
+use tilepipe::DType;
 use tilepipe_cpu::Isa;
 
 use crate::timing::shortest;
 use crate::{Case, Op, Result, Workload, peers};
 
-/// Times each case in turns with the loop that bounds it. A matmul also meets `gemm` and ndarray.
+/// Times each case in turns with the loop that bounds it. An `f32` matmul also meets `gemm` and ndarray.
 pub fn print(cases: &[Case]) -> Result {
     let isa = Isa::detect()?;
     println!("| Case | ms | Rate | Limit | Share | `gemm`, ms | `dot` (1 thread), ms |");
@@ -14,7 +15,7 @@ pub fn print(cases: &[Case]) -> Result {
         let limit = case.limit();
         let (probe, probe_amount) = limit.probe(isa);
         let mut runs = vec![Workload::new(case)?.into_run(), probe];
-        if let Op::Matmul(shape) = case.op {
+        if let (Op::Matmul(shape), DType::F32) = (case.op, case.dtype) {
             runs.extend([peers::gemm(shape), peers::dot(shape)]);
         }
         let seconds = shortest(&mut runs)?;

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use tilepipe_benches::{Case, Result, fusion, growth, latency, scaling, shares};
+use tilepipe_benches::{Case, Result, fresh, fusion, growth, latency, scaling, shares};
 use tilepipe_cpu::Isa;
 
 /// Times tilepipe's ops, and prints a Markdown table. TILEPIPE_ISA picks the instruction set.
@@ -37,6 +37,21 @@ enum Benchmark {
     Latency,
     /// Fused attention against matmul, softmax and matmul
     Fusion,
+    /// A new output against a reused one
+    Fresh,
+}
+
+fn cpu_name() -> Option<String> {
+    let description = std::fs::read_to_string("/proc/cpuinfo").ok()?;
+    let field = |name| {
+        let line = description.lines().find(|line| line.starts_with(name))?;
+        Some(line.split_once(':')?.1.trim())
+    };
+    Some(format!(
+        "{} (family {})",
+        field("model name")?,
+        field("cpu family")?
+    ))
 }
 
 fn run(arguments: &Arguments) -> Result {
@@ -49,7 +64,8 @@ fn run(arguments: &Arguments) -> Result {
         .num_threads(threads)
         .build()?;
     println!(
-        "{}, {} threads\n",
+        "{}, {}, {} threads.\n",
+        cpu_name().as_deref().unwrap_or("Unknown CPU"),
         Isa::detect()?,
         pool.current_num_threads()
     );
@@ -59,6 +75,7 @@ fn run(arguments: &Arguments) -> Result {
         Benchmark::Growth => growth::print(&cases),
         Benchmark::Latency => latency::print(),
         Benchmark::Fusion => fusion::print(),
+        Benchmark::Fresh => fresh::print(),
     })
 }
 
