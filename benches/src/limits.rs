@@ -9,6 +9,7 @@ use crate::timing::Run;
 
 /// About a millisecond, so that waking the threads does not count.
 const ROUNDS: usize = 500_000;
+const PAGE: usize = 4096;
 
 /// What bounds an op.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,22 +58,22 @@ impl Limit {
                 (Box::new(run), amount as f64)
             }
             Self::Read(bytes) => {
-                let source = vec![1.0; bytes / size_of::<f32>()];
+                let (memory, length) = (ones(bytes), bytes / size_of::<f32>());
                 let run = move || {
-                    let parts = source.par_chunks(share(source.len()));
+                    let source = &memory[page_start(&memory)..][..length];
+                    let parts = source.par_chunks(share(length));
                     black_box(parts.map(|part| limits::sum(isa, part)).sum::<f32>());
                     Ok(())
                 };
                 (Box::new(run), self.amount())
             }
             Self::Copy(bytes) => {
-                let source = vec![1.0; bytes / 2 / size_of::<f32>()];
-                let mut destination = source.clone();
+                let [from, mut to] = [bytes / 2; 2].map(ones);
+                let length = bytes / 2 / size_of::<f32>();
                 let run = move || {
-                    let part = share(source.len());
-                    let parts = destination
-                        .par_chunks_mut(part)
-                        .zip(source.par_chunks(part));
+                    let (start, part) = (page_start(&to), share(length));
+                    let sources = from[page_start(&from)..][..length].par_chunks(part);
+                    let parts = to[start..][..length].par_chunks_mut(part).zip(sources);
                     parts.for_each(|(to, from)| limits::stream_copy(isa, to, from));
                     Ok(())
                 };
@@ -80,4 +81,14 @@ impl Limit {
             }
         }
     }
+}
+
+/// Room for `bytes` from a [`page_start`].
+fn ones(bytes: usize) -> Vec<f32> {
+    vec![1.0; (bytes + PAGE) / size_of::<f32>()]
+}
+
+/// Starting on a page makes a limit independent of where the allocator puts things.
+fn page_start(memory: &[f32]) -> usize {
+    memory.as_ptr().align_offset(PAGE)
 }

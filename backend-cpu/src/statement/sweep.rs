@@ -70,15 +70,14 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
             sink: self.sink,
         };
         if const { matches!(K::REDUCE, Some((_, Axis::Col))) } {
-            // SAFETY: the terms of `run`: there is a result for each column.
-            unsafe { std::slice::from_raw_parts_mut(reduced.cast(), cols) }
-                .fill(reduction::<K>().identity());
-        }
-        for row in 0..rows {
-            if const { matches!(K::REDUCE, Some((_, Axis::Row))) } {
-                loops.reduce_row(row);
-            } else {
-                loops.sweep_row(row);
+            loops.reduce_columns(rows);
+        } else {
+            for row in 0..rows {
+                if const { K::REDUCE.is_some() } {
+                    loops.reduce_row(row);
+                } else {
+                    loops.sweep_row(row);
+                }
             }
         }
         if loops.is_streamed {
@@ -136,7 +135,7 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
         value
     }
 
-    /// The same for at most one register of elements.
+    /// Computes at most one register of elements, and stores them.
     #[inline(always)]
     fn partial_step(&self, row: usize, col: usize, count: usize) -> S::Float {
         let cursor = self.cursor::<true>(row, col, count);
@@ -145,18 +144,39 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
             // SAFETY: the terms of `run`.
             unsafe { cursor.store(self.destination.row(row), dtype, value, false) };
         }
-        let Tagged::Float(value) = value else {
-            return self.simd.splat(0.0);
-        };
-        if const { matches!(K::REDUCE, Some((_, Axis::Col))) } {
-            // SAFETY: the terms of `run`: there is a result for each column.
-            unsafe {
-                let old = cursor.load(self.reduced, DType::F32);
-                let result = Tagged::Float(reduction::<K>().combine(self.simd, old, value));
-                cursor.store(self.reduced, DType::F32, result, false);
+        match value {
+            Tagged::Float(value) => value,
+            _ => self.simd.splat(0.0),
+        }
+    }
+
+    /// The columns after the last whole step keep their results in registers: a load would stall
+    /// on the masked store of the row before.
+    #[inline(always)]
+    fn reduce_columns(&mut self, rows: usize) {
+        let (simd, reduction) = (self.simd, reduction::<K>());
+        let tail = self.cols - self.cols % Self::STEP;
+        // SAFETY: the terms of `run`: there is a result for each column.
+        unsafe { std::slice::from_raw_parts_mut(self.reduced.cast(), tail) }
+            .fill(reduction.identity());
+        let mut last = [simd.splat(reduction.identity()); 2];
+        for row in 0..rows {
+            let mut col = 0;
+            while col < tail {
+                self.step(row, col);
+                col += Self::STEP;
+            }
+            for result in &mut last[..(self.cols - tail).div_ceil(S::WIDTH)] {
+                let value = self.partial_step(row, col, (self.cols - col).min(S::WIDTH));
+                *result = reduction.combine(simd, *result, value);
+                col += S::WIDTH;
             }
         }
-        value
+        for (col, result) in (tail..self.cols).step_by(S::WIDTH).zip(last) {
+            let cursor = self.cursor::<true>(0, col, (self.cols - col).min(S::WIDTH));
+            // SAFETY: as above.
+            unsafe { cursor.store(self.reduced, DType::F32, Tagged::Float(result), false) };
+        }
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ mod batch_norm;
 mod compare;
 mod conv2d;
 mod every_op;
+mod instruction_sets;
 mod matmul;
 mod max_pool;
 #[cfg(feature = "emulator")]
