@@ -111,7 +111,8 @@ mod tests {
     use crate::Isa;
     use crate::matrix::testing::{FLOATS, Layout, Owned, Random};
 
-    const ROWS: usize = 17;
+    /// Too many for B to be streamed unpacked.
+    const ROWS: usize = 19;
 
     fn product(isa: Isa, workspace: &mut Workspace, a: Matrix, b: Matrix) -> Vec<f32> {
         let mut sums = vec![0.0; ROWS * b.cols];
