@@ -1,5 +1,8 @@
 //! Which elements of a tensor have been written, for the emulator.
 
+use tilepipe_tile::error::ArgumentError;
+use tilepipe_tile::{DType, Error, Result};
+
 use super::window::Window;
 
 /// One flag for each element, in row-major order. It grows as far as the writes reach.
@@ -7,6 +10,18 @@ use super::window::Window;
 pub struct Coverage(Vec<bool>);
 
 impl Coverage {
+    /// Makes room for a whole tensor's flags, so that marking cannot run out of memory.
+    pub fn reserve(&mut self, name: &str, shape: &[usize]) -> Result<()> {
+        let missing = shape.iter().product::<usize>() - self.0.len();
+        self.0.try_reserve_exact(missing).map_err(|_| {
+            Error::from(ArgumentError::Allocation {
+                name: format!("the emulator's record of {name}"),
+                shape: shape.to_vec(),
+                dtype: DType::Bool,
+            })
+        })
+    }
+
     pub fn mark(&mut self, window: &Window) {
         if self.0.len() <= window.last {
             self.0.resize(window.last + 1, false);

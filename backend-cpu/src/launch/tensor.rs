@@ -162,7 +162,10 @@ impl Tensor {
             .claims
             .claim((&self.name, self.shape()), window, access, claimant, site)?;
         match &mut shared.coverage {
-            Some(coverage) if access == Access::Write => coverage.mark(&window),
+            Some(coverage) if access == Access::Write => {
+                coverage.reserve(&self.name, self.shape())?;
+                coverage.mark(&window);
+            }
             Some(coverage) => {
                 if let Some(element) = coverage.first_gap_in(&window) {
                     let (name, index) = (self.name.to_string(), coordinates(element, self.shape()));
