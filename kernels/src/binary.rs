@@ -7,7 +7,11 @@ use tilepipe_tile::prelude::*;
 
 /// `out = F(a, b)`, all of one shape. Broadcast the views to broadcast the inputs.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Binary<T, F>(F, PhantomData<T>);
+pub struct Binary<T, F> {
+    function: F,
+    are_repeated: [bool; 2],
+    element: PhantomData<T>,
+}
 
 /// `out = a + b`
 pub type Add<T> = Binary<T, Plus>;
@@ -23,6 +27,15 @@ impl<T: Float, F: BinaryFunction> Binary<T, F> {
     pub fn new() -> Self {
         Self::default()
     }
+
+    /// Says which inputs are broadcast, and so worth keeping in a chip's L2. The others pass it by.
+    #[must_use]
+    pub fn repeated(self, are_repeated: [bool; 2]) -> Self {
+        Self {
+            are_repeated,
+            ..self
+        }
+    }
 }
 
 impl<T: Float, F: BinaryFunction> Kernel for Binary<T, F> {
@@ -37,8 +50,12 @@ impl<T: Float, F: BinaryFunction> Kernel for Binary<T, F> {
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
-        let a = pipe.input::<T>(F::INPUTS[0])?.streamed(true);
-        let b = pipe.input::<T>(F::INPUTS[1])?.streamed(true);
+        let a = pipe
+            .input::<T>(F::INPUTS[0])?
+            .streamed(!self.are_repeated[0]);
+        let b = pipe
+            .input::<T>(F::INPUTS[1])?
+            .streamed(!self.are_repeated[1]);
         let out = pipe.output::<T>("out")?;
         pipe.require_shape(&a, out.extents())?;
         pipe.require_shape(&b, out.extents())?;
@@ -52,7 +69,7 @@ impl<T: Float, F: BinaryFunction> Kernel for Binary<T, F> {
             core.for_tiles(blocks, |core, block| {
                 let a = core.fetch(&a_queue, a.tile(block));
                 let b = core.fetch(&b_queue, b.tile(block));
-                core.store(&out_queue, out.tile(block), call(self.0, (&a, &b)));
+                core.store(&out_queue, out.tile(block), call(self.function, (&a, &b)));
                 core.free(a);
                 core.free(b)
             })

@@ -122,6 +122,14 @@ impl<'a> Tensors<'a> {
         false
     }
 
+    /// For each of these tensors, whether its rows are broadcast, so that a kernel reads them again.
+    pub(crate) fn are_repeated<const N: usize>(&self, names: [&str; N]) -> [bool; N] {
+        names.map(|name| {
+            let axes = self[name].shape().iter().zip(self[name].strides());
+            (axes.rev().skip(1)).any(|(&length, &stride)| length > 1 && stride == 0)
+        })
+    }
+
     /// What a kernel's plan is told.
     pub(crate) fn shapes(&self) -> Shapes {
         self.iter().map(Operand::info).collect()

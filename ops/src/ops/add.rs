@@ -49,6 +49,7 @@ impl<T: Float, D> Definition for Add<'_, T, D> {
 
     fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
         tensors.push_elementwise([&self.a, &self.b])?;
-        Ok(for_float!(T::DTYPE, F => kernels::Add::<F>::new()))
+        let repeated = tensors.are_repeated(["a", "b"]);
+        Ok(for_float!(T::DTYPE, F => kernels::Add::<F>::new().repeated(repeated)))
     }
 }

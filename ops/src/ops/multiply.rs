@@ -78,7 +78,8 @@ impl<T: Float, D> Definition for Multiply<'_, T, D> {
 
     fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
         tensors.push_elementwise(&self.factors)?;
-        Ok(for_float!(T::DTYPE, F => kernels::Multiply::<F>::new()))
+        let repeated = tensors.are_repeated(["a", "b"]);
+        Ok(for_float!(T::DTYPE, F => kernels::Multiply::<F>::new().repeated(repeated)))
     }
 }
 

@@ -96,6 +96,15 @@ fn causal_attention_is_even_across_cores() {
 }
 
 #[test]
+fn add_is_near_the_vendors_best_and_reads_a_broadcast_row_once() {
+    let x = halves([8192, 8192]);
+    let plain = profile(&tilepipe::add(&x, &x)).unwrap();
+    assert!((plain.microseconds / 184.5 - 1.0).abs() < 0.2, "{plain}");
+    let biased = profile(&tilepipe::add(&x, &halves([8192]))).unwrap();
+    assert_eq!(biased.traffic.hbm_read_bytes, 2 * 8192 * (8192 + 1));
+}
+
+#[test]
 fn key_lengths_come_from_the_input_or_are_full() {
     let (q, k) = (halves([2, 8, 1, 128]), halves([2, 8, 2048, 128]));
     let op = || tilepipe::attention(&q, &k, &k);
