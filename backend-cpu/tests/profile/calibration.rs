@@ -99,3 +99,22 @@ fn loads_are_within_a_fifth() {
     });
     assert_eq!(verdicts, [true; 10]);
 }
+
+/// All cores read one small matrix in short rows at a pitch of 1 KiB. The chip is slowed by more
+/// than the model knows of, so that the estimate is only a lower bound.
+#[test]
+fn crowding_on_a_few_addresses_is_underestimated() {
+    let shapes = Shapes::new().input("x", DType::F16, &[6144, 512]);
+    for (memory, tile, measured) in [
+        (Memory::Ub, [128, 64], 539.4),
+        (Memory::L1, [256, 64], 278.6),
+    ] {
+        let load = Load {
+            is_shared: true,
+            ..Load::new(memory, tile)
+        };
+        let profile = Emulator::new().profile(&load, &shapes).unwrap();
+        agrees(&format!("{load:?}"), &profile, measured, &[]);
+        assert!((measured / 3.0..measured).contains(&profile.microseconds));
+    }
+}

@@ -88,6 +88,8 @@ pub struct Load {
     pub tile: [usize; 2],
     pub slices: usize,
     pub rounds: usize,
+    /// Whether every core loads all rows instead.
+    pub is_shared: bool,
 }
 
 impl Load {
@@ -97,6 +99,7 @@ impl Load {
             tile,
             slices: 1,
             rounds: 1,
+            is_shared: false,
         }
     }
 
@@ -120,6 +123,11 @@ impl Load {
     {
         let [rows, cols] = x.matrix_shape();
         core.for_tiles(rows.tiles(rows.div_ceil(cores)), |core, mine| {
+            let mine = if self.is_shared {
+                Span::new(0, rows)
+            } else {
+                mine
+            };
             core.for_each(cols.tiles(cols.div_ceil(self.slices)), |core, slice| {
                 core.for_each(Int::from(self.rounds), |core, _| {
                     core.for_each(mine.tiles(self.tile[0]), |core, rows| {

@@ -32,6 +32,11 @@ impl Profile {
                 "{job} ({unit}) is the limit: it is {busy}{}.",
                 self.reason(pipe)
             )
+        } else if pipe.bubble_microseconds < 0.1 * pipe.busy_microseconds {
+            let reason = self.reason(pipe);
+            format!(
+                "{job} ({unit}) is the limit: it is {busy}, idle only at the start and the end{reason}."
+            )
         } else {
             let wait = pipe.waits_for.as_ref();
             let wait = wait.map(|cause| format!(", and otherwise waits mostly for {cause}"));

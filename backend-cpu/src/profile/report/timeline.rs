@@ -7,6 +7,7 @@ use tilepipe_tile::lowering::Pipe;
 use super::text::percent;
 use super::unit::pipe_name;
 use super::{Lane, PipeUsage, Profile, microseconds, place};
+use crate::profile::a2;
 
 const WIDTH: f64 = 1000.0;
 /// Where the time axis starts and ends.
@@ -160,6 +161,11 @@ impl Canvas {
     fn instructions(&mut self, profile: &Profile, lane: &Lane, window: f64) -> fmt::Result {
         self.row(pipe_name(lane.unit.pipe()))?;
         let edge = |cycles| x(microseconds(cycles).min(window), window);
+        let launched = edge(a2::LAUNCH);
+        if lane.unit.pipe() == Pipe::Scalar && launched - LEFT > 8.0 * CHARACTER {
+            let style = r##"font-size="10" fill="#666" text-anchor="middle""##;
+            self.text([(LEFT + launched) / 2.0, self.y + 11.5], style, "launch")?;
+        }
         let spans = lane
             .spans
             .iter()
