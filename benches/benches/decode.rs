@@ -117,6 +117,7 @@ fn allocations<W: Float>(model: &Model<W>, context: usize) -> Result<Value> {
     Ok(json!({
         "context": context,
         "allocations": step.count_total,
+        "total_bytes": step.bytes_total,
         "peak_bytes": step.bytes_max,
         "kept_bytes": step.bytes_current,
     }))

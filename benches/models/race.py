@@ -108,9 +108,10 @@ def race(arguments: argparse.Namespace, folder: Path) -> None:
 
 
 def count_allocations(arguments: argparse.Namespace, folder: Path) -> None:
-    print("| Context | Allocations | Peak, bytes | Kept, bytes |\n|--:|--:|--:|--:|")
+    print("| Context | Allocations | Bytes in all | At the peak | Kept |\n|--:|--:|--:|--:|--:|")
+    row = "| {context} | {allocations} | {total_bytes} | {peak_bytes} | {kept_bytes} |"
     for step in tilepipe(arguments, folder, f"--allocations={arguments.allocations}"):
-        print("| {context} | {allocations} | {peak_bytes} | {kept_bytes} |".format(**step))
+        print(row.format(**step))
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
 //! The queue rules that types cannot see, checked the same way on every backend.
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::backend::{BufferId, BufferInfo, TileId};
 use crate::error::QueueError;
 use crate::{Error, Result, Site};
@@ -8,7 +10,8 @@ use crate::{Error, Result, Site};
 #[derive(Clone)]
 pub(crate) struct Ledger<'a> {
     queues: &'a [BufferInfo],
-    slots: Vec<Option<Entry>>,
+    /// Inline, since every block of every launch starts a ledger.
+    slots: SmallVec<[Option<Entry>; 24]>,
     /// Stamps allocations and enques, so that the smaller stamp is the older.
     clock: u64,
     /// A weighted sum of the tiles held and queued: equal sums mean equal counts on every queue,
@@ -17,7 +20,7 @@ pub(crate) struct Ledger<'a> {
     /// The queue from which a tile was last taken without its token.
     last_taken: BufferId,
     /// Queues that carry tiles through a running pipeline, and whether its consumer is running.
-    carrying: Vec<(BufferId, bool)>,
+    carrying: SmallVec<[(BufferId, bool); 8]>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,14 +41,14 @@ pub(crate) struct Mark {
 impl<'a> Ledger<'a> {
     #[inline]
     pub(crate) fn new(queues: &'a [BufferInfo]) -> Self {
-        let slots = vec![None; queues.last().map_or(0, |last| last.first_slot + last.count)];
+        let slots = smallvec![None; queues.last().map_or(0, |last| last.first_slot + last.count)];
         Self {
             queues,
             slots,
             clock: 0,
             balance: 0,
             last_taken: BufferId(0),
-            carrying: Vec::new(),
+            carrying: SmallVec::new(),
         }
     }
 

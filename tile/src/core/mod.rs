@@ -15,6 +15,8 @@ use std::panic::Location;
 pub use copies::Atomic;
 pub use cube::Start;
 
+use smallvec::SmallVec;
+
 use crate::backend::{BufferInfo, Input};
 use crate::error::ErrorKind;
 use crate::ledger::Ledger;
@@ -48,7 +50,7 @@ struct State<'c, B: Backend> {
     is_in_task: Cell<bool>,
     is_in_pipeline: Cell<bool>,
     /// Reused by every statement.
-    inputs: RefCell<Vec<Input<B::Int>>>,
+    inputs: RefCell<SmallVec<[Input<B::Int>; 8]>>,
 }
 
 impl<B: Backend, S: Side> Core<'_, B, S> {
@@ -70,7 +72,7 @@ impl<B: Backend, S: Side> Core<'_, B, S> {
             atomic: Cell::default(),
             is_in_task: Cell::default(),
             is_in_pipeline: Cell::default(),
-            inputs: RefCell::new(Vec::with_capacity(8)),
+            inputs: RefCell::default(),
         };
         let core = Core {
             state: &state,
