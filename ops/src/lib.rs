@@ -92,7 +92,8 @@ pub use tilepipe_kernels::{Activation, Causal};
 pub use tilepipe_tile as tile;
 pub use tilepipe_tile::expr::Reduction;
 pub use tilepipe_tile::{
-    Chip, DType, Device, Element, Error, Float, Result, Shapes, bf16, error, f16, prelude,
+    Arguments, Chip, DType, Device, Element, Error, Float, Result, Shapes, bf16, error, f16,
+    prelude,
 };
 pub use {half, ndarray};
 

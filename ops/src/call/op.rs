@@ -4,7 +4,7 @@ use tilepipe_tile::{AnyView, AnyViewMut, Device, Kernel, Result, Shapes, TensorI
 
 use super::{Builtin, Destination, Operand, Outputs, Tensors, check};
 
-/// An op with its inputs and options: what [`compare`](crate::compare), `emit` and `profile` take.
+/// An op with its inputs and options: what [`compare`](crate::compare()), `emit` and `profile` take.
 ///
 /// Every builder of this crate is one. [`KernelCall`](crate::KernelCall) makes one of your own
 /// kernel.
