@@ -45,13 +45,14 @@ pub enum Layout {
     RowsUpwards,
     ColumnsLeftwards,
     Scattered,
+    EveryOtherColumn,
     OneRow,
     OneColumn,
 }
 
 impl Layout {
-    pub const WRITABLE: [Self; 7] = *Self::ALL.first_chunk().unwrap();
-    pub const ALL: [Self; 9] = [
+    pub const WRITABLE: [Self; 8] = *Self::ALL.first_chunk().unwrap();
+    pub const ALL: [Self; 10] = [
         Self::Rows,
         Self::PaddedRows,
         Self::Columns,
@@ -59,6 +60,7 @@ impl Layout {
         Self::RowsUpwards,
         Self::ColumnsLeftwards,
         Self::Scattered,
+        Self::EveryOtherColumn,
         Self::OneRow,
         Self::OneColumn,
     ];
@@ -72,6 +74,7 @@ impl Layout {
             Self::RowsUpwards => (-cols - 1, 1),
             Self::ColumnsLeftwards => (1, -rows),
             Self::Scattered => (2 * cols + 1, -2),
+            Self::EveryOtherColumn => (2 * cols, 2),
             Self::OneRow => (0, 1),
             Self::OneColumn => (1, 0),
         }

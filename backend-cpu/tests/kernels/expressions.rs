@@ -110,6 +110,16 @@ fn functions_optional_terms_and_gathers() {
     });
 }
 
+/// Each row steps by its number. Steps of up to 2 stay within two registers, and are permutes.
+#[test]
+fn gathers_of_near_and_far_columns() {
+    let kernel =
+        mapping!(|_, x, _| x.gather((col_index() * row_index() + 1).min(x.shape()[1] - 1)));
+    maps(&kernel, |x, row, col| {
+        x[[row, (col * row + 1).min(x.ncols() - 1)]]
+    });
+}
+
 #[test]
 fn reductions_along_rows_and_columns() {
     let sums = mapping!(|core, x, [rows, cols]| {

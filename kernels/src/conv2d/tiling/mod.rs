@@ -123,19 +123,13 @@ impl Plan {
             }));
         }
 
-        let has_few_channels = channels < FEW_CHANNELS;
-        // Separate planes cost copies, but leave no outputs to drop, and let a product take several taps.
-        let is_separate = has_few_channels || chip.is_cpu();
-        let planes = [
-            Planes::shared(down),
-            if is_separate {
-                Planes::separate(across)
-            } else {
-                Planes::shared(across)
-            },
-        ];
+        let across = if shares_planes(chip, channels) {
+            Planes::shared(across)
+        } else {
+            Planes::separate(across)
+        };
         let problem = Problem {
-            planes,
+            planes: [Planes::shared(down), across],
             count: images.saturating_mul(kernel.groups),
             filters,
             channels,
@@ -147,30 +141,35 @@ impl Plan {
             || problem.tiling(chip, T::DTYPE),
             Conv2dTiling::within_reason,
         );
-        let folds_taps = is_separate
-            && channels <= tiling.channels
-            && (has_few_channels || layout != Layout::Plain);
-        let taps_per_product = if folds_taps { problem.plane_count() } else { 1 };
-        // A CPU reads any filters where they lie, but plain ones only one tap at a time.
-        let packs_filters = match chip.is_cpu() {
-            true => layout == Layout::Plain && taps_per_product > 1,
-            false => layout != Layout::Rows,
-        };
-        let plan = BandedPlan::new(
+        Ok(Self(Method::Banded(BandedPlan::new(
             chip,
             T::DTYPE,
             &problem,
             tiling,
-            taps_per_product,
-            packs_filters,
-        );
-        Ok(Self(Method::Banded(plan)))
+        ))))
     }
+}
+
+/// Whether the taps along a row share planes. Separate ones cost copies, but leave no outputs to
+/// drop, and let a product take several taps.
+fn shares_planes(chip: &Chip, channels: usize) -> bool {
+    channels >= FEW_CHANNELS && !chip.is_cpu()
 }
 
 impl Problem {
     fn plane_count(&self) -> usize {
         self.planes[0].count * self.planes[1].count
+    }
+
+    fn taps_per_product(&self, chip: &Chip, tiling: Conv2dTiling) -> usize {
+        // Several taps need packed filters, which only a short inner axis is worth packing them for.
+        let is_wanted = self.channels < FEW_CHANNELS || self.layout != Layout::Plain;
+        let is_possible = !shares_planes(chip, self.channels) && self.channels <= tiling.channels;
+        if is_wanted && is_possible {
+            self.plane_count()
+        } else {
+            1
+        }
     }
 
     /// The most columns of a band whose block has up to `pixels`, in rows of up to `widest`.
@@ -202,14 +201,13 @@ impl Problem {
 }
 
 impl BandedPlan {
-    fn new(
-        chip: &Chip,
-        dtype: DType,
-        problem: &Problem,
-        tiling: Conv2dTiling,
-        taps_per_product: usize,
-        packs_filters: bool,
-    ) -> Self {
+    fn new(chip: &Chip, dtype: DType, problem: &Problem, tiling: Conv2dTiling) -> Self {
+        let taps_per_product = problem.taps_per_product(chip, tiling);
+        // A CPU reads any filters where they lie, but plain ones only one tap at a time.
+        let packs_filters = match chip.is_cpu() {
+            true => problem.layout == Layout::Plain && taps_per_product > 1,
+            false => problem.layout != Layout::Rows,
+        };
         let Conv2dTiling {
             filters,
             channels,

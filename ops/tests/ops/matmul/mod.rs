@@ -5,7 +5,7 @@ use tilepipe::ndarray::{Array2, ArrayD, Dimension, IxDyn, array};
 use tilepipe::{Activation, Device, Float, Matmul};
 
 use crate::activation::{self, FUNCTIONS};
-use crate::support::{Random, Strided, pool, property};
+use crate::support::{Random, Strided, assert_close, pool, property};
 
 /// Random operands of `T` and `W`, and their product.
 struct Factors<T, W> {
@@ -194,8 +194,29 @@ fn large_products_are_right_and_the_same_on_any_number_of_threads() {
         ] {
             let [alone, shared] = [1, 3].map(|threads| pool(threads).install(|| op.run().unwrap()));
             assert_eq!(alone, shared);
-            crate::support::assert_close(alone.view(), &expected, 1e-4);
+            assert_close(alone.view(), &expected, 1e-4);
         }
+    }
+}
+
+/// A CPU computes these as their transposes: one for its few columns, one for its panel of `a`.
+#[test]
+fn transposed_sums_reach_every_epilogue() {
+    let random = &mut Random::seeded(3);
+    let mut matrix = |shape| ArrayD::from_shape_simple_fn(IxDyn(shape), || random.0.f32() - 0.5);
+    let narrow = [matrix(&[70, 200]), matrix(&[200, 2])];
+    let panel = [matrix(&[300, 64]).reversed_axes(), matrix(&[300, 49])];
+    for ([a, b], function) in [narrow, panel]
+        .iter()
+        .flat_map(|pair| FUNCTIONS.map(|f| (pair, f)))
+    {
+        let sums = product(a.mapv(f64::from), b.mapv(f64::from));
+        let out = tilepipe::matmul(a, b).activation(function).run().unwrap();
+        assert_close(
+            out.view(),
+            &sums.mapv(|sum| activation::reference(function, sum)),
+            1e-5,
+        );
     }
 }
 
