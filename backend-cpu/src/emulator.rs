@@ -18,12 +18,16 @@ pub struct Emulator {
 impl Emulator {
     /// Emulates [`Chip::atlas_a2`].
     pub fn new() -> Self {
-        Self::for_chip(Chip::atlas_a2())
+        Self {
+            chip: Chip::atlas_a2(),
+        }
     }
 
     /// Emulates another chip.
-    pub fn for_chip(chip: Chip) -> Self {
-        Self { chip }
+    #[must_use]
+    pub fn with_chip(mut self, chip: Chip) -> Self {
+        self.chip = chip;
+        self
     }
 }
 

@@ -27,10 +27,10 @@ pub use binary::{Add, Binary, BinaryFunction, Multiply, Plus, SiluTimes, SwiGlu,
 pub use cast::Cast;
 pub use conv2d::{Conv2d, Conv2dTiling, PackFilters};
 pub use embedding::Embedding;
-pub use matmul::{Matmul, MatmulPlan, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
+pub use matmul::{Matmul, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
 pub use max_pool::MaxPool2d;
 pub use norm::Norm;
-pub use reduce::{Argmax, Reduce, ReducePlan};
+pub use reduce::{Argmax, Reduce};
 pub use rope::{Rope, RopePlan};
 pub use softmax::Softmax;
 pub use window::Window;

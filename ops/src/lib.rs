@@ -81,7 +81,7 @@ pub use compare::{Tolerance, compare, compare_within};
 pub use emit::{emit, emit_for};
 pub use ops::*;
 #[cfg(feature = "emulator")]
-pub use profile::{profile, profile_on};
+pub use profile::{profile, profile_for};
 #[cfg(feature = "ascendc")]
 pub use tilepipe_ascendc::{self as ascendc, AscendC, Project};
 #[cfg(feature = "emulator")]

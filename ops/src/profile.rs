@@ -3,7 +3,7 @@
 //! Every time is an estimate from a model: nothing here has run on an NPU.
 
 pub use tilepipe_cpu::profile::*;
-use tilepipe_tile::{AnyView, Kernel, Result, Shapes};
+use tilepipe_tile::{AnyView, Chip, Kernel, Result, Shapes};
 
 use crate::call::{Builtin, Operand, bind_without_outputs};
 use crate::{Emulator, Op};
@@ -24,15 +24,15 @@ use crate::{Emulator, Op};
 /// # Ok::<(), tilepipe::Error>(())
 /// ```
 pub fn profile<O: Op + ?Sized>(op: &O) -> Result<Profile> {
-    profile_on(op, &Emulator::new())
+    profile_for(op, &Chip::atlas_a2())
 }
 
 /// Like [`profile`](fn@profile), for an Atlas A2 with another number of cores.
-pub fn profile_on<O: Op + ?Sized>(op: &O, emulator: &Emulator) -> Result<Profile> {
+pub fn profile_for<O: Op + ?Sized>(op: &O, chip: &Chip) -> Result<Profile> {
     let (kernel, tensors) = bind_without_outputs(op)?;
     profile_kernel(
         &kernel,
-        emulator,
+        &Emulator::new().with_chip(chip.clone()),
         &tensors.shapes(),
         tensors.iter().as_slice(),
     )

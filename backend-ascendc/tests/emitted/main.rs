@@ -1,5 +1,7 @@
 //! Emitted Ascend C: its text, its projects, and what it computes under the host model.
 
+#[path = "../../../tile/tests/common/kernel.rs"]
+mod common;
 mod devices;
 mod features;
 mod kernel_types;

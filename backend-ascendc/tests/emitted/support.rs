@@ -10,32 +10,9 @@ macro_rules! kernel {
     (|$pipe:ident, $x:pat_param, $out:pat_param| $body:expr) => {
         kernel!("test", None, f32, |$pipe, $x, $out| $body)
     };
-    ($name:expr, $type:expr, $element:ty, |$pipe:ident, $x:pat_param, $out:pat_param| $body:expr) => {{
-        struct Small;
-
-        impl Kernel for Small {
-            type Plan = ();
-
-            fn name(&self) -> &str {
-                $name
-            }
-
-            fn kernel_type(&self) -> Option<KernelType> {
-                $type
-            }
-
-            fn plan(&self, _: &Chip, _: &Shapes) -> Result<()> {
-                Ok(())
-            }
-
-            fn run<B: Backend>(&self, (): &(), $pipe: &Pipe<'_, B>) -> Result<()> {
-                let $x = $pipe.input::<$element>("x")?;
-                let $out = $pipe.in_out::<$element>("out")?;
-                $body
-            }
-        }
-        Small
-    }};
+    ($name:expr, $type:expr, $element:ty, |$pipe:ident, $x:pat_param, $out:pat_param| $body:expr) => {
+        crate::common::small_kernel!($name, $type, in_out $element, |$pipe, $x, $out| $body)
+    };
 }
 pub(crate) use kernel;
 

@@ -1,5 +1,7 @@
 //! The cube's layouts, the memory plan and synchronisation, with the host model as the judge.
 
+#[path = "../../../tile/tests/common/kernel.rs"]
+mod common;
 mod credits;
 mod cross_core;
 mod cube;

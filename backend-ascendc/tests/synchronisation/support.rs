@@ -9,28 +9,9 @@ use tilepipe_tile::prelude::*;
 
 /// A kernel of the `f32` input `x` and the `f32` in-out tensor `out`, with this body as its `run`.
 macro_rules! kernel {
-    (|$pipe:ident, $x:pat_param, $out:pat_param| $body:expr) => {{
-        struct Small;
-
-        impl Kernel for Small {
-            type Plan = ();
-
-            fn name(&self) -> &str {
-                "small"
-            }
-
-            fn plan(&self, _: &Chip, _: &Shapes) -> Result<()> {
-                Ok(())
-            }
-
-            fn run<B: Backend>(&self, _: &(), $pipe: &Pipe<'_, B>) -> Result<()> {
-                let $x = $pipe.input::<f32>("x")?;
-                let $out = $pipe.in_out::<f32>("out")?;
-                $body
-            }
-        }
-        Small
-    }};
+    (|$pipe:ident, $x:pat_param, $out:pat_param| $body:expr) => {
+        crate::common::small_kernel!("small", None, in_out f32, |$pipe, $x, $out| $body)
+    };
 }
 pub(crate) use kernel;
 

@@ -95,7 +95,11 @@ fn vector_cores_know_their_block_and_the_task_ratio() {
 #[test]
 fn a_coupled_chip_always_has_a_ratio_of_one_and_is_not_emitted() {
     let chip = Chip::ascend_310p();
-    expect_identities(&Emulator::for_chip(chip.clone()), KernelType::MixAic1To2, 1);
+    expect_identities(
+        &Emulator::new().with_chip(chip.clone()),
+        KernelType::MixAic1To2,
+        1,
+    );
     let (device, x) = (AscendC::host_model().with_chip(chip), sample([3, 8]));
     let error = run(
         &device,

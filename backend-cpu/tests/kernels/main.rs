@@ -2,6 +2,8 @@
 
 mod accesses;
 mod atomics;
+#[path = "../../../tile/tests/common/kernel.rs"]
+mod common;
 mod expressions;
 mod faithful;
 mod instructions;

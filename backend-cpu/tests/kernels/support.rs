@@ -7,27 +7,9 @@ use tilepipe_tile::{Arguments, Device, Error, Kernel, Result};
 
 /// A kernel of one `f32` input and one `f32` output, with this body as its `run`.
 macro_rules! kernel {
-    (|$pipe:ident, $x:pat_param, $out:pat_param| $body:expr) => {{
-        struct Test;
-
-        impl Kernel for Test {
-            type Plan = ();
-
-            fn name(&self) -> &str {
-                "test"
-            }
-
-            fn plan(&self, _: &Chip, _: &Shapes) -> Result<()> {
-                Ok(())
-            }
-
-            fn run<B: Backend>(&self, (): &(), $pipe: &Pipe<'_, B>) -> Result<()> {
-                let ($x, $out) = ($pipe.input::<f32>("x")?, $pipe.output::<f32>("out")?);
-                $body
-            }
-        }
-        Test
-    }};
+    (|$pipe:ident, $x:pat_param, $out:pat_param| $body:expr) => {
+        crate::common::small_kernel!("test", None, output f32, |$pipe, $x, $out| $body)
+    };
 }
 pub(crate) use kernel;
 

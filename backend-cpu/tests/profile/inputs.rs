@@ -110,7 +110,8 @@ fn what_cannot_be_timed_is_refused() {
         assert!(matches!(error.kind(), ErrorKind::Argument(_)), "{error}");
         assert!(error.to_string().contains(words), "{error}");
     }
-    let error = Emulator::for_chip(Chip::ascend_310p())
+    let error = Emulator::new()
+        .with_chip(Chip::ascend_310p())
         .profile(&Rows, &shapes())
         .unwrap_err();
     assert!(error.to_string().contains("Ascend 310P"), "{error}");
@@ -118,7 +119,7 @@ fn what_cannot_be_timed_is_refused() {
 
 #[test]
 fn a_smaller_a2_has_fewer_cores() {
-    let emulator = Emulator::for_chip(Chip::atlas_a2().with_cube_cores(20));
+    let emulator = Emulator::new().with_chip(Chip::atlas_a2().with_cube_cores(20));
     let profile = emulator
         .profile(&Add::new(48, 64, 1), &Add::shapes(6400))
         .unwrap();

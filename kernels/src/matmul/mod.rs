@@ -14,7 +14,8 @@ pub use split_k::SplitKMatmul;
 use tilepipe_tile::Readable;
 use tilepipe_tile::expr::{Comparison, PerCol};
 use tilepipe_tile::prelude::*;
-pub use tiling::{MatmulPlan, MatmulTiling};
+use tiling::MatmulPlan;
+pub use tiling::MatmulTiling;
 
 use self::factors::Factors;
 use self::product::{CubeBias, Product};

@@ -10,7 +10,7 @@ use std::marker::PhantomData;
 pub use argmax::Argmax;
 use lines::Lines;
 use parts::Results;
-pub use plan::ReducePlan;
+use plan::ReducePlan;
 use tilepipe_tile::expr::{Along, Axis, Max, PerCol, PerRow, Reduction, Sum};
 use tilepipe_tile::prelude::*;
 

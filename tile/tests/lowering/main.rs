@@ -2,6 +2,8 @@
 //! the right values is tested where they run, by the random kernels and the ops.
 #![cfg(feature = "lowering")]
 
+#[path = "../common/kernel.rs"]
+mod common;
 mod copies;
 mod memory;
 mod recording;

@@ -6,26 +6,10 @@ use tilepipe_tile::prelude::*;
 /// Lowers the body of a kernel's `run`. It has an input and an output, both matrices of `$type`.
 macro_rules! lowered {
     ($type:ty, |$pipe:ident, $x:pat_param, $out:pat_param| $body:expr) => {{
-        struct Test;
-
-        impl Kernel for Test {
-            type Plan = ();
-
-            fn name(&self) -> &str {
-                "test"
-            }
-
-            fn plan(&self, _: &Chip, _: &Shapes) -> Result<()> {
-                Ok(())
-            }
-
-            fn run<B: Backend>(&self, (): &(), $pipe: &Pipe<'_, B>) -> Result<()> {
-                let ($x, $out) = ($pipe.input::<$type>("x")?, $pipe.output::<$type>("out")?);
-                $body
-            }
-        }
+        let kernel =
+            crate::common::small_kernel!("test", None, output $type, |$pipe, $x, $out| $body);
         let shapes = crate::support::shapes(<$type as Element>::DTYPE, [4, 64]);
-        tilepipe_tile::lowering::lower(&Test, &Chip::atlas_a2(), &shapes)
+        tilepipe_tile::lowering::lower(&kernel, &Chip::atlas_a2(), &shapes)
     }};
 }
 pub(crate) use lowered;

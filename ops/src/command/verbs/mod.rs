@@ -59,7 +59,9 @@ impl Target {
     fn compute(&self, op: &AnyOp<'_>) -> Outcome<NamedOutputs> {
         Ok(match self.backend {
             Backend::Cpu => NamedOutputs::compute(op, &Cpu::new())?,
-            Backend::Emulator => NamedOutputs::compute(op, &Emulator::for_chip(self.bin.chip()))?,
+            Backend::Emulator => {
+                NamedOutputs::compute(op, &Emulator::new().with_chip(self.bin.chip()))?
+            }
             Backend::Ascendc | Backend::Npu => NamedOutputs::compute(op, &self.ascendc()?)?,
         })
     }

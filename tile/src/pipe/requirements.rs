@@ -1,0 +1,64 @@
+//! What a launch's shapes must meet.
+
+use std::panic::Location;
+
+use super::Pipe;
+use crate::backend::Requirement;
+use crate::error::ArgumentError;
+use crate::expr::Comparison;
+use crate::{Backend, Element, Global, Int, Name, Result};
+
+impl<B: Backend> Pipe<'_, B> {
+    /// Refuses the launch unless `found` compares so with `wanted`. `what` names `found`.
+    #[track_caller]
+    pub fn require(
+        &self,
+        what: impl Into<Name>,
+        found: Int<B>,
+        comparison: Comparison,
+        wanted: impl Into<Int<B>>,
+    ) -> Result<()> {
+        let (site, what, wanted) = (Location::caller(), what.into(), wanted.into().0);
+        self.host.require(Requirement {
+            site,
+            what,
+            axis: None,
+            found: found.0,
+            comparison,
+            wanted,
+        })
+    }
+
+    /// Refuses the launch unless `tensor` has this shape.
+    #[track_caller]
+    pub fn require_shape<T: Element, A>(
+        &self,
+        tensor: &Global<B, T, A>,
+        shape: &[Int<B>],
+    ) -> Result<()> {
+        let (site, name, extents) = (Location::caller(), tensor.name(), tensor.extents());
+        if extents.len() != shape.len() {
+            let (found, expected) = (extents.len(), shape.len());
+            return Err(ArgumentError::Rank {
+                tensor: name.into(),
+                found,
+                expected,
+            }
+            .into());
+        }
+        extents
+            .iter()
+            .zip(shape)
+            .enumerate()
+            .try_for_each(|(axis, (found, wanted))| {
+                self.host.require(Requirement {
+                    site,
+                    what: name.into(),
+                    axis: Some(axis),
+                    found: found.0,
+                    comparison: Comparison::Equal,
+                    wanted: wanted.0,
+                })
+            })
+    }
+}
