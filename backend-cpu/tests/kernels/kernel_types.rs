@@ -157,10 +157,12 @@ fn vector_kernels_of_each_type() {
     }
 }
 
+type CubeBuffers<B> = (MatmulStage<B, f32>, Queue<B, f32, A1>, Queue<B, f32, B1>);
+
 /// Each core multiplies its next neighbour's 16 rows of `from` by the first 16 rows of `by`.
 fn multiply_rows<B: Backend>(
     pipe: &Pipe<'_, B>,
-    (stage, left, right): &(MatmulStage<B, f32>, Queue<B, f32, A1>, Queue<B, f32, B1>),
+    (stage, left, right): &CubeBuffers<B>,
     (from, by): (Global<B, f32, impl tilepipe_tile::Readable>, Global<B, f32>),
     to: Global<B, f32, impl tilepipe_tile::Writable>,
 ) -> Result<()> {
@@ -180,9 +182,7 @@ fn multiply_rows<B: Backend>(
     })
 }
 
-fn cube_buffers<B: Backend>(
-    pipe: &Pipe<'_, B>,
-) -> (MatmulStage<B, f32>, Queue<B, f32, A1>, Queue<B, f32, B1>) {
+fn cube_buffers<B: Backend>(pipe: &Pipe<'_, B>) -> CubeBuffers<B> {
     let stage = MatmulStage::new(pipe, [16; 3]);
     (
         stage,
