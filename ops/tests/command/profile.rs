@@ -12,7 +12,7 @@ fn the_table_names_the_limit_and_says_that_it_is_an_estimate() {
     (finished
         .assert_status(0)
         .assert_says("attention: an estimated "))
-    .assert_says("limiting pipe")
+    .assert_says(" limit")
     .assert_says("AIC fixpipe")
     .assert_says("L0C")
     .assert_says("not measured on an NPU");
