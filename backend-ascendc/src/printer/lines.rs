@@ -6,7 +6,9 @@ const WIDTH: usize = 120;
 const INDENT: usize = 4;
 
 /// A long statement may break after these, and prefers the earlier ones.
-const JOINTS: [&str; 7] = [", ", "; ", " || ", " && ", " : ", " + ", " - "];
+const JOINTS: [&str; 9] = [
+    ", ", "; ", " || ", " && ", " : ", " + ", " - ", " * ", " / ",
+];
 
 #[derive(Debug, Default)]
 pub(super) struct Lines {
