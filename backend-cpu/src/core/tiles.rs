@@ -162,7 +162,7 @@ impl Tiles {
     /// Has the multiplies prefetch the tile of GM that `queue` will probably touch after `tile`.
     pub fn foresee(&mut self, queue: BufferId, tile: Matrix) {
         if let Some(next) = self.forecast.as_mut().and_then(|it| it.next(queue, tile)) {
-            self.pool.packing.expect(next);
+            self.pool.packing.expect(tile, next);
         }
     }
 

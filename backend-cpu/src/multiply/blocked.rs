@@ -11,6 +11,8 @@ use crate::simd::{Isa, Simd, Task};
 
 /// The most steps that are summed in registers.
 const DEPTH: usize = 512;
+/// An A and a C this small together are tiles that were just used, or were asked for in advance.
+const CACHED_ELEMENTS: usize = 48 << 10;
 /// Strips are grouped until a group takes this many steps, which outweighs setting it up.
 const GROUP_STEPS: usize = 2048;
 
@@ -117,7 +119,8 @@ impl<'a> Block<'a> {
         if let Some(next) = self.next.take_if(is_due) {
             lookahead.push(next);
         }
-        if rows.end < all_rows {
+        let Problem { a, b, .. } = self.problem;
+        if rows.end < all_rows && a.rows * (a.cols + b.cols) > CACHED_ELEMENTS {
             let next = self.problem.rows(rows.end..all_rows.min(rows.end + group));
             // A few rows of contiguous columns are too scattered to be worth listing.
             let a = next

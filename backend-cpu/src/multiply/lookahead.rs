@@ -23,6 +23,8 @@ const fn lines_per_call<S: Simd>() -> usize {
 /// Runs of bytes at equal distances. The addresses are only ever prefetched, so may dangle.
 #[derive(Clone, Copy)]
 struct Region {
+    /// Where `start` was at first.
+    origin: usize,
     start: usize,
     bytes: usize,
     runs: usize,
@@ -40,6 +42,7 @@ impl Region {
         };
         let matrix = matrix.flattened().unwrap_or(matrix);
         (matrix.rows > 0).then_some(Self {
+            origin: matrix.pointer.addr(),
             start: matrix.pointer.addr(),
             bytes: matrix.cols * matrix.dtype.size(),
             runs: matrix.rows,
@@ -68,6 +71,15 @@ impl Lookahead {
             self.taken = 0;
         }
         self.queue.extend(Region::of(matrix));
+    }
+
+    /// Drops what is left of a matrix whose time has come, so that the queue never falls behind.
+    pub fn cancel(&mut self, matrix: Matrix) {
+        let is_it = |region: &Region| region.origin == matrix.pointer.addr();
+        if let Some(index) = self.queue.iter().position(is_it) {
+            self.queue.remove(index);
+            self.taken = if index == 0 { 0 } else { self.taken };
+        }
     }
 
     #[inline(always)]

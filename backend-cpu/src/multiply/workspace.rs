@@ -23,9 +23,10 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// Says that `matrix` will be read or written soon. The next multiplies bring it into the
+    /// Says that `matrix` will be read or written after `current`. The next multiplies bring it into the
     /// second-level cache as they compute, at about 3 bytes a cycle. It is never dereferenced.
-    pub fn expect(&mut self, matrix: Matrix) {
+    pub fn expect(&mut self, current: Matrix, matrix: Matrix) {
+        self.lookahead.cancel(current);
         if !self.recent.keeps(matrix) {
             self.lookahead.push(matrix);
         }
