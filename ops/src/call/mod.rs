@@ -21,7 +21,6 @@ pub use kernel_call::KernelCall;
 pub use op::Op;
 pub(crate) use op::{Definition, bind_without_outputs, describe, run_into, run_on, runnable};
 pub(crate) use operand::Operand;
-pub(crate) use output::zeros;
 pub use output::{Destination, Outputs};
 pub(crate) use tensors::Tensors;
 

@@ -4,17 +4,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use ndarray::{Array3, ArrayView3, ArrayViewMut3};
+use ndarray::{Array3, ArrayView3};
 use tilepipe_kernels::{self as kernels, MatmulTiling};
 use tilepipe_tile::{Device, Float, Result, TensorInfo};
 
 use super::factors::make_rows_contiguous;
 use crate::call::{
-    Builtin, Definition, Input, Operand, Tensors, check, for_float, run_into, zeros,
+    Builtin, Definition, Input, Operand, Tensors, aligned_zeros, for_float, run_into,
 };
-
-/// Rows that start on a cache line are loaded without straddling two.
-const CACHE_LINE: usize = 64;
 
 /// Copies `weights`, `[K, N]`, into the order in which [`matmul_packed`](crate::matmul_packed)
 /// reads them. Every product then skips that step.
@@ -67,25 +64,17 @@ impl<W: Float> PackMatrix<'_, W> {
         }
         let ([inner, cols], width) = (shape, MatmulTiling::panel_width(device.chip()));
         let panels = [cols.div_ceil(width), inner, width];
-        check::size(&TensorInfo::output("out", W::DTYPE, &panels))?;
-        let length = panels.iter().product::<usize>() + CACHE_LINE;
-        let (mut elements, _) =
-            zeros::<W>(&TensorInfo::output("out", W::DTYPE, &[length]))?.into_raw_vec_and_offset();
-        let start = elements.as_ptr().align_offset(CACHE_LINE).min(CACHE_LINE);
-        let out = ArrayViewMut3::from_shape(panels, &mut elements[start..])
-            .expect("there is room for the panels");
-        run_into::<_, Array3<W>>(
-            &Packing {
-                source: self,
-                panels,
-            },
-            device,
-            out,
-        )?;
-        Ok(PackedMatrix {
-            elements: Arc::new(elements),
-            start,
+        // Rows that start on a cache line are loaded without straddling two.
+        let out = aligned_zeros::<W>(&TensorInfo::output("out", W::DTYPE, &panels))?;
+        let mut out: Array3<W> = out.into_dimensionality().expect("panels have three axes");
+        tilepipe_cpu::prefer_huge_pages(out.as_slice_mut().expect("it is row-major"));
+        let packing = Packing {
+            source: self,
             panels,
+        };
+        run_into::<_, Array3<W>>(&packing, device, out.view_mut())?;
+        Ok(PackedMatrix {
+            panels: Arc::new(out),
             cols,
         })
     }
@@ -113,23 +102,19 @@ impl<W: Float> Definition for Packing<'_, '_, W> {
 /// A `[K, N]` matrix from [`pack_matrix`]. Clones share its memory.
 #[derive(Clone)]
 pub struct PackedMatrix<W> {
-    elements: Arc<Vec<W>>,
-    /// Where the first panel starts.
-    start: usize,
-    panels: [usize; 3],
+    panels: Arc<Array3<W>>,
     cols: usize,
 }
 
 impl<W: Float> PackedMatrix<W> {
     /// `[K, N]`.
     pub fn shape(&self) -> [usize; 2] {
-        [self.panels[1], self.cols]
+        [self.panels.dim().1, self.cols]
     }
 
     /// The weights in the layout [`Panels`](kernels::WeightLayout::Panels), for your own kernels.
     pub fn panels(&self) -> ArrayView3<'_, W> {
-        ArrayView3::from_shape(self.panels, &self.elements[self.start..])
-            .expect("there is room for the panels")
+        self.panels.view()
     }
 
     pub(super) fn operand(&self) -> Operand<'_> {
