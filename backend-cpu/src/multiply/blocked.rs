@@ -67,7 +67,7 @@ impl Task for Block<'_> {
         let fewest = if a.has_contiguous_rows() { 1 } else { 8 };
         let group = strip::ROWS * (GROUP_STEPS / strip_steps).clamp(fewest, 16);
         for rows in groups(a.rows, group) {
-            self.look_ahead::<S>(rows.clone(), group, strip_steps);
+            self.look_ahead::<S>(rows.clone(), group, strip_steps, by_columns);
             let steps = strip_steps * rows.len().div_ceil(strip::ROWS);
             let mut cursor = self.workspace.lookahead.take::<S>(steps);
             let mut problem = self.problem.rows(rows);
@@ -109,19 +109,22 @@ impl<'a> Block<'a> {
     /// Asks for the next group's rows of A and C, and for the next block of B once it is due: any
     /// earlier, A and C would push it out of the cache again.
     #[inline(always)]
-    fn look_ahead<S: Simd>(&mut self, rows: Range<usize>, group: usize, strip_steps: usize) {
+    fn look_ahead<S: Simd>(
+        &mut self,
+        rows: Range<usize>,
+        group: usize,
+        strip_steps: usize,
+        by_columns: bool,
+    ) {
         let lookahead = &mut self.workspace.lookahead;
-        let width = strip::panel_vectors::<S>() * S::WIDTH;
-        let by_columns = reads_columns(self.problem.a, self.problem.b.cols, width);
-        let all_rows = self.problem.a.rows;
-        let steps_after = (all_rows - rows.end) / strip::ROWS * strip_steps;
+        let Problem { a, b, .. } = self.problem;
+        let steps_after = (a.rows - rows.end) / strip::ROWS * strip_steps;
         let is_due = |next: &mut Matrix| steps_after < 2 * Lookahead::steps_for::<S>(*next);
         if let Some(next) = self.next.take_if(is_due) {
             lookahead.push(next);
         }
-        let Problem { a, b, .. } = self.problem;
-        if rows.end < all_rows && a.rows * (a.cols + b.cols) > CACHED_ELEMENTS {
-            let next = self.problem.rows(rows.end..all_rows.min(rows.end + group));
+        if rows.end < a.rows && a.rows * (a.cols + b.cols) > CACHED_ELEMENTS {
+            let next = self.problem.rows(rows.end..a.rows.min(rows.end + group));
             // A few rows of contiguous columns are too scattered to be worth listing.
             let a = next
                 .a

@@ -6,9 +6,9 @@
 use std::collections::VecDeque;
 
 use crate::matrix::Matrix;
+use crate::pool::CACHE_LINE;
 use crate::simd::Simd;
 
-const LINE: usize = 64;
 /// Older wishes than this many are dropped: their time has probably passed.
 const QUEUE: usize = 8;
 
@@ -89,13 +89,14 @@ impl Lookahead {
 
     /// How many steps of the inner loop it takes to fetch a matrix.
     pub fn steps_for<S: Simd>(matrix: Matrix) -> usize {
-        matrix.rows * matrix.cols * matrix.dtype.size() * STEPS / (LINE * lines_per_call::<S>())
+        matrix.rows * matrix.cols * matrix.dtype.size() * STEPS
+            / (CACHE_LINE * lines_per_call::<S>())
     }
 
     /// Takes as much as `steps` of the inner loop can fetch.
     #[inline(always)]
     pub fn take<S: Simd>(&mut self, steps: usize) -> Cursor<'_> {
-        let chunk = LINE * lines_per_call::<S>();
+        let chunk = CACHE_LINE * lines_per_call::<S>();
         let mut calls = steps / STEPS;
         self.runs.clear();
         for region in self.urgent.iter_mut().filter_map(Option::take) {
@@ -131,7 +132,7 @@ impl Lookahead {
 
 #[inline(always)]
 fn lines(start: usize, bytes: usize) -> (usize, usize) {
-    (start & !(LINE - 1), start.wrapping_add(bytes))
+    (start & !(CACHE_LINE - 1), start.wrapping_add(bytes))
 }
 
 /// A place in the running strip's prefetches.
@@ -154,7 +155,7 @@ impl Cursor<'_> {
         }
         for _ in 0..lines_per_call::<S>() {
             simd.prefetch_far(std::ptr::without_provenance(self.next));
-            self.next = self.next.wrapping_add(LINE);
+            self.next = self.next.wrapping_add(CACHE_LINE);
         }
     }
 }

@@ -8,12 +8,10 @@ use tilepipe_tile::prelude::*;
 use super::Conv2d;
 use super::filters::Layout;
 use crate::window::{Planes, Slide, require_range};
-use crate::{MatmulTiling, epilogue};
+use crate::{FRACTAL, MatmulTiling, epilogue};
 
 /// With fewer channels than this, one tap is too short an inner axis, and a product takes several.
 const FEW_CHANNELS: usize = 32;
-/// The least side of a product that is worth the cube's while.
-const FRACTAL: usize = 16;
 
 /// The tiles of a [`Conv2d`]. Each task computes some filters for as many whole output rows as its
 /// pixels hold, and takes some input channels at a time.

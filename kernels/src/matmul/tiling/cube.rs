@@ -4,9 +4,7 @@ use tilepipe_tile::Blocks;
 use tilepipe_tile::prelude::*;
 
 use super::{MatmulPlan, MatmulTiling};
-
-/// The side of a fractal, to which a chip's cube pads every length.
-const FRACTAL: usize = 16;
+use crate::FRACTAL;
 
 /// The part of `b` that can stay in L2 while `a` and the output pass through.
 const RESIDENT_BYTES: usize = 128 << 20;
