@@ -1,6 +1,7 @@
 //! The same backend, made faithful to a chip.
 
-use tilepipe_tile::lowering::lower;
+use tilepipe_clock::{Profile, Workload, estimate};
+use tilepipe_lowering::lower;
 use tilepipe_tile::{Arguments, Chip, Device, Kernel, Result};
 
 use crate::launch::{Fidelity, launch};
@@ -28,6 +29,29 @@ impl Emulator {
     pub fn with_chip(mut self, chip: Chip) -> Self {
         self.chip = chip;
         self
+    }
+
+    /// Estimates the time of `kernel` on the emulated chip, which must be an Atlas A2.
+    ///
+    /// `tensors` are [`&Shapes`](tilepipe_tile::Shapes), [`&Arguments`](tilepipe_tile::Arguments)
+    /// or a [`Workload`]. The same call always gives the same estimate.
+    ///
+    /// ```
+    /// use tilepipe_cpu::Emulator;
+    /// use tilepipe_tile::{Kernel, Result, Shapes};
+    ///
+    /// fn explain(kernel: &impl Kernel, shapes: &Shapes) -> Result<()> {
+    ///     let profile = Emulator::new().profile(kernel, shapes)?;
+    ///     println!("{:.1} µs. {}", profile.microseconds, profile.verdict());
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn profile<'a, K: Kernel>(
+        &self,
+        kernel: &K,
+        tensors: impl Into<Workload<'a>>,
+    ) -> Result<Profile> {
+        estimate(kernel, &self.chip, &tensors.into())
     }
 }
 

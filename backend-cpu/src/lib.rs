@@ -16,8 +16,6 @@ mod matrix;
 mod multiply;
 mod pages;
 mod pool;
-#[cfg(feature = "emulator")]
-pub mod profile;
 mod rectangle;
 mod simd;
 mod statement;
@@ -29,4 +27,6 @@ pub use emulator::Emulator;
 #[doc(hidden)]
 pub use pages::prefer_huge_pages;
 pub use simd::{Isa, IsaError};
+#[cfg(feature = "emulator")]
+pub use tilepipe_clock as profile;
 pub use tune::{Tuner, Tuning};

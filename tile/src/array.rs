@@ -22,7 +22,6 @@ pub(crate) use with_typed;
 macro_rules! any_view {
     ($(#[$doc:meta])* $name:ident of $view:ident) => {
         $(#[$doc])*
-        #[non_exhaustive]
         pub enum $name<'a> {
             /// A view of `f32`.
             F32($view<'a, f32>),

@@ -6,7 +6,6 @@ use crate::DType;
 
 /// An on-chip memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Memory {
     /// The unified buffer of one vector core.
     Ub,

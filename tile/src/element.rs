@@ -11,7 +11,6 @@ use crate::sealed::Sealed;
 
 /// An element type, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum DType {
     /// IEEE single precision.
     F32,

@@ -6,7 +6,6 @@ use crate::Chip;
 
 /// Which cores a launch uses, and whether they can synchronise. Ascend C's `KERNEL_TYPE_…`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum KernelType {
     /// Vector cores that never synchronise.
     AivOnly,

@@ -1,4 +1,4 @@
-//! The tilepipe kernel language, and its lowering to Ascend instructions.
+//! The tilepipe kernel language.
 //!
 //! A [`Kernel`] is ordinary generic Rust. It declares tensors and queues on a [`Pipe`], then runs
 //! phases in which each [`Core`] moves [`Tile`]s through those queues and computes on them. The
@@ -49,9 +49,6 @@ mod kernel;
 mod kernel_type;
 mod launch;
 mod ledger;
-#[cfg(feature = "lowering")]
-#[doc(hidden)]
-pub mod lowering;
 mod pipe;
 pub mod position;
 mod queue;

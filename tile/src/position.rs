@@ -30,7 +30,6 @@ macro_rules! positions {
     ($($position:ident $name:literal $memory:expr, $doc:literal)*) => {
         /// A [`Position`] as a value.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
         pub enum Place {
             $(#[doc = $doc] $position,)*
         }

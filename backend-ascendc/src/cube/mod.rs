@@ -1,9 +1,9 @@
 //! The cube side's instructions, as calls of helpers that are emitted with the kernel.
 
-use tilepipe_tile::lowering::cube::{
+use tilepipe_lowering::cube::{
     BiasLoad, CubeInstruction, FractalLoad, MatrixLoad, MatrixStore, Multiply, TransposingLoad,
 };
-use tilepipe_tile::lowering::{GlobalAddress, Local, Program, Value};
+use tilepipe_lowering::{GlobalAddress, Local, Program, Value};
 use tilepipe_tile::position::Place;
 use tilepipe_tile::{Atomic, DType};
 

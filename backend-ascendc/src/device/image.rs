@@ -62,7 +62,6 @@ impl<'a> Image<'a> {
             AnyView::Bf16(view) => layout.store(view, &mut bytes),
             AnyView::I32(view) => layout.store(view, &mut bytes),
             AnyView::Bool(view) => layout.store(view, &mut bytes),
-            _ => return Err(unallocated().into()),
         }
         Ok(Self {
             parameter,
@@ -128,7 +127,6 @@ impl<'a> Image<'a> {
             AnyViewMut::Bf16(view) => layout.load(bytes, view, bf16::from_ne_bytes),
             AnyViewMut::I32(view) => layout.load(bytes, view, i32::from_ne_bytes),
             AnyViewMut::Bool(view) => layout.load(bytes, view, |[byte]| byte != 0),
-            _ => unreachable!("no image is made of another type"),
         }
     }
 }

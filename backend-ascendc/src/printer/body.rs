@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
+use tilepipe_lowering::{Node, Value, Variable};
 use tilepipe_tile::Site;
-use tilepipe_tile::lowering::{Node, Value, Variable};
 
 use super::expression::{Binding, Expression};
 use super::lines::Lines;

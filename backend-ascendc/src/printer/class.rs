@@ -1,7 +1,7 @@
 //! The kernel class: `Init`, a function for each side of each phase, and the members.
 
+use tilepipe_lowering::{Buffer, BufferKind};
 use tilepipe_tile::Memory;
-use tilepipe_tile::lowering::{Buffer, BufferKind};
 use tilepipe_tile::position::Place;
 
 use super::body::{Body, Side};

@@ -1,8 +1,8 @@
 //! Integer expressions as C++.
 
+use tilepipe_lowering::{CoreQuery, Node, Value};
 use tilepipe_tile::backend::Operation;
 use tilepipe_tile::expr::Comparison;
-use tilepipe_tile::lowering::{CoreQuery, Node, Value};
 
 use super::body::{Body, Side};
 use super::helpers;

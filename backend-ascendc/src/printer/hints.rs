@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use tilepipe_tile::backend::Operation;
-use tilepipe_tile::lowering::{
+use tilepipe_lowering::{
     Access, Action, CoreQuery, Form, Instruction, Level, Node, Program, Scalars, Statement, Value,
     walk,
 };
+use tilepipe_tile::backend::Operation;
 
 use super::instructions::global_operands;
 use super::names::channel_stem;

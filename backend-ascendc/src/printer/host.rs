@@ -2,7 +2,7 @@
 
 use tilepipe_tile::backend::Requirement;
 
-use tilepipe_tile::lowering::Value;
+use tilepipe_lowering::Value;
 
 use super::body::{Body, Side};
 use super::expression::{Binding, opposite, symbol};

@@ -1,6 +1,6 @@
 //! Copies, vector calls and cube calls.
 
-use tilepipe_tile::lowering::{
+use tilepipe_lowering::{
     Action, Argument, Format, GlobalAddress, Immediate, Instruction, RowCopy, Source, Value,
     VectorCall,
 };

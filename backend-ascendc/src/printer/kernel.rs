@@ -1,7 +1,7 @@
 //! `kernel.asc`: the tiling data, the helpers, the kernel class and the entry point.
 
+use tilepipe_lowering::Node;
 use tilepipe_tile::KernelType;
-use tilepipe_tile::lowering::Node;
 
 use super::class::{addresses, class, parts};
 use super::lines::Lines;

@@ -17,7 +17,7 @@ mod statements;
 mod tiles;
 mod unit;
 
-use tilepipe_tile::lowering::Program;
+use tilepipe_lowering::Program;
 
 /// The files of a project that depend on its kernel.
 pub(crate) struct Printed {

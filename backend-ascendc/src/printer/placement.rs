@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tilepipe_lowering::{Level, Node, Scalars, Value};
 use tilepipe_tile::backend::Operation;
-use tilepipe_tile::lowering::{Level, Node, Scalars, Value};
 
 use super::hints::Hints;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tilepipe_tile::lowering::{BufferKind, QueueAction, Signal, Statement, Synchronisation, walk};
+use tilepipe_lowering::{BufferKind, QueueAction, Signal, Statement, Synchronisation, walk};
 
 use super::body::Body;
 use super::helpers;

@@ -1,6 +1,6 @@
 //! Finds the CopyIn, Compute and CopyOut stages in a list of statements.
 
-use tilepipe_tile::lowering::{Pipe, QueueAction, Signal, Statement};
+use tilepipe_lowering::{Pipe, QueueAction, Signal, Statement};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
@@ -43,7 +43,7 @@ fn only_stage(statements: &[Statement]) -> Option<Stage> {
 
 fn stages_of(statements: &[Statement]) -> Vec<Stage> {
     let mut stages = Vec::new();
-    tilepipe_tile::lowering::walk(statements, &mut |statement| {
+    tilepipe_lowering::walk(statements, &mut |statement| {
         if let Statement::Work(work) = statement {
             stages.extend(match work.pipe {
                 Pipe::Mte2 => Some(Stage::CopyIn),

@@ -1,7 +1,7 @@
 //! Loops, branches, reads and checks.
 
+use tilepipe_lowering::{Branch, Check, Loop, Pipeline, Read, Statement, Value, Variable};
 use tilepipe_tile::backend::Role;
-use tilepipe_tile::lowering::{Branch, Check, Loop, Pipeline, Read, Statement, Value, Variable};
 
 use super::body::Body;
 use super::expression::Binding;

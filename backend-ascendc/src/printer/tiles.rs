@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use tilepipe_tile::lowering::{BufferKind, Format, Local, QueueAction, QueueStep, Tile};
+use tilepipe_lowering::{BufferKind, Format, Local, QueueAction, QueueStep, Tile};
 use tilepipe_tile::position::Place;
 
 use super::body::Body;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tilepipe_tile::backend::{Operation, TensorId};
-use tilepipe_tile::lowering::{
+use tilepipe_lowering::{
     Action, Buffer, BufferKind, Level, Node, Opcode, Program, Statement, Tensor, Value, walk,
 };
+use tilepipe_tile::backend::{Operation, TensorId};
 
 use super::hints::Hints;
 use super::names::{Names, camel_case, channel_stem, snake_case};

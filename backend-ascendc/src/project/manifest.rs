@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use tilepipe_lowering::Program;
 use tilepipe_tile::backend::Role;
-use tilepipe_tile::lowering::Program;
 use tilepipe_tile::{DType, Shapes};
 
 const FORMAT: u64 = 1;

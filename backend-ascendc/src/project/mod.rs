@@ -11,8 +11,8 @@ use std::path::Path;
 
 pub(crate) use job::JobLine;
 pub(crate) use manifest::{Manifest, Parameter};
+use tilepipe_lowering::{Evaluator, Program, lower};
 use tilepipe_tile::error::ChipError;
-use tilepipe_tile::lowering::{Evaluator, Program, lower};
 use tilepipe_tile::{Chip, Error, Kernel, Result, Shapes, TensorInfo};
 
 use crate::toolchain::Sources;

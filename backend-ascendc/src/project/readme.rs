@@ -1,8 +1,8 @@
 //! A project's README.
 
+use tilepipe_lowering::Program;
 use tilepipe_tile::Shapes;
 use tilepipe_tile::backend::Role;
-use tilepipe_tile::lowering::Program;
 
 pub(super) fn describe(program: &Program, shapes: &Shapes, launcher: &str) -> String {
     let mut table = "| Tensor | Role | Type | Shape |\n|---|---|---|---|\n".to_owned();

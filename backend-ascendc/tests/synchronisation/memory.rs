@@ -1,7 +1,7 @@
 //! What fits on the chip, and where it lies.
 
+use tilepipe_lowering::BufferKind;
 use tilepipe_tile::error::{ChipError, ErrorKind};
-use tilepipe_tile::lowering::BufferKind;
 use tilepipe_tile::ndarray::{Array2, Axis};
 use tilepipe_tile::prelude::*;
 

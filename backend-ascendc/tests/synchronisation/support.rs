@@ -2,8 +2,8 @@
 
 use tilepipe_ascendc::{AscendC, emit};
 use tilepipe_cpu::{Cpu, Emulator};
+use tilepipe_lowering::{Pipe as Unit, Program, Signal, Statement, lower};
 use tilepipe_tile::Error;
-use tilepipe_tile::lowering::{Pipe as Unit, Program, Signal, Statement, lower};
 use tilepipe_tile::ndarray::Array2;
 use tilepipe_tile::prelude::*;
 

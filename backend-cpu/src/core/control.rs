@@ -18,7 +18,6 @@ impl Spmd for CpuCore {
             Identity::Blocks => context.blocks,
             Identity::SubCore => current.sub_core.unwrap_or(0),
             Identity::SubCores => context.sub_cores,
-            _ => unreachable!("this crate is released together with the language"),
         };
         answer as i64
     }

@@ -62,7 +62,6 @@ impl<S: Simd, const PARTIAL: bool> Cursor<'_, S, PARTIAL> {
                 (Tagged::Int(value), false) => simd.store_int(pointer, value),
                 (Tagged::Mask(value), true) => simd.store_mask_partial(pointer, value, self.count),
                 (Tagged::Mask(value), false) => simd.store_mask(pointer, value),
-                _ => unreachable!(),
             }
         }
     }

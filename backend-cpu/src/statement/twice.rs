@@ -106,7 +106,6 @@ impl<'a, S: Simd> Cursors<'a, S> {
             Tagged::Float([low, high]) => (Tagged::Float(low), Tagged::Float(high)),
             Tagged::Int([low, high]) => (Tagged::Int(low), Tagged::Int(high)),
             Tagged::Mask([low, high]) => (Tagged::Mask(low), Tagged::Mask(high)),
-            _ => unreachable!(),
         };
         // SAFETY: the caller's promise.
         unsafe {

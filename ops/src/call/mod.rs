@@ -33,7 +33,6 @@ macro_rules! with_view {
             $kind::Bf16($view) => $body,
             $kind::I32($view) => $body,
             $kind::Bool($view) => $body,
-            _ => unreachable!("the ops know every element type"),
         }
     };
 }
@@ -51,7 +50,6 @@ macro_rules! with_element {
                 type $T = $element;
                 $body
             })*
-            other => unreachable!("the element type {other} was ruled out"),
         }
     };
 }

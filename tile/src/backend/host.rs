@@ -8,7 +8,6 @@ use crate::{Backend, Chip, DType, Kernel, Name, Pipe, Result, Shapes, Site};
 
 /// How a kernel uses one of the caller's tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Role {
     /// It only reads.
     Input,
@@ -20,12 +19,13 @@ pub enum Role {
 
 /// A condition on shapes that must hold before a launch.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Requirement<I> {
     /// The kernel's line.
     pub site: Site,
-    pub(crate) what: Name,
-    pub(crate) axis: Option<usize>,
+    /// Words for the value, or the name of the tensor if there is an `axis`.
+    pub what: Name,
+    /// The axis whose length the value is.
+    pub axis: Option<usize>,
     /// The value in question.
     pub found: I,
     /// How it must compare with `wanted`.
@@ -66,7 +66,6 @@ impl<I> Requirement<I> {
 
 /// One phase of a kernel. Every core finishes it before any starts the next.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Phase<'a, I> {
     /// The kernel's line.
     pub site: Site,

@@ -21,7 +21,6 @@ impl BufferId {
 
 /// One tile, from its allocation until it is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct TileId {
     /// Its queue or scratch declaration.
     pub buffer: BufferId,
@@ -33,7 +32,6 @@ pub struct TileId {
 
 /// The declaration of a queue or a scratch tile.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct BufferInfo {
     /// The author's name for it.
     pub name: Name,
@@ -59,7 +57,6 @@ pub struct BufferInfo {
 ///
 /// Unless it is empty, it must lie within `0..limit` and within its base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Region<I> {
     /// The first row and column.
     pub start: [I; 2],
@@ -72,7 +69,6 @@ pub struct Region<I> {
 /// A matrix within a tensor. Its element `(r, c)` is the tensor's element at `origin`, moved
 /// `r * steps[0]` along `axes[0]` and `c * steps[1]` along `axes[1]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Matrix<I> {
     /// The tensor.
     pub tensor: TensorId,
@@ -85,7 +81,7 @@ pub struct Matrix<I> {
     /// The hint of [`Global::streamed`](crate::Global::streamed).
     pub is_streamed: bool,
     /// The tensor's name and rank if the coordinates did not match it. No backend sees that.
-    pub(crate) misfit: Option<(&'static str, u8)>,
+    pub misfit: Option<(&'static str, u8)>,
 }
 
 /// What a view is cut from.
@@ -99,7 +95,6 @@ pub enum Base<I> {
 
 /// A [`View`](crate::View) without its types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct RawView<I> {
     /// What it is cut from.
     pub base: Base<I>,
@@ -140,7 +135,6 @@ impl<I: Copy> RawView<I> {
 
 /// Part of an on-chip tile, as an operand of the vector unit or the cube.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Operand<I> {
     /// The tile.
     pub tile: TileId,

@@ -6,7 +6,6 @@ use crate::expr::Comparison;
 
 /// Arithmetic on two [`Scalar`]s. A condition is 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Operation {
     /// `a + b`
     Add,

@@ -7,7 +7,6 @@ use crate::{DType, Site};
 
 /// How an operand's elements line up with a statement of `rows × cols`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Spread {
     /// The operand is `rows × cols` too.
     Full,
@@ -21,7 +20,6 @@ pub enum Spread {
 
 /// What one slot of an expression reads.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Input<I> {
     /// Part of a tile in UB.
     Tile(Operand<I>, Spread),
@@ -33,7 +31,6 @@ pub enum Input<I> {
 
 /// An expression's inputs and where its values go.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Statement<'a, I> {
     /// The kernel's line.
     pub site: Site,
@@ -59,7 +56,6 @@ pub trait Sink: Sealed + 'static {
 
 /// Lanes of any of the three kinds of value.
 #[derive(Clone, Copy)]
-#[non_exhaustive]
 pub enum Tagged<L: Lanes> {
     /// `f32`
     Float(L::Float),

@@ -12,7 +12,6 @@ pub trait Backend: Spmd + Queues + Copies + VectorUnit + CubeUnit {}
 
 /// What a core can ask about itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Identity {
     /// The block's number in this phase. In a vector phase each vector core is a block.
     Block,
@@ -122,7 +121,6 @@ pub trait Queues: Spmd {
 
 /// One copy along a legal data path. Both views must have one shape, which may be empty.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Transfer<'a, I> {
     /// The kernel's line.
     pub site: Site,
@@ -175,7 +173,6 @@ pub trait VectorUnit: Spmd {
 
 /// `accumulator = start + left · right`, for `m × k` by `k × n`.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Product<I> {
     /// The kernel's line.
     pub site: Site,

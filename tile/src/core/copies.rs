@@ -9,7 +9,6 @@ use crate::{Backend, DType, Global, Int, Readable, Result, Tile, Writable};
 
 /// How a store combines with what GM already holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Atomic {
     /// Adds to it. The order among cores is not fixed, so float sums can vary.
     Add,

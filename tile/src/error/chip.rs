@@ -49,7 +49,6 @@ pub enum ChipError {
 
 /// The share of one queue or scratch tile in a memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Allocation {
     /// Its name.
     pub name: String,

@@ -21,7 +21,6 @@ pub trait Along: Sealed + Copy + Default + Send + Sync + 'static {
 
 /// How values are combined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Reduction {
     /// Their sum.
     Sum,

@@ -1,0 +1,49 @@
+//! From a kernel to the instructions of an Ascend chip.
+//!
+//! This crate serves tilepipe's own backends, which print the [`Program`] or time it. It is **not
+//! a stable interface**: any release may change it.
+//!
+//! [`lower`] takes four separate steps:
+//!
+//! 1. **Record.** Run the kernel once on symbols, to get its loops, branches, queue operations,
+//!    copies, products and expressions.
+//! 2. **Translate.** Split each phase by side, and turn those into hardware instructions.
+//! 3. **Plan memory.** Give every buffer its address, or refuse the kernel.
+//! 4. **Synchronise.** Add the barriers and flags that the queues leave open.
+#![forbid(unsafe_code)]
+
+mod builder;
+pub mod cube;
+mod memory;
+mod program;
+mod record;
+mod recorded;
+mod scalars;
+mod synchronise;
+mod terms;
+mod translate;
+mod vector;
+
+pub use program::*;
+use scalars::IntoValue;
+pub use scalars::{CoreQuery, Evaluator, Interval, Level, Node, Scalars, Value, Variable};
+pub use synchronise::Event;
+
+use tilepipe_tile::{Chip, Kernel, Result, Shapes};
+
+/// Lowers `kernel` for `chip`.
+///
+/// `shapes` give the element types and ranks, and guide the kernel's plan. The program serves all
+/// shapes that meet its [`requirements`](Program::requirements).
+pub fn lower<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<Program> {
+    let recording = record::record(kernel, chip, shapes)?;
+    finish(recording).map_err(|error| error.in_kernel(kernel.name()))
+}
+
+/// The steps that are the same code for every kernel.
+fn finish(recording: recorded::Recording) -> Result<Program> {
+    let mut program = translate::translate(recording)?;
+    memory::plan(&mut program)?;
+    synchronise::synchronise(&mut program)?;
+    Ok(program)
+}

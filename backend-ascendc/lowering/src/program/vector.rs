@@ -1,0 +1,234 @@
+//! Vector instructions, as the vendor's API spells them.
+
+use super::{Format, Local};
+use crate::Value;
+use tilepipe_tile::expr::{Comparison, Instruction, Reduction};
+
+/// One call of the vector API, with every field in its range.
+///
+/// To print it, write [`name`](Self::name) and then [`arguments`](Self::arguments).
+#[derive(Clone, Debug)]
+pub struct VectorCall {
+    /// The instruction.
+    pub opcode: Opcode,
+    /// Where the results go.
+    pub destination: Local,
+    /// The operands, in the vendor's order.
+    pub sources: Vec<Source>,
+    /// Which lanes it covers.
+    pub form: Form,
+}
+
+/// A vector instruction. Most are named as in Ascend C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "the names are the vendor's")]
+pub enum Opcode {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Max,
+    Min,
+    Adds,
+    Muls,
+    Maxs,
+    Mins,
+    Exp,
+    Ln,
+    Sqrt,
+    Abs,
+    /// On the bits of masks, as are the next two.
+    And,
+    Or,
+    Not,
+    /// Also reads the destination.
+    Axpy,
+    /// Also reads the destination.
+    MulAddDst,
+    Cast(Rounding),
+    Duplicate,
+    CreateVecIndex,
+    Compare(Comparison),
+    CompareScalar(Comparison),
+    /// Its sources are the bits, a tile, and a tile or a scalar.
+    Select,
+    /// Its sources are the table and the byte offsets.
+    Gather,
+    Brcb,
+    WholeReduce(Reduction),
+    BlockReduce(Reduction),
+    /// A user's, always in the count form. Its definition must be emitted too.
+    Custom(Instruction),
+}
+
+/// The `RoundMode` of a cast.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rounding {
+    /// `CAST_NONE`
+    None,
+    /// `CAST_RINT`
+    Nearest,
+    /// `CAST_TRUNC`
+    TowardsZero,
+}
+
+/// An operand of a [`VectorCall`].
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    /// Elements in UB.
+    Tile(Local),
+    /// One number for all lanes.
+    Scalar(Immediate),
+}
+
+/// A scalar operand.
+#[derive(Clone, Copy, Debug)]
+pub enum Immediate {
+    /// A constant that the format, `F32` or `F16`, holds exactly. It may be infinite or NaN.
+    Float(f32, Format),
+    /// An integer converted to the format: `I32` or `I16`, which hold it, or `F32`.
+    Integer(Value, Format),
+}
+
+impl Immediate {
+    /// The type that the instruction takes it as.
+    pub fn format(self) -> Format {
+        match self {
+            Self::Float(_, format) | Self::Integer(_, format) => format,
+        }
+    }
+}
+
+/// Which lanes a [`VectorCall`] covers.
+#[derive(Clone, Debug)]
+pub enum Form {
+    /// This many adjacent elements of each operand.
+    Count(Value),
+    /// Repeats of up to 256 bytes of the widest operand.
+    Repeat {
+        /// The lanes of each repeat. `Brcb` has no mask, and holds 8 here: its sources per repeat.
+        mask: Value,
+        /// At most 255.
+        repeats: Value,
+        /// The destination's, then each tile source's. Only `repeat` counts for the results of a
+        /// reduction: in elements for `WholeReduce`, in groups of 8 for `BlockReduce`.
+        strides: Vec<Stride>,
+    },
+}
+
+/// An operand's pitches in the repeat form, in blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stride {
+    /// From block to block within a repeat.
+    pub block: usize,
+    /// From repeat to repeat.
+    pub repeat: usize,
+}
+
+/// One argument of a [`VectorCall`].
+#[derive(Clone, Debug)]
+pub enum Argument {
+    /// A tile or a scalar operand.
+    Operand(Source),
+    /// A count, a mask or a number of repeats. The parameter's type holds it.
+    Number(Value),
+    /// A plain number.
+    Literal(usize),
+    /// An enumerator in the vendor's namespace, such as `RoundMode::CAST_RINT`.
+    Mode(&'static str),
+    /// A struct of strides in the vendor's namespace, and the arguments of its constructor.
+    Params(&'static str, Vec<usize>),
+}
+
+impl VectorCall {
+    /// The function in the vendor's namespace, or the whole name of a custom instruction.
+    pub fn name(&self) -> String {
+        match self.opcode {
+            Opcode::Cast(_) => "Cast".into(),
+            Opcode::Compare(_) => "Compare".into(),
+            Opcode::CompareScalar(_) => "CompareScalar".into(),
+            Opcode::WholeReduce(reduction) => format!("WholeReduce{reduction:?}"),
+            Opcode::BlockReduce(reduction) => format!("BlockReduce{reduction:?}"),
+            Opcode::Custom(instruction) => instruction.name().into(),
+            plain => format!("{plain:?}"),
+        }
+    }
+
+    /// Its arguments, in order.
+    pub fn arguments(&self) -> Vec<Argument> {
+        let operands = [Source::Tile(self.destination)].into_iter();
+        let operands = operands.chain(self.sources.iter().copied());
+        let mut arguments: Vec<_> = operands.map(Argument::Operand).collect();
+        arguments.extend(self.mode());
+        match &self.form {
+            Form::Count(count) => arguments.push(Argument::Number(*count)),
+            Form::Repeat {
+                mask,
+                repeats,
+                strides,
+            } => arguments.extend(self.repeat_arguments(*mask, *repeats, strides)),
+        }
+        arguments
+    }
+
+    /// The destination, then each source that is a tile.
+    pub fn tiles(&self) -> impl Iterator<Item = Local> {
+        let sources = self.sources.iter().filter_map(|source| match source {
+            Source::Tile(local) => Some(*local),
+            Source::Scalar(_) => None,
+        });
+        [self.destination].into_iter().chain(sources)
+    }
+
+    /// The argument between the operands and the lanes.
+    fn mode(&self) -> Option<Argument> {
+        Some(Argument::Mode(match self.opcode {
+            Opcode::Cast(Rounding::None) => "RoundMode::CAST_NONE",
+            Opcode::Cast(Rounding::Nearest) => "RoundMode::CAST_RINT",
+            Opcode::Cast(Rounding::TowardsZero) => "RoundMode::CAST_TRUNC",
+            Opcode::Compare(comparison) | Opcode::CompareScalar(comparison) => match comparison {
+                Comparison::Less => "CMPMODE::LT",
+                Comparison::LessOrEqual => "CMPMODE::LE",
+                Comparison::Greater => "CMPMODE::GT",
+                Comparison::GreaterOrEqual => "CMPMODE::GE",
+                Comparison::Equal => "CMPMODE::EQ",
+                Comparison::NotEqual => "CMPMODE::NE",
+            },
+            Opcode::Select => match self.sources.last() {
+                Some(Source::Scalar(_)) => "SELMODE::VSEL_TENSOR_SCALAR_MODE",
+                _ => "SELMODE::VSEL_TENSOR_TENSOR_MODE",
+            },
+            Opcode::Gather => return Some(Argument::Literal(0)),
+            _ => return None,
+        }))
+    }
+
+    fn repeat_arguments(&self, mask: Value, repeats: Value, strides: &[Stride]) -> Vec<Argument> {
+        use Argument::{Literal, Mode, Number, Params};
+        let (mask, repeats, first) = (Number(mask), Number(repeats), strides[0]);
+        let of_reduction = || [first.repeat, strides[1].block, strides[1].repeat].map(Literal);
+        match self.opcode {
+            Opcode::Duplicate => vec![mask, repeats, Literal(first.block), Literal(first.repeat)],
+            Opcode::Brcb => {
+                let params = Params("BrcbRepeatParams", vec![first.block, first.repeat]);
+                vec![repeats, params]
+            }
+            Opcode::BlockReduce(_) => [repeats, mask].into_iter().chain(of_reduction()).collect(),
+            Opcode::WholeReduce(reduction) => {
+                let order = Mode("ReduceOrder::ORDER_ONLY_VALUE");
+                let order = (reduction != Reduction::Sum).then_some(order);
+                let rest = of_reduction().into_iter().chain(order);
+                [mask, repeats].into_iter().chain(rest).collect()
+            }
+            _ => {
+                let name = match strides.len() {
+                    2 => "UnaryRepeatParams",
+                    _ => "BinaryRepeatParams",
+                };
+                let blocks = strides.iter().map(|stride| stride.block);
+                let fields = blocks.chain(strides.iter().map(|stride| stride.repeat));
+                vec![mask, repeats, Params(name, fields.collect())]
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Lanes that write down an expression instead of computing it.
+
+use std::cell::RefCell;
+
+use super::Symbol;
+use crate::recorded::Input;
+use crate::terms::{Binary, Formula, Term, Terms, Unary};
+use tilepipe_tile::DType;
+use tilepipe_tile::backend::{Operands, Spread, Tagged};
+use tilepipe_tile::expr::{Axis, Comparison, Function, Lane, Lanes, Node};
+
+/// The graph of `expression`, and its root.
+pub(super) fn trace(inputs: &[Input], expression: &impl Node<Symbol>) -> (Terms, Term) {
+    let terms = RefCell::default();
+    let (Tagged::Float(root) | Tagged::Int(root) | Tagged::Mask(root)) = expression.eval(&Tracer {
+        terms: &terms,
+        inputs,
+    });
+    (terms.into_inner(), root)
+}
+
+#[derive(Clone, Copy)]
+struct Tracer<'a> {
+    terms: &'a RefCell<Terms>,
+    inputs: &'a [Input],
+}
+
+impl Tracer<'_> {
+    fn term(self, formula: Formula) -> Term {
+        self.terms.borrow_mut().add(formula)
+    }
+
+    /// The first slot with the same input, so that a tile that is named twice is read once.
+    fn first_like(self, slot: usize) -> usize {
+        let position = self
+            .inputs
+            .iter()
+            .position(|input| *input == self.inputs[slot]);
+        position.unwrap_or(slot)
+    }
+
+    fn input(self, slot: usize) -> Term {
+        self.term(match self.inputs[slot] {
+            Input::Scalar(value) => Formula::Scalar(value),
+            _ => Formula::Input(self.first_like(slot)),
+        })
+    }
+}
+
+impl Operands<Self> for Tracer<'_> {
+    fn lanes(&self) -> Self {
+        *self
+    }
+
+    fn float(&self, slot: usize, _: DType, _: Spread) -> Term {
+        self.input(slot)
+    }
+
+    fn int(&self, slot: usize, _: Spread) -> Term {
+        self.input(slot)
+    }
+
+    fn mask(&self, slot: usize, _: Spread) -> Term {
+        self.input(slot)
+    }
+
+    fn scalar(&self, slot: usize) -> Term {
+        self.input(slot)
+    }
+
+    fn gather(&self, slot: usize, _: DType, columns: Term) -> Term {
+        self.term(Formula::Gather(self.first_like(slot), columns))
+    }
+
+    fn index(&self, axis: Axis) -> Term {
+        self.term(Formula::Index(axis))
+    }
+}
+
+macro_rules! methods {
+    ($($method:ident($($argument:ident: $type:ty),*) = $formula:expr;)*) => {$(
+        fn $method(self, $($argument: $type),*) -> Term {
+            self.term($formula)
+        }
+    )*};
+}
+
+impl Lanes for Tracer<'_> {
+    type Float = Term;
+    type Int = Term;
+    type Mask = Term;
+
+    methods! {
+        splat(value: f32) = Formula::Float(value.to_bits());
+        add(a: Term, b: Term) = Formula::Binary(Binary::Add, a, b);
+        sub(a: Term, b: Term) = Formula::Binary(Binary::Sub, a, b);
+        mul(a: Term, b: Term) = Formula::Binary(Binary::Mul, a, b);
+        div(a: Term, b: Term) = Formula::Binary(Binary::Div, a, b);
+        max(a: Term, b: Term) = Formula::Binary(Binary::Max, a, b);
+        min(a: Term, b: Term) = Formula::Binary(Binary::Min, a, b);
+        abs(a: Term) = Formula::Unary(Unary::Abs, a);
+        sqrt(a: Term) = Formula::Unary(Unary::Sqrt, a);
+        exp(a: Term) = Formula::Unary(Unary::Exp, a);
+        ln(a: Term) = Formula::Unary(Unary::Ln, a);
+        compare(comparison: Comparison, a: Term, b: Term) = Formula::Compare(comparison, a, b);
+        select(mask: Term, a: Term, b: Term) = Formula::Select(mask, a, b);
+        splat_int(value: i32) = Formula::Int(value);
+        add_int(a: Term, b: Term) = Formula::Binary(Binary::Add, a, b);
+        sub_int(a: Term, b: Term) = Formula::Binary(Binary::Sub, a, b);
+        mul_int(a: Term, b: Term) = Formula::Binary(Binary::Mul, a, b);
+        max_int(a: Term, b: Term) = Formula::Binary(Binary::Max, a, b);
+        min_int(a: Term, b: Term) = Formula::Binary(Binary::Min, a, b);
+        select_int(mask: Term, a: Term, b: Term) = Formula::Select(mask, a, b);
+        int_to_float(a: Term) = Formula::ToFloat(a);
+        float_to_int(a: Term) = Formula::ToInt(a);
+        and(a: Term, b: Term) = Formula::And(a, b);
+        or(a: Term, b: Term) = Formula::Or(a, b);
+        not(a: Term) = Formula::Not(a);
+    }
+
+    /// The chip can only test integers for equality.
+    fn compare_int(self, comparison: Comparison, a: Term, b: Term) -> Term {
+        let opposite = |comparison| self.not(self.compare_int(comparison, a, b));
+        let equals_b = |a| self.compare(Comparison::Equal, a, b);
+        match comparison {
+            Comparison::Equal => equals_b(a),
+            Comparison::LessOrEqual => equals_b(self.max_int(a, b)),
+            Comparison::GreaterOrEqual => equals_b(self.min_int(a, b)),
+            Comparison::NotEqual => opposite(Comparison::Equal),
+            Comparison::Greater => opposite(Comparison::LessOrEqual),
+            Comparison::Less => opposite(Comparison::GreaterOrEqual),
+        }
+    }
+
+    fn call<const N: usize, F: Function<N>>(self, function: &F, arguments: [Term; N]) -> Term {
+        match function.instruction() {
+            Some(instruction) => self.term(Formula::Custom(instruction, arguments.into())),
+            None => function
+                .apply(arguments.map(|term| Lane::new(self, term)))
+                .value(),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What is defined, and known to hold, at the point being recorded.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::recorded::Work;
+use crate::{Node, Scalars, Statement, Tile, Value};
+use tilepipe_tile::backend::{Operation, TileId};
+use tilepipe_tile::expr::Comparison;
+
+/// One list of statements that is still being recorded.
+#[derive(Default)]
+pub(super) struct Scope {
+    pub(super) statements: Vec<Statement<Work>>,
+    /// The variables that end with it.
+    pub(super) variables: Vec<Value>,
+    pub(super) tiles: HashMap<TileId, Tile>,
+    /// Conditions that are 1 here.
+    pub(super) facts: Vec<Value>,
+    /// It can never run, so its numbers need not make sense.
+    pub(super) is_unreachable: bool,
+}
+
+/// The open scopes, outermost first.
+#[derive(Default)]
+pub(super) struct Scopes {
+    open: Vec<Scope>,
+    /// Leaves that have no meaning here.
+    ended: HashSet<Value>,
+    /// Whether each of the first values depends on one of those.
+    is_tainted: Vec<bool>,
+}
+
+impl Scopes {
+    pub(super) fn open(&mut self, scope: Scope) {
+        self.open.push(scope);
+    }
+
+    pub(super) fn close(&mut self) -> Vec<Statement<Work>> {
+        let scope = self.open.pop().unwrap_or_default();
+        scope.variables.iter().for_each(|&value| self.end(value));
+        scope.statements
+    }
+
+    pub(super) fn innermost(&mut self) -> &mut Scope {
+        self.open.last_mut().expect("cores exist only in a phase")
+    }
+
+    pub(super) fn end(&mut self, leaf: Value) {
+        self.ended.insert(leaf);
+        self.is_tainted.truncate(leaf.index());
+    }
+
+    pub(super) fn revive(&mut self, leaf: Value) {
+        self.ended.remove(&leaf);
+        self.is_tainted.truncate(leaf.index());
+    }
+
+    /// Whether all that `value` depends on is defined here.
+    pub(super) fn defines(&mut self, scalars: &Scalars, value: Value) -> bool {
+        for next in scalars
+            .values()
+            .take(value.index() + 1)
+            .skip(self.is_tainted.len())
+        {
+            let is_tainted = match scalars.node(next) {
+                Node::Variable(_) | Node::Core(_) => self.ended.contains(&next),
+                node => node
+                    .operands()
+                    .any(|operand| self.is_tainted[operand.index()]),
+            };
+            self.is_tainted.push(is_tainted);
+        }
+        !self.is_tainted[value.index()]
+    }
+
+    pub(super) fn tile(&self, id: TileId) -> Option<Tile> {
+        let mut outwards = self.open.iter().rev();
+        outwards.find_map(|scope| scope.tiles.get(&id).copied())
+    }
+
+    /// Whether `condition` is 1 here: always, or by a branch or a check.
+    pub(super) fn knows(&self, scalars: &Scalars, condition: Value) -> bool {
+        const AT_MOST: Operation = Operation::Compare(Comparison::LessOrEqual);
+        let implies = |&fact: &Value| match [fact, condition].map(|each| scalars.node(each)) {
+            [Node::Binary(AT_MOST, x, y), Node::Binary(AT_MOST, a, b)] => {
+                scalars.is_at_most(a, x) && scalars.is_at_most(y, b)
+            }
+            _ => fact == condition,
+        };
+        let mut facts = self.open.iter().flat_map(|scope| &scope.facts);
+        scalars.as_constant(condition) == Some(1) || facts.any(implies)
+    }
+
+    pub(super) fn is_unreachable(&self) -> bool {
+        self.open.iter().any(|scope| scope.is_unreachable)
+    }
+}

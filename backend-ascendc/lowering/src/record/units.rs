@@ -1,0 +1,257 @@
+//! Recording queue operations, copies, products and vector statements.
+
+use super::{Recorder, Symbol, lanes};
+use crate::builder::locate;
+use crate::recorded::{Assignment, Input, Product, Transfer, View, Work};
+use crate::terms::{Term, Terms};
+use crate::{BufferKind, Interval, QueueAction, QueueStep, Read, Statement, Tile, TileInfo, Value};
+use tilepipe_tile::backend::{
+    self, BufferId, Copies, CubeUnit, Operand, Queues, RawView, Sink, Spread, TileId, VectorUnit,
+};
+use tilepipe_tile::expr::{Axis, Comparison, Node, Reduction};
+use tilepipe_tile::position::Place;
+use tilepipe_tile::side::SideKind;
+use tilepipe_tile::{Result, Site};
+
+impl Recorder {
+    /// A new variable for the tile `id`.
+    fn define_tile(&self, site: Site, id: TileId, shape: [Symbol; 2]) -> Result<Tile> {
+        let shape = self.values(shape)?;
+        self.check_capacity(site, id.buffer, shape)?;
+        let tile = self.with_program(|program| {
+            let buffer = program.buffer(id.buffer);
+            let (format, slots) = (
+                buffer.dtype.into(),
+                Interval::new(0, buffer.count as i64 - 1),
+            );
+            let is_channel = matches!(buffer.kind, BufferKind::Channel { .. });
+            let slot = is_channel.then(|| program.scalars.variable("slot", slots));
+            program.add_tile(TileInfo {
+                buffer: id.buffer,
+                format,
+                shape,
+                window: None,
+                slot,
+            })
+        });
+        self.scopes.borrow_mut().innermost().tiles.insert(id, tile);
+        Ok(tile)
+    }
+
+    fn queue_step(&self, site: Site, buffer: BufferId, action: QueueAction) -> Result<()> {
+        let step = QueueStep {
+            site,
+            buffer,
+            action,
+        };
+        self.push(Statement::Work(Work::Queue(self.running().side, step)));
+        Ok(())
+    }
+
+    /// The inputs of `statement`, by slot.
+    fn inputs(&self, statement: &backend::Statement<'_, Symbol>) -> Result<Vec<Input>> {
+        let (site, [rows, cols]) = (statement.site, self.values(statement.shape)?);
+        let one = self.value(Symbol::Constant(1))?;
+        let input = |input: &backend::Input<Symbol>| match input {
+            backend::Input::Absent => Ok(Input::Absent),
+            backend::Input::Scalar(symbol) => self.value(*symbol).map(Input::Scalar),
+            backend::Input::Tile(operand, spread) => {
+                let view = self.operand(site, operand)?;
+                let expected = match spread {
+                    Spread::Full => [rows, cols],
+                    Spread::PerRow => [one, rows],
+                    Spread::PerCol => [one, cols],
+                    Spread::Gathered => {
+                        let [own_rows, own_cols] = view.shape();
+                        [self.rows_of_table(own_rows, rows), own_cols]
+                    }
+                };
+                self.check_shape(site, &view, "this statement", expected)?;
+                Ok(Input::Tile(view, *spread))
+            }
+        };
+        statement.inputs.iter().map(input).collect()
+    }
+
+    /// The rows that a gather's table must have: one, or as many as the statement.
+    fn rows_of_table(&self, own: Value, statement: Value) -> Value {
+        self.with_scalars(|scalars| {
+            let serves_all = scalars.compare(own, Comparison::Equal, 1);
+            scalars.select(serves_all, own, statement)
+        })
+    }
+
+    fn result(&self, site: Site, operand: &Operand<Symbol>, shape: [Value; 2]) -> Result<View> {
+        let view = self.operand(site, operand)?;
+        self.check_shape(site, &view, "this statement", shape)?;
+        Ok(view)
+    }
+
+    /// The part of `evaluate` that is the same code for every expression.
+    fn assign(
+        &self,
+        statement: &backend::Statement<'_, Symbol>,
+        reduction: Option<(Reduction, Axis)>,
+        trace: &dyn Fn(&[Input]) -> (Terms, Term),
+    ) -> Result<()> {
+        let (site, shape) = (statement.site, self.values(statement.shape)?);
+        let (inputs, one) = (self.inputs(statement)?, self.value(Symbol::Constant(1))?);
+        let destination = statement
+            .destination
+            .map(|operand| self.result(site, &operand, shape));
+        let reduced = statement
+            .reduced
+            .zip(reduction)
+            .map(|(operand, (reduction, axis))| {
+                let view = self.result(site, &operand, [one, shape[axis as usize]])?;
+                Ok::<_, tilepipe_tile::Error>((view, reduction, axis))
+            });
+        let (terms, value) = trace(&inputs);
+        let assignment = Assignment {
+            site,
+            shape,
+            inputs,
+            terms,
+            value,
+            destination: destination.transpose()?,
+            reduced: reduced.transpose()?,
+        };
+        self.check_overlap(&assignment)?;
+        self.push(Statement::Work(Work::Assign(Box::new(assignment))));
+        Ok(())
+    }
+}
+
+impl Queues for Recorder {
+    fn alloc(&self, site: Site, id: TileId, shape: [Symbol; 2]) -> Result<()> {
+        let tile = self.define_tile(site, id, shape)?;
+        self.queue_step(site, id.buffer, QueueAction::Alloc(tile))
+    }
+
+    fn enque(&self, site: Site, id: TileId, route: Option<[Place; 2]>) -> Result<()> {
+        let tile = self.tile(id)?;
+        self.queue_step(site, id.buffer, QueueAction::Enque { tile, route })
+    }
+
+    fn deque(
+        &self,
+        site: Site,
+        id: TileId,
+        shape: [Symbol; 2],
+        route: Option<[Place; 2]>,
+    ) -> Result<()> {
+        let kind = self.with_program(|program| program.buffer(id.buffer).kind);
+        let has_no_fifo = matches!(kind, BufferKind::Queue { depth: 0, .. });
+        let enqueued = has_no_fifo.then(|| self.tile(id)).transpose()?;
+        let tile = self.define_tile(site, id, shape)?;
+        self.queue_step(
+            site,
+            id.buffer,
+            QueueAction::Deque {
+                tile,
+                enqueued,
+                route,
+            },
+        )
+    }
+
+    fn free(&self, site: Site, id: TileId) -> Result<()> {
+        self.queue_step(site, id.buffer, QueueAction::Free(self.tile(id)?))
+    }
+
+    fn release_events(&self, site: Site, queue: BufferId) -> Result<()> {
+        self.queue_step(site, queue, QueueAction::ReleaseEvents)
+    }
+}
+
+impl Copies for Recorder {
+    fn copy(&self, transfer: &backend::Transfer<'_, Symbol>) -> Result<()> {
+        let (site, side) = (transfer.site, self.running().side);
+        let source = self.view(site, side, transfer.source)?;
+        let destination = self.view(site, side, transfer.destination)?;
+        self.check_shape(site, &destination, "this copy", source.shape())?;
+        let transfer = Transfer {
+            site,
+            destination,
+            source,
+            relu: transfer.relu,
+            atomic: transfer.atomic,
+        };
+        self.push(Statement::Work(Work::Copy(side, Box::new(transfer))));
+        Ok(())
+    }
+
+    fn read(&self, site: Site, element: &RawView<Symbol>) -> Result<Symbol> {
+        // The vector cores may repeat a cube section's read.
+        let readers = match self.running().side {
+            SideKind::Vector => SideKind::Vector,
+            SideKind::Cube | SideKind::Mixed => self.running().phase,
+        };
+        let view = self.view(site, readers, element)?;
+        let read = self.with_program(|program| Read {
+            site,
+            element: locate(program, &view).address,
+            variable: program.scalars.data("value", Interval::I32),
+        });
+        self.push(Statement::Read(read));
+        Ok(self.define(read.variable))
+    }
+
+    fn print(&self, site: Site, label: &str, view: &RawView<Symbol>) -> Result<()> {
+        let view = self.view(site, SideKind::Vector, view)?;
+        self.push(Statement::Work(Work::Print(
+            site,
+            label.into(),
+            Box::new(view),
+        )));
+        Ok(())
+    }
+}
+
+impl VectorUnit for Recorder {
+    fn evaluate<N: Node<Symbol>, K: Sink>(
+        &self,
+        statement: &backend::Statement<'_, Symbol>,
+        expression: &N,
+    ) -> Result<()> {
+        self.assign(statement, K::REDUCE, &|inputs| {
+            lanes::trace(inputs, expression)
+        })
+    }
+}
+
+impl CubeUnit for Recorder {
+    fn multiply(&self, product: &backend::Product<Symbol>) -> Result<()> {
+        let site = product.site;
+        let accumulator = self.operand(site, &product.accumulator)?;
+        let (left, right) = (
+            self.operand(site, &product.left)?,
+            self.operand(site, &product.right)?,
+        );
+        let bias = product
+            .bias
+            .map(|bias| self.operand(site, &bias))
+            .transpose()?;
+        let ([m, n], [_, k]) = (accumulator.shape(), left.shape());
+        let one = self.value(Symbol::Constant(1))?;
+        let shapes = [
+            (Some(left), [m, k]),
+            (Some(right), [k, n]),
+            (bias, [one, n]),
+        ];
+        for (view, shape) in shapes {
+            view.map_or(Ok(()), |view| {
+                self.check_shape(site, &view, "this product", shape)
+            })?;
+        }
+        self.push(Statement::Work(Work::Product(Box::new(Product {
+            site,
+            accumulator,
+            left,
+            right,
+            restart: self.value(product.restart)?,
+            bias,
+        }))));
+        Ok(())
+    }
+}

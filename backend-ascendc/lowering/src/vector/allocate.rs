@@ -1,0 +1,178 @@
+//! Gives each register of a recipe its place in UB.
+//!
+//! A result replaces a source that is not needed again, or else goes into a tile of the statement
+//! that is free for the moment. Only then does it take bytes of the temporaries.
+
+use std::ops::Range;
+
+use super::chunks::Chunks;
+use super::plane::{Plane, REPEAT};
+use super::recipe::{Content, Domain, Home, Recipe, Register, RegisterInfo, Step};
+use super::reduce;
+use super::task::Task;
+use crate::BLOCK;
+
+/// The most lanes of a repeat. A comparison reads up to a multiple of them.
+const MOST_LANES: usize = REPEAT / 2;
+
+/// The bytes after which UB's bank groups repeat.
+const TURN: usize = 16 * BLOCK;
+
+/// Where a register lies.
+#[derive(Clone, Debug)]
+pub(super) enum Place {
+    Tile(Plane),
+    Temporary(Range<usize>),
+}
+
+pub(super) struct Allocation {
+    /// By register.
+    pub(super) places: Vec<Option<Place>>,
+    /// The length of the temporaries.
+    pub(super) bytes: usize,
+}
+
+pub(super) fn allocate(task: &Task<'_>, recipe: &Recipe, chunks: Chunks) -> Allocation {
+    let place = |info: &RegisterInfo| match info.home {
+        Home::Input { plane, .. } | Home::Output(plane) => Some(Place::Tile(plane)),
+        Home::Anywhere | Home::Private => None,
+    };
+    let mut allocator = Allocator {
+        recipe,
+        chunks,
+        last_uses: last_uses(recipe),
+        free_tiles: Vec::new(),
+        taken: Vec::new(),
+        allocation: Allocation {
+            places: recipe.registers().map(place).collect(),
+            bytes: 0,
+        },
+    };
+    if let Some(destination) = task.destination.filter(|_| !task.reads_destination()) {
+        allocator.give_back(Place::Tile(destination));
+    }
+    if let Some([_, target]) = recipe.reduced {
+        allocator.place(target, None);
+    }
+    for (position, step) in recipe.steps.iter().enumerate() {
+        allocator.step(position, step);
+    }
+    allocator.allocation
+}
+
+/// For each register the last step that reads it. One that an inner loop reads has none.
+fn last_uses(recipe: &Recipe) -> Vec<Option<usize>> {
+    let mut last_uses = vec![None; recipe.registers().count()];
+    for (position, step) in recipe.steps.iter().enumerate() {
+        for source in step.sources() {
+            let is_in_same_loop = recipe[source].domain == recipe[step.result].domain;
+            last_uses[source.0] = is_in_same_loop.then_some(position);
+        }
+    }
+    last_uses
+}
+
+struct Allocator<'a> {
+    recipe: &'a Recipe,
+    chunks: Chunks,
+    last_uses: Vec<Option<usize>>,
+    free_tiles: Vec<Plane>,
+    /// The bytes of the temporaries that are in use, in order.
+    taken: Vec<Range<usize>>,
+    allocation: Allocation,
+}
+
+impl Allocator<'_> {
+    fn step(&mut self, position: usize, step: &Step) {
+        let mut ending = Vec::new();
+        for source in step.sources() {
+            if self.last_uses[source.0] == Some(position) && !ending.contains(&source) {
+                ending.push(source);
+            }
+        }
+        ending.retain(|&source| match self.recipe[source].home {
+            Home::Anywhere | Home::Private => true,
+            Home::Input { plane, is_reusable } => is_reusable && self.can_host(&plane),
+            Home::Output(_) => false,
+        });
+        let replaced = (ending.iter().copied()).find(|&source| self.can_replace(step, source));
+        self.place(step.result, replaced);
+        for source in ending.into_iter().filter(|&each| Some(each) != replaced) {
+            if let Some(place) = self.allocation.places[source.0].clone() {
+                self.give_back(place);
+            }
+        }
+    }
+
+    fn can_replace(&self, step: &Step, source: Register) -> bool {
+        let (result, old) = (self.recipe[step.result], self.recipe[source]);
+        let is_allowed = matches!(
+            (result.home, &self.allocation.places[source.0]),
+            (Home::Anywhere, _) | (Home::Private, Some(Place::Temporary(_)))
+        );
+        is_allowed
+            && step.works_in_place()
+            && (result.content, result.format.size()) == (old.content, old.format.size())
+    }
+
+    fn can_host(&self, plane: &Plane) -> bool {
+        plane.format().size() == size_of::<f32>() && self.chunks.can_fill(plane)
+    }
+
+    fn place(&mut self, register: Register, replaced: Option<Register>) {
+        if self.allocation.places[register.0].is_some() {
+            return;
+        }
+        let info = self.recipe[register];
+        let suits_tile = matches!(info.home, Home::Anywhere)
+            && (info.domain, info.content) == (Domain::Full, Content::Elements)
+            && info.format.size() == size_of::<f32>();
+        let place = replaced
+            .and_then(|source| self.allocation.places[source.0].clone())
+            .or_else(|| self.free_tiles.pop_if(|_| suits_tile).map(Place::Tile))
+            .unwrap_or_else(|| Place::Temporary(self.take(self.bytes_of(&info))));
+        self.allocation.places[register.0] = Some(place);
+    }
+
+    fn give_back(&mut self, place: Place) {
+        match place {
+            Place::Tile(plane) if self.can_host(&plane) => self.free_tiles.push(plane),
+            Place::Tile(_) => {}
+            Place::Temporary(bytes) => self.taken.retain(|taken| taken.start != bytes.start),
+        }
+    }
+
+    /// The first gap of `bytes`. A long temporary starts half a turn after the one before it, so
+    /// that an instruction on both meets no bank conflict.
+    fn take(&mut self, bytes: usize) -> Range<usize> {
+        let is_long = bytes >= 4 * TURN && bytes.is_multiple_of(TURN);
+        let padded = bytes + if is_long { TURN / 2 } else { 0 };
+        let (mut start, mut position) = (0, 0);
+        while let Some(next) = (self.taken.get(position)).filter(|next| next.start < start + padded)
+        {
+            (start, position) = (next.end, position + 1);
+        }
+        self.taken.insert(position, start..start + padded);
+        self.allocation.bytes = self.allocation.bytes.max(start + bytes);
+        start..start + bytes
+    }
+
+    fn bytes_of(&self, info: &RegisterInfo) -> usize {
+        let chunks = self.chunks;
+        let lanes = match info.domain {
+            Domain::Cols => chunks.cols,
+            Domain::Rows => chunks.band,
+            Domain::Full => chunks.rows.saturating_mul(chunks.pitch),
+        };
+        // A kernel with tiles this large is refused anyway, and the sums must not wrap before.
+        let lanes = lanes.min(u32::MAX as usize);
+        match info.content {
+            Content::Bits => lanes.div_ceil(8 * BLOCK) * BLOCK,
+            Content::Blocks => lanes.next_multiple_of(8) * BLOCK,
+            Content::Partials => reduce::partial_bytes(chunks.rows),
+            Content::Elements | Content::Table(_) => {
+                lanes.next_multiple_of(MOST_LANES) * info.format.size()
+            }
+        }
+    }
+}

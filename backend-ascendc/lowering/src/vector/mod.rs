@@ -1,0 +1,84 @@
+//! Copies and statements on the vector side.
+//!
+//! A tile in UB is row-major, and its rows are as far apart as its buffer's capacity makes them. A
+//! statement becomes instructions in four steps:
+//!
+//! 1. [`chunks`] proposes how much of it to compute at a time, the most first.
+//! 2. [`select`] turns its expression into a [`recipe`] for one chunk.
+//! 3. [`allocate`] places the recipe's registers. The first proposal that fits UB is taken.
+//! 4. [`nest`] writes the loops over the chunks, and [`operation`] each step's calls.
+
+mod allocate;
+mod chunks;
+mod columns;
+mod copy;
+mod nest;
+mod operation;
+mod plane;
+mod recipe;
+mod reduce;
+mod select;
+mod staged;
+mod task;
+mod temporaries;
+
+pub(super) use columns::single_width_tiles;
+pub(super) use copy::copy;
+
+use self::chunks::Chunks;
+use self::nest::Nest;
+use self::plane::Plane;
+use self::task::Task;
+use super::builder::Builder;
+use super::recorded::{Assignment, View};
+use super::{Action, Instruction, Pipe, Tile};
+use tilepipe_tile::{Result, Site};
+
+/// Translates a statement. It may overwrite the `spent` tiles, which nothing reads again.
+pub(super) fn assign(
+    builder: &mut Builder<'_>,
+    assignment: &Assignment,
+    spent: &[Tile],
+) -> Result<()> {
+    let task = Task::new(builder, assignment, spent)?;
+    let spare = temporaries::spare_bytes(builder.program);
+    let plans = Chunks::proposals(&task).filter_map(|chunks| {
+        let recipe = select::recipe(builder.scalars(), &task, chunks);
+        let chunks = chunks.suited_to(&recipe)?;
+        Some((allocate::allocate(&task, &recipe, chunks), recipe, chunks))
+    });
+    let mut tried = Vec::new();
+    for plan in plans {
+        let fits = plan.0.bytes <= spare;
+        tried.push(plan);
+        if fits {
+            break;
+        }
+    }
+    // If even the smallest does not fit, the memory plan refuses it with the numbers.
+    let smallest = tried
+        .into_iter()
+        .min_by_key(|(allocation, ..)| allocation.bytes);
+    let (allocation, recipe, chunks) = smallest.expect("a chunk of one row suits every recipe");
+    temporaries::reserve(builder.program, assignment.site, allocation.bytes);
+    Nest::new(&task, &recipe, chunks, &allocation).issue(builder)
+}
+
+/// Translates the printing of a tile.
+pub(super) fn print(builder: &mut Builder<'_>, site: Site, label: &str, view: &View) -> Result<()> {
+    let plane = Plane::of(builder, site, view)?;
+    builder.issue(Instruction {
+        site,
+        pipe: Pipe::Scalar,
+        reads: vec![plane.access()],
+        writes: Vec::new(),
+        sweep: None,
+        action: Action::Print {
+            label: label.into(),
+            tile: plane.local,
+            shape: view.region.shape,
+            pitch: plane.pitch,
+        },
+    });
+    Ok(())
+}

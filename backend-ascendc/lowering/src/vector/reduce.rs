@@ -1,0 +1,235 @@
+//! Reductions of a chunk. Every call that reads the values is masked to their columns, so what
+//! lies beyond those never reaches a result.
+
+use super::operation::{ADJACENT, Operation, row_stride};
+use super::plane::{LANES, Length, MOST_REPEATS, Plane, REPEAT};
+use crate::builder::Builder;
+use crate::{BLOCK, Form, Format, Immediate, Opcode, Stride, Value};
+use tilepipe_tile::expr::{Comparison, Reduction};
+use tilepipe_tile::{Result, Site};
+
+/// `WholeReduce` takes seven cycles a row and `BlockReduce` one, but needs two more calls. From
+/// this many rows on, that pays.
+const MANY_ROWS: usize = 16;
+
+/// The blocks of a repeat, each of which `BlockReduce` turns into one result.
+const BLOCKS: usize = REPEAT / BLOCK;
+
+/// The strides of packed results.
+const PACKED: Stride = Stride {
+    block: 1,
+    repeat: 1,
+};
+
+/// The strides of an operand that every repeat meets again.
+const STAYING: Stride = Stride {
+    block: 1,
+    repeat: 0,
+};
+
+/// The bytes that [`Reducer::rows`] needs for the partial results of this many rows.
+pub(super) fn partial_bytes(rows: usize) -> usize {
+    let second_round = match rows {
+        MANY_ROWS.. => rows.next_multiple_of(BLOCKS) * BLOCK,
+        _ => 0,
+    };
+    rows * REPEAT + second_round
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Reducer {
+    site: Site,
+    reduction: Reduction,
+}
+
+impl Reducer {
+    pub(super) fn new(site: Site, reduction: Reduction) -> Self {
+        Self { site, reduction }
+    }
+
+    /// Fills `count` elements with the result for no values.
+    pub(super) fn reset(self, builder: &mut Builder<'_>, results: Plane, count: Value) {
+        let identity = Immediate::Float(self.reduction.identity(), Format::F32);
+        let fill = Operation::new(self.site, Opcode::Duplicate, results, &[]);
+        fill.with_scalar(identity).count(builder, count);
+    }
+
+    /// Takes `values` into `total`. The hardware lets repeats accumulate only in the second source.
+    pub(super) fn combining(self, total: Plane, values: Plane) -> Operation {
+        Operation::new(self.site, self.opcode(), total, &[values, total])
+    }
+
+    fn opcode(self) -> Opcode {
+        match self.reduction {
+            Reduction::Sum => Opcode::Add,
+            Reduction::Max => Opcode::Max,
+            Reduction::Min => Opcode::Min,
+        }
+    }
+
+    /// Takes each row of `values` into `results`, which have a pitch of 0.
+    pub(super) fn columns(
+        self,
+        builder: &mut Builder<'_>,
+        results: Plane,
+        values: Plane,
+        [rows, cols]: [Length; 2],
+    ) -> Result<()> {
+        let combine = self.combining(results, values);
+        if rows.most > 1 && combine.can_repeat(rows) && cols.most.div_ceil(LANES) <= rows.most {
+            combine.by_columns(builder, [rows, cols]);
+            return Ok(());
+        }
+        rows.for_pieces(builder, (self.site, "row"), 1, |builder, row, one| {
+            let count = builder.scalars().mul(cols.value, one.value);
+            combine.issue(builder, (row, 0), Form::Count(count), None);
+            Ok(())
+        })
+    }
+
+    /// Writes one result for each row: it folds the row into one repeat, then reduces that.
+    pub(super) fn rows(
+        self,
+        builder: &mut Builder<'_>,
+        [results, partials]: [Plane; 2],
+        values: Plane,
+        [rows, cols]: [Length; 2],
+    ) -> Result<()> {
+        let folded = partials.with_pitch(LANES);
+        let fold = self.combining(folded, values);
+        let is_one_repeat = cols.most <= LANES && builder.scalars().interval(cols.value).low > 0;
+        if is_one_repeat && rows.most < MANY_ROWS && fold.can_repeat(rows) {
+            self.whole(builder, results, values, [rows.value, cols.value]);
+            return Ok(());
+        }
+        if fold.can_repeat(rows) && cols.most.div_ceil(LANES) <= rows.most {
+            self.fold_across_rows(builder, folded, values, [rows, cols])?;
+        } else {
+            self.fold_each_row(builder, folded, values, [rows, cols])?;
+        }
+        if rows.most < MANY_ROWS {
+            let all = builder.scalars().value(LANES);
+            self.whole(builder, results, folded, [rows.value, all]);
+            return Ok(());
+        }
+        let blocks = folded.moved(builder.scalars(), rows.most, 0);
+        self.blocks(builder, blocks, folded, rows.value);
+        // The last repeat writes up to seven results too many, so they go by way of a temporary.
+        let repeats = builder.scalars().div_ceil(rows.value, BLOCKS);
+        self.blocks(builder, folded, blocks, repeats);
+        Operation::moving(builder.scalars(), self.site, results, folded).count(builder, rows.value);
+        Ok(())
+    }
+
+    /// A call for each repeat's worth of columns, for many short rows. Where there are two whole
+    /// ones, the first call takes both, which saves two passes.
+    fn fold_across_rows(
+        self,
+        builder: &mut Builder<'_>,
+        folded: Plane,
+        values: Plane,
+        [rows, cols]: [Length; 2],
+    ) -> Result<()> {
+        let scalars = builder.scalars();
+        let has_pair = match cols.most / LANES {
+            0 | 1 => scalars.constant(0),
+            _ => scalars.compare(cols.value, Comparison::GreaterOrEqual, 2 * LANES),
+        };
+        let fold_from = |builder: &mut Builder<'_>, first: usize| {
+            let scalars = builder.scalars();
+            let rest = scalars.sub(cols.value, first);
+            let (rest, values) = (
+                Length::new(scalars, rest, cols.most - first),
+                values.moved(scalars, 0, first),
+            );
+            if rest.most == 0 {
+                return Ok(());
+            }
+            rest.for_pieces(builder, (self.site, "col"), LANES, |builder, col, cols| {
+                let values = values.moved(builder.scalars(), 0, col);
+                self.combining(folded, values)
+                    .by_columns(builder, [rows, cols]);
+                Ok(())
+            })
+        };
+        let from_pair = |builder: &mut Builder<'_>| {
+            let second = values.moved(builder.scalars(), 0, LANES);
+            let pair = Operation::new(self.site, self.opcode(), folded, &[values, second]);
+            let all = Length::exactly(builder.scalars(), LANES);
+            pair.by_columns(builder, [rows, all]);
+            fold_from(builder, 2 * LANES)
+        };
+        builder.branch(self.site, has_pair, from_pair, |builder| {
+            self.reset_rows(builder, folded, rows);
+            fold_from(builder, 0)
+        })
+    }
+
+    fn reset_rows(self, builder: &mut Builder<'_>, folded: Plane, rows: Length) {
+        let lanes = builder.scalars().mul(rows.value, LANES);
+        self.reset(builder, folded, lanes);
+    }
+
+    /// A call for each row and one for its ragged end, for few long rows.
+    fn fold_each_row(
+        self,
+        builder: &mut Builder<'_>,
+        folded: Plane,
+        values: Plane,
+        [rows, cols]: [Length; 2],
+    ) -> Result<()> {
+        self.reset_rows(builder, folded, rows);
+        let loop_of = (self.site, "col");
+        cols.for_pieces(
+            builder,
+            loop_of,
+            MOST_REPEATS * LANES,
+            |builder, col, cols| {
+                let (row, one, sweep) = rows.sweep(builder, "row", 1);
+                let scalars = builder.scalars();
+                let (whole, values) = (
+                    scalars.div(cols.value, LANES),
+                    values.moved(scalars, 0, col),
+                );
+                let form = Form::Repeat {
+                    mask: scalars.value(LANES),
+                    repeats: scalars.mul(whole, one),
+                    strides: vec![STAYING, ADJACENT, STAYING],
+                };
+                self.combining(folded, values)
+                    .issue(builder, (row, 0), form, sweep);
+                let scalars = builder.scalars();
+                let (covered, rest) = (scalars.mul(whole, LANES), scalars.rem(cols.value, LANES));
+                let (end, rest) = (
+                    values.moved(scalars, 0, covered),
+                    Length::new(scalars, rest, LANES),
+                );
+                let exact = Plane {
+                    is_open: false,
+                    ..folded
+                };
+                self.combining(exact, end).over(builder, [rows, rest])
+            },
+        )
+    }
+
+    fn whole(self, builder: &mut Builder<'_>, results: Plane, values: Plane, shape: [Value; 2]) {
+        let form = Form::Repeat {
+            mask: shape[1],
+            repeats: shape[0],
+            strides: vec![PACKED, row_stride(values)],
+        };
+        let opcode = Opcode::WholeReduce(self.reduction);
+        Operation::new(self.site, opcode, results, &[values]).issue(builder, (0, 0), form, None);
+    }
+
+    fn blocks(self, builder: &mut Builder<'_>, results: Plane, values: Plane, repeats: Value) {
+        let form = Form::Repeat {
+            mask: builder.scalars().value(LANES),
+            repeats,
+            strides: vec![PACKED, ADJACENT],
+        };
+        let opcode = Opcode::BlockReduce(self.reduction);
+        Operation::new(self.site, opcode, results, &[values]).issue(builder, (0, 0), form, None);
+    }
+}

@@ -1,0 +1,263 @@
+//! Copies that the chip can only do with the vector unit's help.
+//!
+//! A copy moves adjacent elements to or from the start of a block, and a load fills the rest of its
+//! last block. Anything else goes through temporaries with a block for each element or row.
+
+use super::copy::Remote;
+use super::operation::Operation;
+use super::plane::{Length, Plane};
+use super::temporaries::{self, Stack};
+use crate::builder::Builder;
+use crate::{BLOCK, Format, Immediate, Opcode};
+use tilepipe_tile::expr::Comparison;
+use tilepipe_tile::{Result, Site};
+
+/// Loads rows that may end within a block, and keeps what follows them there.
+pub(super) fn load_exactly(
+    builder: &mut Builder<'_>,
+    remote: &Remote,
+    plane: Plane,
+    [rows, cols]: [Length; 2],
+) -> Result<()> {
+    let (unit, scalars) = (plane.format().per_block(), builder.scalars());
+    let rest = scalars.rem(cols.value, unit);
+    let whole = scalars.sub(cols.value, rest);
+    let is_ragged = scalars.compare(rest, Comparison::Greater, 0);
+    let (whole, rest) = (
+        Length::new(scalars, whole, cols.most),
+        Length::new(scalars, rest, unit),
+    );
+    if whole.most > 0 {
+        remote.copy(builder, plane, [rows, whole])?;
+    }
+    let load_ends = |builder: &mut Builder<'_>| {
+        let mut stage = Stage::new(builder, remote.site, plane.format(), rows);
+        let batch = stage.batch;
+        rows.for_pieces(
+            builder,
+            (remote.site, "row"),
+            batch,
+            |builder, row, rows| {
+                let source = remote.moved(builder.scalars(), row, whole.value);
+                let ends = stage.load(builder, &source, [rows, rest])?;
+                let destination = plane.moved(builder.scalars(), row, whole.value);
+                stage.transfer(builder, destination, ends, [rows, rest])
+            },
+        )
+    };
+    builder.branch(remote.site, is_ragged, load_ends, |_| Ok(()))
+}
+
+/// Loads rows that repeat one element each.
+pub(super) fn load_broadcast(
+    builder: &mut Builder<'_>,
+    remote: &Remote,
+    plane: Plane,
+    [rows, cols]: [Length; 2],
+) -> Result<()> {
+    let mut stage = Stage::new(builder, remote.site, plane.format(), rows);
+    let (offsets, batch) = (stage.offsets(builder), stage.batch);
+    // Rows without columns have no first element to read.
+    let has_cols = builder.scalars().min(cols.value, 1);
+    let count = builder.scalars().mul(rows.value, has_cols);
+    let rows = Length::new(builder.scalars(), count, rows.most);
+    rows.for_pieces(
+        builder,
+        (remote.site, "row"),
+        batch,
+        |builder, row, rows| {
+            let source = remote.moved(builder.scalars(), row, 0);
+            let line = stage.load_line(builder, &source, offsets, rows)?;
+            let blocks = stage.spread(builder, line, rows).as_blocks();
+            let destination = plane.moved(builder.scalars(), row, 0);
+            stage.transfer(builder, destination, blocks, [rows, cols])
+        },
+    )
+}
+
+/// Loads rows whose elements lie apart.
+pub(super) fn load_strided(
+    builder: &mut Builder<'_>,
+    remote: &Remote,
+    plane: Plane,
+    shape: [Length; 2],
+) -> Result<()> {
+    let mut stage = Stage::new(builder, remote.site, plane.format(), shape[1]);
+    let (offsets, batch) = (stage.offsets(builder), stage.batch);
+    for_runs(
+        builder,
+        remote,
+        plane,
+        shape,
+        batch,
+        |builder, source, destination, count| {
+            let line = stage.load_line(builder, source, offsets, count)?;
+            let one = Length::exactly(builder.scalars(), 1);
+            stage.transfer(builder, destination, line, [one, count])
+        },
+    )
+}
+
+/// Stores rows whose elements lie apart.
+pub(super) fn store_strided(
+    builder: &mut Builder<'_>,
+    remote: &Remote,
+    plane: Plane,
+    shape: [Length; 2],
+) -> Result<()> {
+    let mut stage = Stage::new(builder, remote.site, plane.format(), shape[1]);
+    let (batch, format) = (stage.batch, plane.format());
+    for_runs(
+        builder,
+        remote,
+        plane,
+        shape,
+        batch,
+        |builder, destination, mut line, count| {
+            let one = Length::exactly(builder.scalars(), 1);
+            if stage.carrier() != format {
+                let wide = stage.stack.line(builder.program, stage.carrier(), batch);
+                stage.transfer(builder, wide, line, [one, count])?;
+                line = wide;
+            }
+            let blocks = stage.spread(builder, line, count);
+            let blocks = stage.converted(builder, blocks, format, [count, one])?;
+            destination.copy(builder, blocks, [count, one])
+        },
+    )
+}
+
+/// Appends `body` for each piece of each row, whose elements it gets as rows in GM.
+fn for_runs(
+    builder: &mut Builder<'_>,
+    remote: &Remote,
+    plane: Plane,
+    [rows, cols]: [Length; 2],
+    batch: usize,
+    body: impl FnOnce(&mut Builder<'_>, &Remote, Plane, Length) -> Result<()>,
+) -> Result<()> {
+    rows.for_pieces(builder, (remote.site, "row"), 1, |builder, row, one| {
+        let count = builder.scalars().mul(cols.value, one.value);
+        let cols = Length::new(builder.scalars(), count, cols.most);
+        cols.for_pieces(
+            builder,
+            (remote.site, "col"),
+            batch,
+            |builder, col, count| {
+                let run = remote.moved(builder.scalars(), row, col).transposed();
+                let plane = plane.moved(builder.scalars(), row, col);
+                body(builder, &run, plane, count)
+            },
+        )
+    })
+}
+
+/// The temporaries of one copy.
+struct Stage {
+    site: Site,
+    format: Format,
+    stack: Stack,
+    /// How many blocks it handles at a time.
+    batch: usize,
+}
+
+impl Stage {
+    fn new(builder: &Builder<'_>, site: Site, format: Format, count: Length) -> Self {
+        // No copy needs four blocks for each element, and a batch must end on a block of any format.
+        let fitting = temporaries::spare_bytes(builder.program) / (4 * BLOCK) / BLOCK;
+        Self {
+            site,
+            format,
+            stack: Stack::new(site),
+            batch: (fitting.clamp(1, 7) * BLOCK).min(count.most),
+        }
+    }
+
+    /// The format in which the vector unit can move the elements, since it cannot move bytes.
+    fn carrier(&self) -> Format {
+        match self.format {
+            Format::U8 => Format::F16,
+            format => format,
+        }
+    }
+
+    fn transfer(
+        &self,
+        builder: &mut Builder<'_>,
+        to: Plane,
+        from: Plane,
+        shape: [Length; 2],
+    ) -> Result<()> {
+        Operation::moving(builder.scalars(), self.site, to, from).over(builder, shape)
+    }
+
+    /// Short rows in `format`.
+    fn converted(
+        &mut self,
+        builder: &mut Builder<'_>,
+        rows: Plane,
+        format: Format,
+        shape: [Length; 2],
+    ) -> Result<Plane> {
+        if rows.format() == format {
+            return Ok(rows);
+        }
+        let pitch = shape[1].most.next_multiple_of(format.per_block());
+        let converted = (self.stack).rows(builder.program, format, [self.batch, pitch]);
+        self.transfer(builder, converted, rows, shape)?;
+        Ok(converted)
+    }
+
+    /// Loads rows of less than a block, and gives them in the carrier format.
+    fn load(
+        &mut self,
+        builder: &mut Builder<'_>,
+        source: &Remote,
+        shape: [Length; 2],
+    ) -> Result<Plane> {
+        let blocks = self.blocks(builder, self.format);
+        source.copy(builder, blocks, shape)?;
+        self.converted(builder, blocks, self.carrier(), shape)
+    }
+
+    fn blocks(&mut self, builder: &mut Builder<'_>, format: Format) -> Plane {
+        let shape = [self.batch.next_multiple_of(8), format.per_block()];
+        self.stack.rows(builder.program, format, shape)
+    }
+
+    /// The byte offsets of the first elements of a batch of blocks.
+    fn offsets(&mut self, builder: &mut Builder<'_>) -> Plane {
+        let offsets = self.stack.line(builder.program, Format::I32, self.batch);
+        let [zero, block, count] = [0, BLOCK, self.batch].map(|each| builder.scalars().value(each));
+        let index = Operation::new(self.site, Opcode::CreateVecIndex, offsets, &[]);
+        let scale = Operation::new(self.site, Opcode::Muls, offsets, &[offsets]);
+        for (operation, scalar) in [(index, zero), (scale, block)] {
+            let scalar = Immediate::Integer(scalar, Format::I32);
+            operation.with_scalar(scalar).count(builder, count);
+        }
+        offsets.seen_as(Format::U32)
+    }
+
+    /// The first element of each of `count` rows, as one row in the carrier format.
+    fn load_line(
+        &mut self,
+        builder: &mut Builder<'_>,
+        source: &Remote,
+        offsets: Plane,
+        count: Length,
+    ) -> Result<Plane> {
+        let one = Length::exactly(builder.scalars(), 1);
+        let blocks = self.load(builder, source, [count, one])?;
+        let line = self.stack.line(builder.program, self.carrier(), self.batch);
+        let gather = Operation::new(self.site, Opcode::Gather, line, &[blocks, offsets]);
+        gather.count(builder, count.value);
+        Ok(line)
+    }
+
+    /// A block full of each element of `line`.
+    fn spread(&mut self, builder: &mut Builder<'_>, line: Plane, count: Length) -> Plane {
+        let blocks = self.blocks(builder, line.format());
+        Operation::new(self.site, Opcode::Brcb, blocks, &[line]).spread(builder, count.value);
+        blocks
+    }
+}

@@ -1,0 +1,144 @@
+//! The one buffer in which all statements keep their intermediate values.
+
+use std::ops::Range;
+
+use super::plane::{LANES, Plane};
+use crate::{BLOCK, Buffer, BufferKind, Format, Local, Program, Tile, TileInfo};
+use tilepipe_tile::backend::BufferId;
+use tilepipe_tile::position::Place;
+use tilepipe_tile::{DType, Memory, Site};
+
+/// The bytes of UB that the author's buffers leave.
+pub(super) fn spare_bytes(program: &Program) -> usize {
+    let is_declared = |buffer: &&Buffer| {
+        buffer.place.memory() == Some(Memory::Ub) && buffer.kind != BufferKind::Temporaries
+    };
+    let declared = program.buffers.iter().filter(is_declared);
+    declared.fold(program.chip.capacity(Memory::Ub), |spare, buffer| {
+        spare.saturating_sub(buffer.bytes.saturating_mul(buffer.count))
+    })
+}
+
+/// Makes the buffer at least `bytes` long, for the statement at `site`.
+pub(super) fn reserve(program: &mut Program, site: Site, bytes: usize) {
+    if bytes == 0 {
+        return;
+    }
+    let id = find(program).unwrap_or_else(|| declare(program, site));
+    let buffer = &mut program.buffers[id.index()];
+    if bytes > buffer.bytes {
+        let elements = bytes / size_of::<f32>();
+        (buffer.site, buffer.bytes) = (site, bytes);
+        (buffer.capacity, buffer.pitch) = ([1, elements], elements);
+        for index in 0..program.tiles.len() {
+            if program.tiles[index].buffer == id {
+                program.tiles[index] = whole(program, id, program.tiles[index].format);
+            }
+        }
+    }
+}
+
+/// Rows that are `pitch` elements apart, in these reserved bytes.
+pub(super) fn plane(
+    program: &mut Program,
+    format: Format,
+    bytes: Range<usize>,
+    pitch: usize,
+) -> Plane {
+    let buffer = find(program).expect("the bytes are reserved");
+    let is_wanted = |tile: &TileInfo| tile.buffer == buffer && tile.format == format;
+    let tile = match program.tiles.iter().position(is_wanted) {
+        Some(index) => Tile(index as u32),
+        None => {
+            let info = whole(program, buffer, format);
+            program.add_tile(info)
+        }
+    };
+    let offset = program.scalars.value(bytes.start / format.size());
+    Plane {
+        local: Local {
+            tile,
+            format,
+            offset,
+        },
+        pitch,
+        bytes: [bytes.start, bytes.end],
+        rows: None,
+        is_broadcast: false,
+        starts_row: true,
+        is_roomy: pitch.is_multiple_of(LANES) && bytes.len().is_multiple_of(LANES * format.size()),
+        is_open: true,
+    }
+}
+
+/// The bytes of a temporary, as one row of another format of any size.
+pub(super) fn reinterpreted(program: &mut Program, temporary: Plane, format: Format) -> Plane {
+    plane(program, format, temporary.bytes[0]..temporary.bytes[1], 0)
+}
+
+/// Hands out the buffer from its start, to a copy that needs a few temporaries.
+pub(super) struct Stack {
+    site: Site,
+    top: usize,
+}
+
+impl Stack {
+    pub(super) fn new(site: Site) -> Self {
+        Self { site, top: 0 }
+    }
+
+    /// One row of `count` elements.
+    pub(super) fn line(&mut self, program: &mut Program, format: Format, count: usize) -> Plane {
+        let start = self.top;
+        self.top += (count.max(1) * format.size()).next_multiple_of(BLOCK);
+        reserve(program, self.site, self.top);
+        plane(program, format, start..self.top, 0)
+    }
+
+    /// `count` rows of `pitch` elements, which are whole blocks.
+    pub(super) fn rows(
+        &mut self,
+        program: &mut Program,
+        format: Format,
+        [count, pitch]: [usize; 2],
+    ) -> Plane {
+        Plane {
+            is_roomy: false,
+            ..self.line(program, format, count * pitch).with_pitch(pitch)
+        }
+    }
+}
+
+fn find(program: &Program) -> Option<BufferId> {
+    let mut kinds = program.buffers.iter().map(|buffer| buffer.kind);
+    let index = kinds.position(|kind| kind == BufferKind::Temporaries)?;
+    Some(BufferId(index as u32))
+}
+
+fn declare(program: &mut Program, site: Site) -> BufferId {
+    program.buffers.push(Buffer {
+        name: "temporaries".into(),
+        site,
+        kind: BufferKind::Temporaries,
+        dtype: DType::F32,
+        place: Place::VecCalc,
+        capacity: [1, 0],
+        count: 1,
+        pitch: 0,
+        bytes: 0,
+        address: None,
+    });
+    BufferId(program.buffers.len() as u32 - 1)
+}
+
+/// All of the buffer, as elements of `format`.
+fn whole(program: &mut Program, buffer: BufferId, format: Format) -> TileInfo {
+    let bytes = program.buffer(buffer).bytes;
+    TileInfo {
+        buffer,
+        format,
+        shape: [1, bytes / format.size()].map(|length| program.scalars.value(length)),
+        window: Some(0..bytes),
+        slot: None,
+    }
+}
