@@ -50,6 +50,8 @@ macro_rules! with_element {
                 type $T = $element;
                 $body
             })*
+            #[allow(unreachable_patterns, reason = "a caller may list every type")]
+            other => unreachable!("the element type {other} was ruled out"),
         }
     };
 }
