@@ -49,6 +49,9 @@ pub struct Run {
     /// With `--backend ascendc`: run this emitted project as it now stands
     #[arg(long, value_name = "DIR")]
     pub project: Option<PathBuf>,
+    /// Replace OUT even if it is an input or read-only
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Args)]
@@ -90,6 +93,9 @@ pub struct Profile {
     /// Write the timeline as a picture
     #[arg(long, value_name = "OUT")]
     pub svg: Option<PathBuf>,
+    /// Replace those files even if they are inputs or read-only
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Args)]
@@ -110,6 +116,14 @@ pub struct Source {
     pub file: Option<PathBuf>,
     #[command(flatten)]
     pub overrides: Overrides,
+}
+
+impl Source {
+    /// Every file that is read.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let tensors = self.overrides.input.iter().map(|(_, path)| path.into());
+        self.file.iter().cloned().chain(tensors).collect()
+    }
 }
 
 #[derive(Args)]

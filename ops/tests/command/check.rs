@@ -111,6 +111,15 @@ fn without_expected_values_the_cpu_is_the_reference() {
 }
 
 #[test]
+fn the_cpu_is_no_reference_for_itself() {
+    Folder::with(&Case::attention())
+        .tilepipe("check case.safetensors")
+        .assert_status(2)
+        .assert_says("there is nothing to compare with")
+        .assert_says("0 passed, 1 failed");
+}
+
+#[test]
 fn an_unusable_file_gives_status_2_and_the_rest_are_still_checked() {
     let folder = Folder::with(&Case::addition());
     folder.write("a.safetensors", wrong_addition().bytes());

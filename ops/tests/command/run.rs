@@ -122,3 +122,76 @@ fn a_write_that_fails_halfway_leaves_the_old_output() {
     let script = "trap '' XFSZ; ulimit -f 8; $0 run case.safetensors -o old";
     folder.assert_harmless("old: File too large", || folder.shell(script));
 }
+
+#[test]
+#[cfg(unix)]
+fn an_input_is_replaced_only_by_force() {
+    let (case, x) = (Case::addition(), Case::default().filled("x", &[2], 5.0));
+    let folder = Folder::with(&case);
+    folder.write("x", x.bytes());
+    let links = "ln -s case.safetensors soft; ln case.safetensors hard";
+    folder.shell(links).assert_status(0);
+    for arguments in [
+        "run case.safetensors -o case.safetensors",
+        "run case.safetensors -o ./soft",
+        "run soft -o hard",
+        "run case.safetensors --input a=x -o x",
+        "profile case.safetensors --trace case.safetensors",
+        "profile case.safetensors --input a=x --svg x",
+    ] {
+        let finished = folder.tilepipe(arguments).assert_status(2);
+        finished.assert_says("this is the input");
+    }
+    let kept = |name| Case::parse(&folder.read(name));
+    assert_eq!(kept("case.safetensors").layout(), case.layout());
+    assert_eq!(kept("x"), x);
+
+    (folder.tilepipe("run case.safetensors --input a=x -o x --force")).assert_status(0);
+    assert_eq!(kept("x").out(), [15.0, 25.0]);
+}
+
+#[test]
+fn a_projects_source_is_no_output() {
+    let folder = Folder::with(&Case::addition());
+    (folder.tilepipe("emit case.safetensors -o add")).assert_status(0);
+    let run = "run case.safetensors --backend ascendc --project add -o add/kernel.asc";
+    (folder.tilepipe(run).assert_status(2)).assert_says("this is the input");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_read_only_output_is_replaced_only_by_force() {
+    let folder = Folder::with(&Case::addition());
+    let script = "chmod 444 old; $0 run case.safetensors -o old";
+    folder.assert_harmless("old: this file is read-only", || folder.shell(script));
+    (folder.tilepipe("run case.safetensors -o old --force")).assert_status(0);
+    assert_eq!(Case::parse(&folder.read("old")).out(), [11.0, 22.0]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_redirected_stream_is_written_through() {
+    let folder = Folder::with(&Case::addition());
+    folder.run("case.safetensors");
+    let expected = [b"before\n", &folder.read("result")[..], b"after\n"].concat();
+    let run = "$0 run case.safetensors -o";
+    for script in [
+        format!("echo before > log; {run} /dev/stdout >> log; echo after >> log"),
+        format!("echo before > log; {run} /dev/stderr 2>> log; echo after >> log"),
+        format!("echo before > log; {run} /dev/fd/3 3>> log; echo after >> log"),
+        format!("(echo before; {run} /dev/stdout; echo after) > log"),
+        format!("(echo before; {run} /dev/stdout; echo after) | cat > log"),
+    ] {
+        folder.shell(&script).assert_status(0);
+        assert_eq!(folder.read("log"), expected, "{script}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_link_to_a_file_yet_to_be_made_stays_a_link() {
+    let folder = Folder::with(&Case::addition());
+    (folder.shell("ln -s real link; $0 run case.safetensors -o link")).assert_status(0);
+    assert!(folder.path("link").is_symlink());
+    assert_eq!(Case::parse(&folder.read("real")).out(), [11.0, 22.0]);
+}

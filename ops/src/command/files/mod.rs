@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::path::Path;
 
-pub use replace::Replacement;
+pub use replace::{Replacement, check_output, file_behind};
 pub use search::find_cases;
 use tilepipe_tile::AnyView;
 

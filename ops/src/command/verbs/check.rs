@@ -94,6 +94,12 @@ fn check_case(file: Option<&Path>, arguments: &Check) -> Outcome<&'static str> {
     };
     let found = compute(arguments.target.backend)?;
     if case.expected.is_empty() {
+        if arguments.target.backend == Backend::Cpu {
+            return Err(Failure::bad_input(
+                "there is nothing to compare with: add an `expected.out` tensor, or give a \
+                 --backend to compare with the CPU",
+            ));
+        }
         judge(compute(Backend::Cpu)?.iter(), &found, tolerance)?;
         return Ok(" (no expected values: compared with the CPU)");
     }

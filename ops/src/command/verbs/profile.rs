@@ -2,19 +2,22 @@
 
 use crate::command::arguments::Profile as Arguments;
 use crate::command::failure::{Failure, Outcome};
-use crate::command::files::Replacement;
+use crate::command::files::{Replacement, check_output, file_behind};
 use crate::command::print;
 use crate::command::request::Purpose;
 use crate::profile::{Profile, ProfileError};
 
 pub fn profile(arguments: &Arguments) -> Outcome {
-    if arguments.trace.is_some() && arguments.trace == arguments.svg {
+    let [trace, svg] =
+        [&arguments.trace, &arguments.svg].map(|path| path.as_deref().map(file_behind));
+    if trace.is_some() && trace == svg {
         return Err(Failure::bad_input("--trace and --svg name the same file"));
     }
     let formats: [fn(&Profile) -> String; 2] = [Profile::to_trace, Profile::to_svg];
     let files = [&arguments.trace, &arguments.svg].into_iter().zip(formats);
     let files = files.filter_map(|(path, format)| Some((path.as_deref()?, format)));
-    (files.clone()).try_for_each(|(path, _)| Replacement::check(path))?;
+    let inputs = arguments.source.paths();
+    (files.clone()).try_for_each(|(path, _)| check_output(path, &inputs, arguments.force))?;
 
     let source = (&arguments.source, &arguments.shapes);
     let profile = super::with_op(source, ("profiling", Purpose::Results), |op, _| {
