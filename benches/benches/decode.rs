@@ -6,9 +6,9 @@
 //!
 //! `python benches/models/race.py` downloads a model, and runs this beside `transformers`.
 
-#[path = "../../ops/examples/common/checkpoint.rs"]
+#[path = "../../ops/models/examples/common/checkpoint.rs"]
 mod checkpoint;
-#[path = "../../ops/examples/generate/model/mod.rs"]
+#[path = "../../ops/models/examples/generate/model/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the example uses the rest")]
 mod model;
 

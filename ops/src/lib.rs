@@ -42,8 +42,8 @@
 //! | `Emulator` | `emulator` | Runs under an Ascend chip's rules, and reports any that a kernel breaks. |
 //! | `AscendC` | `ascendc` | Emits Ascend C, builds it with the system's C++ compiler against a model of the chip, and runs it. Nothing has been run on an NPU. |
 //!
-//! Both features are on by default, and so is `cli`, the `tilepipe` command. For the CPU alone, set
-//! `default-features = false`.
+//! Both features are on by default. For the CPU alone, set `default-features = false`. The feature
+//! `cli` builds the `tilepipe` command.
 //!
 //! The built-in kernels are compiled in this crate, and run hundreds of times slower without
 //! optimisation. To keep debug builds usable, add this to your `Cargo.toml`:

@@ -64,9 +64,10 @@ fn progress_is_shown_on_a_terminal_alone() {
     if folder.shell("command -v script").status != Some(0) {
         return eprintln!("skipped: a terminal takes `script`, from util-linux");
     }
-    let on_terminal = folder.shell("script -qec \"'$0' bench case.safetensors\" /dev/null");
+    let on_terminal =
+        folder.shell("TERM=xterm script -qec \"'$0' bench case.safetensors\" /dev/null");
     on_terminal
         .assert_status(0)
-        .assert_says("\rtiming: ")
-        .assert_says("\r{\"median_ms\"");
+        .assert_says("timing: 1s")
+        .assert_says("\r\x1b[2K{\"median_ms\"");
 }

@@ -42,7 +42,7 @@ fn time_calls(
     let mut times = Vec::new();
     (times.try_reserve_exact(repeat.unwrap_or(0)))
         .map_err(|_| Failure::bad_input("--repeat is too large to keep every time"))?;
-    progress.expect_steps(repeat.unwrap_or(0));
+    repeat.inspect(|&total| progress.expect_steps(total));
     // This first call is untimed: it maps the output's pages and wakes the threads.
     let mut outputs = NamedOutputs::compute(op, &Cpu::new())?;
     let first = Instant::now();

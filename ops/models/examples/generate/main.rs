@@ -74,9 +74,7 @@ enum Weights {
 #[derive(Clone, Copy, ValueEnum)]
 enum Backend {
     Cpu,
-    #[cfg(feature = "emulator")]
     Emulator,
-    #[cfg(feature = "ascendc")]
     Ascendc,
 }
 
@@ -100,9 +98,7 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Result<()> {
     match options.backend {
         Backend::Cpu => run_on(options, &Cpu::new()),
-        #[cfg(feature = "emulator")]
         Backend::Emulator => run_on(options, &tilepipe::Emulator::new()),
-        #[cfg(feature = "ascendc")]
         Backend::Ascendc => run_on(options, &tilepipe::AscendC::host_model()),
     }
 }
