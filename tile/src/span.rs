@@ -106,21 +106,23 @@ impl<B: Backend> Span<B> {
         }
     }
 
-    /// Cuts the span into tiles of `size`, which counts as at least 1.
+    /// Cuts the span into tiles of `size`, which counts as at least 1. A negative length gives none.
     pub fn tiles(self, size: impl Into<Int<B>>) -> Spans<B> {
         Spans {
-            whole: self,
+            whole: Self::new(self.start, self.len.max(0)),
             size: size.into().max(1),
         }
     }
 
-    /// Piece number `index` of `count` near-equal pieces. The last ones may be empty.
+    /// Piece number `index` of `count` near-equal pieces. The last ones may be empty, and all
+    /// are if the length is negative. `count` counts as at least 1.
     pub fn piece(self, index: Int<B>, count: impl Into<Int<B>>) -> Self {
-        let size = self.len.div_ceil(count);
-        let skipped = (index * size).min(self.len);
+        let len = self.len.max(0);
+        let size = len.div_ceil(count.into().max(1));
+        let skipped = (index * size).min(len);
         Self {
             start: self.start + skipped,
-            len: (self.len - skipped).min(size),
+            len: (len - skipped).min(size),
         }
     }
 }
@@ -202,7 +204,8 @@ impl<B: Backend> Block<B> {
 }
 
 impl<B: Backend> Blocks<B> {
-    /// Cuts `matrices` matrices of `shape` into tiles of at most `tile`.
+    /// Cuts `matrices` matrices of `shape` into tiles of at most `tile`. There are none if a
+    /// length or `matrices` is negative.
     pub fn new(
         matrices: impl Into<Int<B>>,
         shape: impl IntoShape<B>,
@@ -210,7 +213,7 @@ impl<B: Backend> Blocks<B> {
     ) -> Self {
         let ([rows, cols], [tile_rows, tile_cols]) = (shape.into_shape(), tile.into_shape());
         Self {
-            matrices: matrices.into(),
+            matrices: matrices.into().max(0),
             rows: rows.tiles(tile_rows),
             cols: cols.tiles(tile_cols),
         }
