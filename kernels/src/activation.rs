@@ -29,7 +29,8 @@ impl Function<1> for Activation {
     fn apply<L: Lanes>(&self, [x]: [Lane<L>; 1]) -> Lane<L> {
         match *self {
             Self::None => x,
-            Self::Relu => x.max(0.0),
+            // A slope of 0 would turn -inf into NaN.
+            Self::Relu | Self::LeakyRelu(0.0) => x.max(0.0),
             Self::LeakyRelu(slope) => x.choose(Comparison::GreaterOrEqual, 0.0, x, x * slope),
             Self::Silu => math::Silu.apply([x]),
             Self::Gelu => math::Gelu.apply([x]),

@@ -3,6 +3,7 @@
 #[path = "../../../tile/tests/common/kernel.rs"]
 mod common;
 mod devices;
+mod extremes;
 mod features;
 mod kernel_types;
 mod names;

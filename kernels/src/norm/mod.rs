@@ -9,6 +9,9 @@ use tilepipe_tile::Blocks;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 
+/// How many values the first guess at a row's mean is made from. One alone could be an outlier.
+const SAMPLE: usize = 16;
+
 /// Normalises each row of `y = x + residual`, then scales and shifts it.
 ///
 /// | Tensor | Shape | |
@@ -85,7 +88,9 @@ struct Rows<B: Backend, T> {
     out: Global<B, T, Write>,
     sum: Option<Global<B, T, Write>>,
     out_queue: Queue<B, T, VecOut>,
-    shift: Scratch<B, f32>,
+    guess: Scratch<B, f32>,
+    mean: Scratch<B, f32>,
+    rest: Scratch<B, f32>,
     scale: Scratch<B, f32>,
     partial: Scratch<B, f32>,
 }
@@ -98,10 +103,23 @@ impl<B: Backend, T: Float> Rows<B, T> {
             .fetch(core, self.columns(Span::new(0, self.width)));
         core.for_tiles(blocks, |core, block| {
             let y = self.terms.fetch(core, block);
-            let shift = (self.options.is_centred)
-                .then(|| self.to_shift(core, core.row_sum(&self.shift, y.sum())));
-            let scale = self.to_scale(core, core.row_sum(&self.scale, y.squares(shift)));
-            self.write(core, block, &y, shift, scale, &affine);
+            let mean = self.options.is_centred.then(|| {
+                let guess = self.guess(core, &y);
+                self.to_mean(
+                    core,
+                    guess,
+                    core.row_sum(&self.rest, y.shifted(Some(guess))),
+                )
+            });
+            let squares = core.row_sum(&self.scale, y.squares(mean.map(|[mean, _]| mean)));
+            self.write(
+                core,
+                block,
+                &y,
+                mean,
+                self.to_scale(core, squares, mean),
+                &affine,
+            );
             y.free(core)
         });
         affine.free(core);
@@ -110,39 +128,68 @@ impl<B: Backend, T: Float> Rows<B, T> {
     /// Longer rows are read in pieces: for their mean, for their variance, and to write them.
     fn long(&self, core: Core<'_, B, Vector>, block: Block<B>) {
         let zeroed = |scratch| core.set(Tile::corner(scratch, (1, block.rows().len())), 0.0);
-        let shift = self.options.is_centred.then(|| {
-            let sum = zeroed(&self.shift);
+        let mean = self.options.is_centred.then(|| {
+            let head = block.with_cols(Span::new(0, SAMPLE));
+            let head = self.terms.fetch(core, head);
+            let (guess, sum) = (self.guess(core, &head), zeroed(&self.rest));
+            head.free(core);
             self.for_pieces(core, block, |core, _, y| {
-                core.set(sum, sum + core.row_sum(&self.partial, y.sum()));
+                core.set(
+                    sum,
+                    sum + core.row_sum(&self.partial, y.shifted(Some(guess))),
+                );
             });
-            self.to_shift(core, sum)
+            self.to_mean(core, guess, sum)
         });
         let squares = zeroed(&self.scale);
         self.for_pieces(core, block, |core, _, y| {
-            core.set(
-                squares,
-                squares + core.row_sum(&self.partial, y.squares(shift)),
-            );
+            let terms = y.squares(mean.map(|[mean, _]| mean));
+            core.set(squares, squares + core.row_sum(&self.partial, terms));
         });
-        let scale = self.to_scale(core, squares);
+        let scale = self.to_scale(core, squares, mean);
         self.for_pieces(core, block, |core, piece, y| {
             let affine = self.affine.fetch(core, self.columns(piece.cols()));
-            self.write(core, piece, y, shift, scale, &affine);
+            self.write(core, piece, y, mean, scale, &affine);
             affine.free(core);
         });
     }
 
-    /// Turns sums into minus the means. It divides, so that a constant row centres to zero.
-    fn to_shift<'a>(&self, core: Core<'_, B, Vector>, sum: Statistic<'a, B>) -> Statistic<'a, B> {
-        core.set(sum, -sum / self.width.to_float())
+    /// Minus the mean of each row's first few values. Their count is a power of two, so a constant
+    /// row gives its constant exactly.
+    fn guess(&self, core: Core<'_, B, Vector>, y: &Fetched<B, T>) -> Statistic<'_, B> {
+        let count = self.width.ge(SAMPLE).select(SAMPLE, self.width.min(1));
+        let first = Span::new(0, count);
+        let residual = y.1.as_ref().map(|tile| tile.cols(first));
+        core.row_sum(
+            &self.guess,
+            y.0.cols(first).plus_some(residual) / -count.to_float(),
+        )
+    }
+
+    /// Minus the means, from the sums of the distances to `guess`: the nearest `f32`, and the rest.
+    /// A nearly constant row needs both.
+    fn to_mean<'a>(
+        &'a self,
+        core: Core<'_, B, Vector>,
+        guess: Statistic<'a, B>,
+        sum: Statistic<'a, B>,
+    ) -> [Statistic<'a, B>; 2] {
+        let step = core.set(sum, sum / self.width.to_float());
+        let mean = core.set(&self.mean, guess - step);
+        [mean, core.set(step, guess - mean - step)]
     }
 
     /// Turns sums of squares into the factors that normalise.
-    fn to_scale<'a>(&self, core: Core<'_, B, Vector>, sum: Statistic<'a, B>) -> Statistic<'a, B> {
-        core.set(
-            sum,
-            (sum / self.width.to_float() + self.options.eps).rsqrt(),
-        )
+    fn to_scale<'a>(
+        &self,
+        core: Core<'_, B, Vector>,
+        sum: Statistic<'a, B>,
+        mean: Option<[Statistic<'a, B>; 2]>,
+    ) -> Statistic<'a, B> {
+        let variance = (sum / self.width.to_float()).plus_some(mean.map(|[_, rest]| -rest * rest));
+        // Unlike `rsqrt`, this is NaN if the squares overflowed, or lost their digits to underflow.
+        let inverse = (variance + self.options.eps).recip();
+        core.set(sum, inverse.share(|inverse| inverse / inverse.sqrt()))
     }
 
     fn write(
@@ -150,11 +197,13 @@ impl<B: Backend, T: Float> Rows<B, T> {
         core: Core<'_, B, Vector>,
         block: Block<B>,
         y: &Fetched<B, T>,
-        shift: Option<Statistic<'_, B>>,
+        mean: Option<[Statistic<'_, B>; 2]>,
         scale: Statistic<'_, B>,
         Fetched(weight, bias): &Fetched<B, T>,
     ) {
-        let scaled = y.shifted(shift).expr() * scale.per_row() * weight.per_col();
+        let near = y.shifted(mean.map(|[mean, _]| mean));
+        let centred = near.plus_some(mean.map(|[_, rest]| rest.per_row()));
+        let scaled = centred * scale.per_row() * weight.per_col();
         let result = scaled.plus_some(bias.as_ref().map(Tile::per_col));
         core.store(&self.out_queue, self.out.tile(block), result);
         if let Some(sum) = &self.sum {
@@ -200,7 +249,9 @@ impl<B: Backend, T: Float> Rows<B, T> {
             out,
             sum,
             out_queue: pipe.queue("out_queue", tile),
-            shift: pipe.scratch("shift", statistic),
+            guess: pipe.scratch("guess", statistic),
+            mean: pipe.scratch("mean", statistic),
+            rest: pipe.scratch("rest", statistic),
             scale: pipe.scratch("scale", statistic),
             partial: pipe.scratch("partial", statistic),
         })

@@ -43,7 +43,7 @@ pub struct Silu;
 impl Function<1> for Silu {
     #[inline(always)]
     fn apply<L: Lanes>(&self, [x]: [Lane<L>; 1]) -> Lane<L> {
-        x / ((-x).exp() + 1.0)
+        times_sigmoid(x, -x)
     }
 }
 
@@ -82,6 +82,13 @@ impl Function<1> for GeluTanh {
         // (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel for negative u.
         const SLOPE: f32 =
             -2.0 * std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::FRAC_1_SQRT_2;
-        x / (((x * x).mul_add(SLOPE * 0.044_715, SLOPE) * x).exp() + 1.0)
+        times_sigmoid(x, (x * x).mul_add(SLOPE * 0.044_715, SLOPE) * x)
     }
+}
+
+/// `x / (1 + exp(exponent))`. A finite numerator makes that 0 at `x = -inf`, and not `-inf / inf`.
+#[inline(always)]
+fn times_sigmoid<L: Lanes>(x: Lane<L>, exponent: Lane<L>) -> Lane<L> {
+    let denominator = exponent.exp() + 1.0;
+    x.max(f32::MIN) / denominator
 }
