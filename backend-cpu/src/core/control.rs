@@ -32,8 +32,14 @@ impl Spmd for CpuCore {
             None => (current.block, context.blocks),
         };
         let run = |task| {
+            // A claimant's tasks are numbered consecutively, however they are dealt out.
+            let turn = if context.is_faithful {
+                task / cores as i64
+            } else {
+                task
+            };
             self.current.set(Claimant {
-                task: Some(task),
+                task: Some(turn),
                 ..current
             });
             body(task)

@@ -3,12 +3,17 @@
 //! A core claims a window before it touches it, and a claim that conflicts is refused. That finds
 //! every race whatever the timing, and is what makes the raw accesses sound.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, TryReserveError};
+use std::ops::ControlFlow::Continue;
 
-use tilepipe_tile::error::{AccessError, CoreId};
-use tilepipe_tile::{Atomic, Result, Site};
+use tilepipe_tile::error::CoreId;
+use tilepipe_tile::{Atomic, Site};
 
+use super::shadow::{Lines, Shadow, proceed};
 use super::window::Window;
+
+/// How many bits of a task's number a cell holds itself. The rest are in a record.
+const TASK_BITS: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -18,7 +23,7 @@ pub enum Access {
 }
 
 impl Access {
-    fn words(self) -> &'static str {
+    pub fn words(self) -> &'static str {
         match self {
             Self::Read => "reads",
             Self::Write => "writes",
@@ -34,6 +39,7 @@ impl Access {
 pub struct Claimant {
     pub block: usize,
     pub sub_core: Option<usize>,
+    /// Tells a core's tasks apart. Consecutive numbers take the least memory.
     pub task: Option<i64>,
 }
 
@@ -43,82 +49,161 @@ impl Claimant {
     }
 }
 
-/// Claims of one kind of access, so that those which cannot conflict are not searched.
-struct Kind {
-    access: Access,
-    claims: BTreeMap<(Window, Claimant), Site>,
-    /// The most that any claim's last element is beyond its first.
-    reach: usize,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub claimant: Claimant,
+    pub access: Access,
+    pub site: Site,
+}
+
+#[derive(Debug)]
+pub enum Refusal {
+    /// The element at `index` is under an `earlier` claim.
+    Conflict {
+        index: Vec<usize>,
+        earlier: Claim,
+    },
+    OutOfMemory,
+}
+
+impl From<TryReserveError> for Refusal {
+    fn from(_: TryReserveError) -> Self {
+        Self::OutOfMemory
+    }
 }
 
 #[derive(Default)]
 pub struct Claims {
-    /// The first claim, until there is a second. A tiny launch then builds no tree.
-    only: Option<(Window, Access, Claimant, Site)>,
-    kinds: Vec<Kind>,
+    /// The first claim, until there is a second. A tiny launch then allocates nothing.
+    only: Option<(Window, Claim)>,
+    table: Option<Box<Table>>,
+}
+
+/// For each element and kind of access, the [number](Table::number) of its first claim.
+///
+/// Many may read an element, or update it atomically. The next plane then has its second claimant:
+/// whoever comes later with another kind of access is at most one of the two.
+struct Table {
+    shadow: Shadow,
+    /// The kind of access that each plane of the shadow records.
+    accesses: Vec<Access>,
+    /// Claimants without the low bits of their tasks, and their lines.
+    records: Vec<(Claimant, Site)>,
+    /// Each record's place, counted from 1, by its claimant and the address of its line.
+    places: BTreeMap<(Claimant, usize), u32>,
 }
 
 impl Claims {
-    pub fn claim(
-        &mut self,
-        (name, shape): (&str, &[usize]),
-        window: Window,
-        access: Access,
-        claimant: Claimant,
-        site: Site,
-    ) -> Result<()> {
-        if let Some((window, access, claimant, site)) = self.only.take() {
-            self.insert(window, access, claimant, site);
-        } else if self.kinds.is_empty() {
-            self.only = Some((window, access, claimant, site));
-            return Ok(());
+    /// `window` is within a tensor of `shape`.
+    pub fn claim(&mut self, shape: &[usize], window: &Window, claim: Claim) -> Result<(), Refusal> {
+        if let Some(table) = &mut self.table {
+            return table.claim(window, claim);
         }
-        for kind in self
-            .kinds
-            .iter()
-            .filter(|kind| kind.access != access || access == Access::Write)
-        {
-            let from = |first| (Window::least_from(first), Claimant::default());
-            let nearby = from(window.first.saturating_sub(kind.reach))..from(window.last + 1);
-            for ((theirs, other), &other_site) in kind.claims.range(nearby) {
-                if *other != claimant
-                    && let Some(index) = window.meets(theirs, shape)
-                {
-                    return Err(AccessError::Race {
-                        tensor: name.into(),
-                        index,
-                        access: access.words(),
-                        other: other.core(),
-                        other_access: kind.access.words(),
-                        other_site,
-                    }
-                    .into());
-                }
+        let Some((first_window, first)) = &self.only else {
+            self.only = Some((*window, claim));
+            return Ok(());
+        };
+        let mut table = Box::new(Table {
+            shadow: Shadow::new(shape),
+            accesses: Vec::new(),
+            records: Vec::new(),
+            places: BTreeMap::new(),
+        });
+        table.claim(first_window, *first)?;
+        self.table.insert(table).claim(window, claim)
+    }
+
+    /// The memory of the shadow and the records.
+    #[cfg(test)]
+    pub fn bytes(&self) -> usize {
+        let table = self.table.as_ref().unwrap();
+        let planes = table.shadow.planes.iter().map(|plane| plane.bytes());
+        planes.sum::<usize>() + 2 * size_of_val(&table.records[..])
+    }
+}
+
+impl Table {
+    fn claim(&mut self, window: &Window, claim: Claim) -> Result<(), Refusal> {
+        let lines = self.shadow.cover(window)?;
+        self.check(&lines, claim)?;
+        let (number, plane) = (self.number(claim)?, self.plane(claim.access));
+        if claim.access != Access::Write {
+            self.note_second_claimant(plane, &lines, claim.claimant, number)?;
+        }
+        Ok(self.shadow.fill(plane, &lines, number)?)
+    }
+
+    fn check(&self, lines: &Lines, claim: Claim) -> Result<(), Refusal> {
+        let is_other = |number| number != 0 && decode(&self.records, number).0 != claim.claimant;
+        for (plane, &access) in self.accesses.iter().enumerate() {
+            if (access != claim.access || access == Access::Write)
+                && let Some((index, number)) = self.shadow.find(plane, lines, is_other)
+            {
+                let (claimant, site) = decode(&self.records, number);
+                let earlier = Claim {
+                    claimant,
+                    access,
+                    site,
+                };
+                return Err(Refusal::Conflict { index, earlier });
             }
         }
-        self.insert(window, access, claimant, site);
         Ok(())
     }
 
-    fn insert(&mut self, window: Window, access: Access, claimant: Claimant, site: Site) {
-        let kind = self.kind(access);
-        kind.reach = kind.reach.max(window.last - window.first);
-        kind.claims.insert((window, claimant), site);
+    fn note_second_claimant(
+        &mut self,
+        plane: usize,
+        lines: &Lines,
+        claimant: Claimant,
+        number: u32,
+    ) -> Result<(), TryReserveError> {
+        let [first, second, ..] = &mut self.shadow.planes[plane..] else {
+            unreachable!("an access that can be shared has two planes")
+        };
+        let mut visitor = |cells, earlier| {
+            if earlier == 0 || decode(&self.records, earlier).0 == claimant {
+                return Continue(());
+            }
+            proceed(second.fill(cells, number))
+        };
+        let outcome = (lines.iter()).try_for_each(|line| first.visit(line, &mut visitor));
+        outcome.break_value().map_or(Ok(()), Err)
     }
 
-    fn kind(&mut self, access: Access) -> &mut Kind {
-        let index = self
-            .kinds
-            .iter()
-            .position(|kind| kind.access == access)
-            .unwrap_or_else(|| {
-                self.kinds.push(Kind {
-                    access,
-                    claims: BTreeMap::new(),
-                    reach: 0,
-                });
-                self.kinds.len() - 1
-            });
-        &mut self.kinds[index]
+    /// The first plane for `access`.
+    fn plane(&mut self, access: Access) -> usize {
+        let known = self.accesses.iter().position(|&other| other == access);
+        known.unwrap_or_else(|| {
+            let first = self.accesses.len();
+            for _ in 0..if access == Access::Write { 1 } else { 2 } {
+                self.accesses.push(access);
+                self.shadow.add_plane();
+            }
+            first
+        })
     }
+
+    /// A number above 0 that stands for the claimant and the line.
+    fn number(&mut self, Claim { claimant, site, .. }: Claim) -> Result<u32, Refusal> {
+        let low = claimant.task.unwrap_or(0) & ((1 << TASK_BITS) - 1);
+        let task = claimant.task.map(|task| task - low);
+        let claimant = Claimant { task, ..claimant };
+        let key = (claimant, std::ptr::from_ref(site).addr());
+        let place = *self.places.entry(key).or_insert_with(|| {
+            self.records.push((claimant, site));
+            self.records.len() as u32
+        });
+        let high = place.checked_mul(1 << TASK_BITS);
+        Ok(high.ok_or(Refusal::OutOfMemory)? + low as u32)
+    }
+}
+
+/// What a [number](Table::number) stands for.
+#[inline]
+fn decode(records: &[(Claimant, Site)], number: u32) -> (Claimant, Site) {
+    let (claimant, site) = records[(number >> TASK_BITS) as usize - 1];
+    let low = i64::from(number % (1 << TASK_BITS));
+    let task = claimant.task.map(|task| task + low);
+    (Claimant { task, ..claimant }, site)
 }

@@ -1,66 +1,44 @@
 //! Which elements of a tensor have been written, for the emulator.
 
-use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{DType, Error, Result};
+use std::collections::TryReserveError;
+use std::ops::ControlFlow::Continue;
 
+use super::shadow::Shadow;
 use super::window::Window;
 
-/// One flag for each element, in row-major order. It grows as far as the writes reach.
-#[derive(Default)]
-pub struct Coverage(Vec<bool>);
+/// Its one plane is 1 where an element has been written.
+pub struct Coverage(Shadow);
 
 impl Coverage {
-    /// Makes room for a whole tensor's flags, so that marking cannot run out of memory.
-    pub fn reserve(&mut self, name: &str, shape: &[usize]) -> Result<()> {
-        let missing = shape.iter().product::<usize>() - self.0.len();
-        self.0.try_reserve_exact(missing).map_err(|_| {
-            Error::from(ArgumentError::Allocation {
-                name: format!("the emulator's record of {name}"),
-                shape: shape.to_vec(),
-                dtype: DType::Bool,
-            })
-        })
+    /// For a tensor that is not empty.
+    pub fn new(shape: &[usize]) -> Self {
+        let mut shadow = Shadow::new(shape);
+        shadow.add_plane();
+        Self(shadow)
     }
 
-    pub fn mark(&mut self, window: &Window) {
-        if self.0.len() <= window.last {
-            self.0.resize(window.last + 1, false);
-        }
-        for row in rows(window) {
-            self.0[row]
-                .iter_mut()
-                .step_by(window.pitches[1].max(1))
-                .for_each(|flag| *flag = true);
-        }
+    pub fn mark(&mut self, window: &Window) -> Result<(), TryReserveError> {
+        let lines = self.0.cover(window)?;
+        self.0.fill(0, &lines, 1)
     }
 
-    pub fn first_gap_in(&self, window: &Window) -> Option<usize> {
-        let mut elements = rows(window).flat_map(|row| row.step_by(window.pitches[1].max(1)));
-        elements.find(|&element| self.0.get(element) != Some(&true))
+    /// The coordinates of the first unwritten element of `window`.
+    pub fn first_gap(&mut self, window: &Window) -> Result<Option<Vec<usize>>, TryReserveError> {
+        let lines = self.0.cover(window)?;
+        let gap = self.0.find(0, &lines, |value| value == 0);
+        Ok(gap.map(|(index, _)| index))
     }
 
-    /// The first of `elements` that is unwritten, and how many are.
-    pub fn gaps(&self, elements: usize) -> Option<(usize, usize)> {
-        let count = elements - self.0.iter().filter(|&&flag| flag).count();
-        (count > 0).then(|| {
-            (
-                self.0
-                    .iter()
-                    .position(|&flag| !flag)
-                    .unwrap_or(self.0.len()),
-                count,
-            )
-        })
+    pub fn written_count(&self) -> usize {
+        let Shadow { grid, planes } = &self.0;
+        let size = |cell| -> usize { grid.elements(cell).iter().map(|it| it.count()).product() };
+        let mut count = 0;
+        let _ = planes[0].visit::<()>(grid.all_cells(), &mut |cells, value| {
+            if value != 0 {
+                count += cells.iter().map(size).sum::<usize>();
+            }
+            Continue(())
+        });
+        count
     }
-}
-
-fn rows(window: &Window) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let Window {
-        first,
-        counts,
-        pitches,
-        ..
-    } = *window;
-    let starts = (0..counts[0]).map(move |row| first + row * pitches[0]);
-    starts.map(move |start| start..start + (counts[1] - 1) * pitches[1] + 1)
 }

@@ -1,8 +1,12 @@
 //! One launch: its tensors, and its phases on the thread pool.
 
+mod cells;
 mod claims;
 mod coverage;
+mod shadow;
 mod tensor;
+#[cfg(test)]
+mod tests;
 mod window;
 mod workers;
 

@@ -4,13 +4,13 @@
 use std::sync::{Mutex, MutexGuard};
 
 use tilepipe_tile::backend::{self, Region, Role};
-use tilepipe_tile::error::AccessError;
+use tilepipe_tile::error::{AccessError, ArgumentError};
 use tilepipe_tile::{Argument, DType, Error, MAX_RANK, Name, Result, Site};
 
 use super::Fidelity;
-use super::claims::{Access, Claimant, Claims};
+use super::claims::{Access, Claim, Claimant, Claims, Refusal};
 use super::coverage::Coverage;
-use super::window::{Window, coordinates};
+use super::window::{Steps, Window, whole};
 use crate::matrix::Matrix;
 use crate::rectangle::{Outside, Rectangle};
 
@@ -30,7 +30,7 @@ pub struct Tensor {
 #[derive(Default)]
 pub struct Shared {
     claims: Claims,
-    coverage: Option<Coverage>,
+    coverage: Option<Box<Coverage>>,
 }
 
 // SAFETY: an input is only read. Any other tensor is only touched through a claim, which keeps
@@ -102,8 +102,8 @@ impl Tensor {
     /// The language gives a role other than input only to a caller's mutable view.
     pub fn declare(&mut self, site: Site, role: Role, fidelity: Fidelity) {
         (self.site, self.role) = (Some(site), role);
-        if role == Role::Output && fidelity == Fidelity::Faithful {
-            self.lock().coverage = Some(Coverage::default());
+        if role == Role::Output && fidelity == Fidelity::Faithful && self.bytes() > 0 {
+            self.lock().coverage = Some(Box::new(Coverage::new(self.shape())));
         }
     }
 
@@ -156,25 +156,53 @@ impl Tensor {
         // A core may keep its own state in readable GM from task to task. Two tasks that write
         // one element of an output are wrong even when they happen to share a core.
         claimant.task = claimant.task.filter(|_| self.role == Role::Output);
-        let window = self.window(base, &corner, [matrix.rows, matrix.cols]);
-        let mut shared = self.lock();
-        shared
-            .claims
-            .claim((&self.name, self.shape()), window, access, claimant, site)?;
-        match &mut shared.coverage {
-            Some(coverage) if access == Access::Write => {
-                coverage.reserve(&self.name, self.shape())?;
-                coverage.mark(&window);
+        let mut window = corner.map(Steps::single);
+        for (side, count) in [matrix.rows, matrix.cols].into_iter().enumerate() {
+            if let Some(axis) = base.axes[side].map(usize::from) {
+                window[axis] = Steps::new(corner[axis], count, base.steps[side]);
             }
-            Some(coverage) => {
-                if let Some(element) = coverage.first_gap_in(&window) {
-                    let (name, index) = (self.name.to_string(), coordinates(element, self.shape()));
-                    return Err(AccessError::Unwritten { name, index }.into());
-                }
-            }
-            None => {}
         }
+        let claim = Claim {
+            claimant,
+            access,
+            site,
+        };
+        self.claim(&mut self.lock(), &window, claim)?;
         Ok(matrix)
+    }
+
+    fn claim(&self, shared: &mut Shared, window: &Window, claim: Claim) -> Result<()> {
+        let outcome = shared.claims.claim(self.shape(), window, claim);
+        outcome.map_err(|refusal| match refusal {
+            Refusal::Conflict { index, earlier } => Error::from(AccessError::Race {
+                tensor: self.name.to_string(),
+                index,
+                access: claim.access.words(),
+                other: earlier.claimant.core(),
+                other_access: earlier.access.words(),
+                other_site: earlier.site,
+            }),
+            Refusal::OutOfMemory => self.out_of_memory(),
+        })?;
+        let gap = match &mut shared.coverage {
+            Some(coverage) if claim.access == Access::Write => coverage.mark(window).map(|()| None),
+            Some(coverage) => coverage.first_gap(window),
+            None => Ok(None),
+        };
+        let Some(index) = gap.map_err(|_| self.out_of_memory())? else {
+            return Ok(());
+        };
+        let name = self.name.to_string();
+        Err(AccessError::Unwritten { name, index }.into())
+    }
+
+    #[cold]
+    fn out_of_memory(&self) -> Error {
+        Error::from(ArgumentError::Allocation {
+            name: format!("the record of accesses to {}", self.name),
+            shape: self.shape().to_vec(),
+            dtype: DType::I32,
+        })
     }
 
     /// Keeps other cores' atomic stores out while the guard lives.
@@ -186,16 +214,15 @@ impl Tensor {
         let (Role::Output, Some(site)) = (self.role, self.site) else {
             return Ok(());
         };
-        let elements = self.bytes() / self.dtype.size();
-        let gaps = self
-            .lock()
-            .coverage
-            .as_ref()
-            .and_then(|coverage| coverage.gaps(elements));
-        let Some((first, count)) = gaps else {
+        let Some(coverage) = &mut self.lock().coverage else {
             return Ok(());
         };
-        let (tensor, first) = (self.name.to_string(), coordinates(first, self.shape()));
+        let gap = coverage.first_gap(&whole(self.shape()));
+        let Some(first) = gap.map_err(|_| self.out_of_memory())? else {
+            return Ok(());
+        };
+        let (tensor, elements) = (self.name.to_string(), self.bytes() / self.dtype.size());
+        let count = elements - coverage.written_count();
         Err(Error::from(AccessError::OutputUnwritten {
             tensor,
             count,
@@ -276,38 +303,6 @@ impl Tensor {
             .of(&self.name, axis);
         }
         Ok(start as usize)
-    }
-
-    fn window(
-        &self,
-        base: &backend::Matrix<i64>,
-        corner: &[usize; MAX_RANK],
-        counts: [usize; 2],
-    ) -> Window {
-        let pitch = row_major_pitches(self.shape());
-        let first = corner
-            .iter()
-            .zip(pitch)
-            .map(|(coordinate, pitch)| coordinate * pitch)
-            .sum();
-        let steps = [0, 1].map(|side| {
-            if counts[side] > 1 {
-                base.steps[side]
-            } else {
-                1
-            }
-        });
-        let pitches = [0, 1]
-            .map(|side| base.axes[side].map_or(0, |axis| pitch[usize::from(axis)] * steps[side]));
-        let last = first + (counts[0] - 1) * pitches[0] + (counts[1] - 1) * pitches[1];
-        Window {
-            first,
-            last,
-            axes: base.axes,
-            counts,
-            steps,
-            pitches,
-        }
     }
 }
 
