@@ -1,7 +1,7 @@
 //! A case with its tensors, as a user would call it: plain ndarray arrays, and a reused output.
 
 use ndarray::{Array, Dimension, IntoDimension};
-use tilepipe::{Activation, Causal, Cpu, DType, Float, bf16, f16};
+use tilepipe::{Activation, Causal, Cpu, Float, tile::with_element};
 
 use crate::timing::Run;
 use crate::{Case, Op, Result};
@@ -12,12 +12,7 @@ pub struct Workload(Run<'static>);
 impl Workload {
     /// Allocates the inputs and the output, and packs the weights that a model would pack.
     pub fn new(case: Case) -> Result<Self> {
-        let run = match case.dtype {
-            DType::F16 => prepare::<f16>(case.op),
-            DType::Bf16 => prepare::<bf16>(case.op),
-            _ => prepare::<f32>(case.op),
-        };
-        run.map(Self)
+        with_element!(case.dtype, F: Float => prepare::<F>(case.op)).map(Self)
     }
 
     /// Calls the op once.

@@ -163,10 +163,9 @@ impl Chip {
 
     /// Whether the cube multiplies operands of these two types.
     pub fn multiplies(&self, left: DType, right: DType) -> bool {
-        let is_float = |dtype| matches!(dtype, DType::F32 | DType::F16 | DType::Bf16);
         match self.family {
-            Family::Cpu => is_float(left) && is_float(right),
-            Family::A2 => is_float(left) && left == right,
+            Family::Cpu => left.is_float() && right.is_float(),
+            Family::A2 => left.is_float() && left == right,
             Family::Ascend310P => left == DType::F16 && right == DType::F16,
         }
     }

@@ -9,43 +9,144 @@ use crate::array::{AnyView, AnyViewMut};
 use crate::expr::Value;
 use crate::sealed::Sealed;
 
-/// An element type, as a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum DType {
-    /// IEEE single precision.
-    F32,
-    /// IEEE half precision.
-    F16,
-    /// The upper half of an `f32`.
-    Bf16,
-    /// A signed 32-bit integer.
-    I32,
-    /// One byte, 0 or 1.
-    Bool,
+/// The one list of element types, which it passes to the macro `$then` after `$arguments`.
+///
+/// Each entry is the [`DType`] variant, the type's name, its path, the [`Value`] that it is in an
+/// expression, and its description. The floats come first, in a group of their own.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! element_types {
+    ($($then:ident)::+ $(, $($arguments:tt)*)?) => {
+        $($then)::+! {
+            $(@each $($arguments)*;)?
+            [
+                F32 f32: f32 as f32, "IEEE single precision.";
+                F16 f16: $crate::f16 as f32, "IEEE half precision.";
+                Bf16 bf16: $crate::bf16 as f32, "The upper half of an `f32`.";
+            ]
+            [
+                I32 i32: i32 as i32, "A signed 32-bit integer.";
+                Bool bool: bool as bool, "One byte, 0 or 1.";
+            ]
+        }
+    };
 }
 
-impl DType {
-    /// Bytes per element.
-    #[inline(always)]
-    pub const fn size(self) -> usize {
-        match self {
-            Self::F32 | Self::I32 => 4,
-            Self::F16 | Self::Bf16 => 2,
-            Self::Bool => 1,
+/// Evaluates `$body` with `$T` standing for the [`Element`] type that a [`DType`] names.
+///
+/// With `$T: Float`, `$body` is compiled for the floats alone, and any other type panics.
+///
+/// ```
+/// use tilepipe_tile::{DType, Float, with_element};
+///
+/// assert_eq!(with_element!(DType::I32, T => size_of::<T>()), 4);
+/// assert_eq!(with_element!(DType::Bf16, F: Float => F::narrow(257.0).widen()), 256.0);
+/// ```
+#[macro_export]
+macro_rules! with_element {
+    (@each $dtype:expr, $T:ident => $body:expr;
+        $([$($variant:ident $name:ident: $type:ty as $value:ty, $doc:literal;)*])*) => {
+        match $dtype {
+            $($($crate::DType::$variant => {
+                type $T = $type;
+                $body
+            })*)*
         }
-    }
-
-    /// The Rust name of the type.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::F16 => "f16",
-            Self::Bf16 => "bf16",
-            Self::I32 => "i32",
-            Self::Bool => "bool",
+    };
+    (@each $dtype:expr, $T:ident: Float => $body:expr;
+        [$($variant:ident $name:ident: $type:ty as $value:ty, $doc:literal;)*] $others:tt) => {
+        match $crate::DType::float_type($dtype) {
+            $($crate::FloatType::$variant => {
+                type $T = $type;
+                $body
+            })*
         }
-    }
+    };
+    ($dtype:expr, $T:ident $(: $bound:ident)? => $body:expr) => {
+        $crate::element_types!($crate::with_element, $dtype, $T $(: $bound)? => $body)
+    };
 }
+
+macro_rules! float_types {
+    ([$($variant:ident $name:ident: $type:ty as $value:ty, $doc:literal;)*] $others:tt) => {
+        /// A [`DType`] that is a [`Float`], for code that must handle each of those and no other.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum FloatType {
+            $(#[doc = $doc] $variant,)*
+        }
+
+        impl DType {
+            /// Whether this is a [`Float`].
+            #[inline(always)]
+            pub const fn is_float(self) -> bool {
+                matches!(self, $(Self::$variant)|*)
+            }
+
+            /// Which float this is. Panics unless [`is_float`](Self::is_float) holds.
+            #[inline(always)]
+            pub const fn float_type(self) -> FloatType {
+                match self {
+                    $(Self::$variant => FloatType::$variant,)*
+                    _ => panic!("the element type is not a float"),
+                }
+            }
+        }
+    };
+}
+
+macro_rules! all_types {
+    ($([$($variant:ident $name:ident: $type:ty as $value:ty, $doc:literal;)*])*) => {
+        /// An element type, as a value.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum DType {
+            $($(#[doc = $doc] $variant,)*)*
+        }
+
+        impl DType {
+            /// Every element type.
+            pub const ALL: &[Self] = &[$($(Self::$variant,)*)*];
+
+            /// Bytes per element.
+            #[inline(always)]
+            pub const fn size(self) -> usize {
+                match self {
+                    $($(Self::$variant => size_of::<$type>(),)*)*
+                }
+            }
+
+            /// The Rust name of the type.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $($(Self::$variant => stringify!($name),)*)*
+                }
+            }
+        }
+
+        $($(
+            impl Sealed for $type {}
+
+            impl Element for $type {
+                const DTYPE: DType = DType::$variant;
+                type Value = $value;
+
+                fn as_f64(self) -> f64 {
+                    self.into()
+                }
+
+                fn erase(view: ArrayViewD<'_, Self>) -> AnyView<'_> {
+                    AnyView::$variant(view)
+                }
+
+                fn erase_mut(view: ArrayViewMutD<'_, Self>) -> AnyViewMut<'_> {
+                    AnyViewMut::$variant(view)
+                }
+            }
+        )*)*
+    };
+}
+
+element_types!(float_types);
+element_types!(all_types);
 
 impl fmt::Display for DType {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -85,37 +186,6 @@ pub trait Float: Element<Value = f32> + num_traits::Float {
 
     /// The exact value.
     fn widen(self) -> f32;
-}
-
-macro_rules! element {
-    ($($element:ty: $variant:ident, $value:ty;)*) => {$(
-        impl Sealed for $element {}
-
-        impl Element for $element {
-            const DTYPE: DType = DType::$variant;
-            type Value = $value;
-
-            fn as_f64(self) -> f64 {
-                self.into()
-            }
-
-            fn erase(view: ArrayViewD<'_, Self>) -> AnyView<'_> {
-                AnyView::$variant(view)
-            }
-
-            fn erase_mut(view: ArrayViewMutD<'_, Self>) -> AnyViewMut<'_> {
-                AnyViewMut::$variant(view)
-            }
-        }
-    )*};
-}
-
-element! {
-    f32: F32, f32;
-    f16: F16, f32;
-    bf16: Bf16, f32;
-    i32: I32, i32;
-    bool: Bool, bool;
 }
 
 macro_rules! float {

@@ -64,7 +64,7 @@ pub use self::core::{Atomic, Core, Start};
 pub use array::{AnyView, AnyViewMut};
 pub use backend::Backend;
 pub use chip::{Chip, Memory};
-pub use element::{DType, Element, Float};
+pub use element::{DType, Element, Float, FloatType};
 pub use error::{Error, Result};
 pub use global::Global;
 pub use half::{bf16, f16};

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use bytemuck::checked::{CheckedBitPattern, from_bytes, try_pod_read_unaligned};
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::ndarray::{ArrayViewD, ArrayViewMutD, Slice};
-use tilepipe_tile::{AnyView, AnyViewMut, Argument, Element, Result, bf16, f16};
+use tilepipe_tile::{AnyView, AnyViewMut, Argument, Element, Result, with_view};
 
 use crate::ProjectError;
 use crate::project::{JobLine, Parameter};
@@ -56,13 +57,7 @@ impl<'a> Image<'a> {
         };
         bytes.try_reserve_exact(size).map_err(|_| unallocated())?;
         bytes.resize(size, GUARD);
-        match view {
-            AnyView::F32(view) => layout.store(view, &mut bytes),
-            AnyView::F16(view) => layout.store(view, &mut bytes),
-            AnyView::Bf16(view) => layout.store(view, &mut bytes),
-            AnyView::I32(view) => layout.store(view, &mut bytes),
-            AnyView::Bool(view) => layout.store(view, &mut bytes),
-        }
+        with_view!(AnyView, view, view => layout.store(view, &mut bytes));
         Ok(Self {
             parameter,
             shape,
@@ -120,14 +115,7 @@ impl<'a> Image<'a> {
     }
 
     pub(super) fn copy_into(&self, view: &mut AnyViewMut<'_>) {
-        let (layout, bytes) = (&self.layout, &self.bytes);
-        match view {
-            AnyViewMut::F32(view) => layout.load(bytes, view, f32::from_ne_bytes),
-            AnyViewMut::F16(view) => layout.load(bytes, view, f16::from_ne_bytes),
-            AnyViewMut::Bf16(view) => layout.load(bytes, view, bf16::from_ne_bytes),
-            AnyViewMut::I32(view) => layout.load(bytes, view, i32::from_ne_bytes),
-            AnyViewMut::Bool(view) => layout.load(bytes, view, |[byte]| byte != 0),
-        }
+        with_view!(AnyViewMut, view, view => self.layout.load(&self.bytes, view));
     }
 }
 
@@ -207,16 +195,12 @@ impl Layout {
         }
     }
 
-    fn load<T, const SIZE: usize>(
-        &self,
-        bytes: &[u8],
-        view: &mut ArrayViewMutD<'_, T>,
-        convert: impl Fn([u8; SIZE]) -> T,
-    ) {
-        let (elements, _) = bytes.as_chunks::<SIZE>();
+    fn load<T: CheckedBitPattern>(&self, bytes: &[u8], view: &mut ArrayViewMutD<'_, T>) {
         for (start, mut row) in self.row_starts().zip(view.rows_mut()) {
-            for (element, &stored) in row.iter_mut().zip(&elements[start..]) {
-                *element = convert(stored);
+            let slots = bytes[start * size_of::<T>()..].chunks_exact(size_of::<T>());
+            for (element, slot) in row.iter_mut().zip(slots) {
+                // Only `bool` has invalid bytes, and any byte but 0 means true.
+                *element = try_pod_read_unaligned(slot).unwrap_or_else(|_| *from_bytes(&[1]));
             }
         }
     }

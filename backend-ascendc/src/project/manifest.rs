@@ -12,8 +12,6 @@ use tilepipe_tile::{DType, Shapes};
 
 const FORMAT: u64 = 1;
 
-const DTYPES: [DType; 5] = [DType::F32, DType::F16, DType::Bf16, DType::I32, DType::Bool];
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Manifest {
     pub(crate) kernel: String,
@@ -93,7 +91,12 @@ impl Manifest {
 }
 
 fn parameter(tensor: &Value) -> Result<Parameter, String> {
-    let dtype = |name: &Value| DTYPES.into_iter().find(|dtype| name == dtype.name());
+    let dtype = |name: &Value| {
+        DType::ALL
+            .iter()
+            .copied()
+            .find(|dtype| name == dtype.name())
+    };
     Ok(Parameter {
         name: field(tensor, "name", Value::as_str)?.into(),
         dtype: field(tensor, "dtype", dtype)?,

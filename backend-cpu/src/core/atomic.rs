@@ -1,7 +1,7 @@
 //! Stores that combine with what is there.
 #![allow(unsafe_code)]
 
-use tilepipe_tile::{Atomic, DType, Float, bf16, f16};
+use tilepipe_tile::{Atomic, DType, Float, with_element};
 
 use crate::matrix::Matrix;
 
@@ -13,18 +13,20 @@ pub unsafe fn combine(mode: Atomic, to: Matrix, from: Matrix) {
     let integers = |old: i32, new: i32| match mode {
         Atomic::Add => old.wrapping_add(new),
         Atomic::Max => old.max(new),
-        _ => old.min(new),
+        Atomic::Min => old.min(new),
     };
     // SAFETY: the caller's promise, and each arm names the matrices' own types.
     unsafe {
-        match (to.dtype, from.dtype) {
-            (DType::F32, _) => each(to, from, |old, new: f32| floats::<f32>(mode, old, new)),
-            (DType::F16, DType::F16) => each(to, from, |old, new| floats::<f16>(mode, old, new)),
-            (DType::Bf16, DType::Bf16) => each(to, from, |old, new| floats::<bf16>(mode, old, new)),
-            (DType::F16, _) => each(to, from, |old, new| floats(mode, old, f16::narrow(new))),
-            (DType::Bf16, _) => each(to, from, |old, new| floats(mode, old, bf16::narrow(new))),
-            (DType::I32, _) => each(to, from, integers),
-            _ => unreachable!("the language refuses other atomic stores"),
+        match to.dtype {
+            DType::F32 | DType::F16 | DType::Bf16 => with_element!(to.dtype, F: Float => {
+                if from.dtype == to.dtype {
+                    each(to, from, |old, new| floats::<F>(mode, old, new))
+                } else {
+                    each(to, from, |old, new| floats(mode, old, F::narrow(new)))
+                }
+            }),
+            DType::I32 => each(to, from, integers),
+            DType::Bool => unreachable!("the language refuses other atomic stores"),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A tile as text.
 #![allow(unsafe_code)]
 
-use tilepipe_tile::{DType, bf16, f16};
+use tilepipe_tile::with_element;
 
 use crate::matrix::Matrix;
 
@@ -11,16 +11,8 @@ use crate::matrix::Matrix;
 pub unsafe fn rows(matrix: Matrix) -> String {
     let element = |row, col| {
         let pointer = matrix.at(row, col);
-        // SAFETY: the caller's promise, and each arm reads the matrix's own type.
-        unsafe {
-            match matrix.dtype {
-                DType::F32 => pointer.cast::<f32>().read().to_string(),
-                DType::F16 => pointer.cast::<f16>().read().to_string(),
-                DType::Bf16 => pointer.cast::<bf16>().read().to_string(),
-                DType::I32 => pointer.cast::<i32>().read().to_string(),
-                _ => (pointer.read() != 0).to_string(),
-            }
-        }
+        // SAFETY: the caller's promise, and `T` is the matrix's own type.
+        with_element!(matrix.dtype, T => unsafe { pointer.cast::<T>().read() }.to_string())
     };
     let row = |row| {
         (0..matrix.cols)

@@ -2,8 +2,7 @@
 
 use std::ptr;
 
-use half::{bf16, f16};
-use tilepipe_tile::{DType, Float};
+use tilepipe_tile::{DType, Float, with_element};
 
 use super::Matrix;
 use super::vector::{Convert, EveryOther, Transpose};
@@ -44,11 +43,7 @@ pub unsafe fn copy(isa: Isa, mut destination: Matrix, mut source: Matrix) {
         } else if in_rows && is_worth_transposing(source) {
             isa.dispatch(Transpose(as_floats(destination), as_floats(source)));
         } else if same_type {
-            match source.dtype.size() {
-                1 => copy_elements::<u8>(destination, source),
-                2 => copy_elements::<u16>(destination, source),
-                _ => copy_elements::<u32>(destination, source),
-            }
+            with_element!(source.dtype, T => copy_elements::<T>(destination, source));
         } else {
             convert_elements(destination, source);
         }
@@ -56,13 +51,15 @@ pub unsafe fn copy(isa: Isa, mut destination: Matrix, mut source: Matrix) {
 }
 
 fn is_worth_transposing(source: Matrix) -> bool {
-    source.row_stride == 1 && source.dtype != DType::Bool && source.rows.min(source.cols) >= 4
+    source.row_stride == 1
+        && as_floats(source).dtype.is_float()
+        && source.rows.min(source.cols) >= 4
 }
 
-/// Integers can pass through float registers unharmed.
+/// 32-bit integers can pass through float registers unharmed.
 fn as_floats(matrix: Matrix) -> Matrix {
-    match matrix.dtype {
-        DType::I32 => Matrix {
+    match matrix.dtype.size() {
+        4 => Matrix {
             dtype: DType::F32,
             ..matrix
         },
@@ -114,16 +111,9 @@ unsafe fn convert_elements(destination: Matrix, source: Matrix) {
             let (to, from) = (destination.at(row, col).cast_mut(), source.at(row, col));
             // SAFETY: the caller's promise.
             unsafe {
-                let value = match source.dtype {
-                    DType::F32 => from.cast::<f32>().read(),
-                    DType::F16 => from.cast::<f16>().read().widen(),
-                    _ => from.cast::<bf16>().read().widen(),
-                };
-                match destination.dtype {
-                    DType::F32 => to.cast::<f32>().write(value),
-                    DType::F16 => to.cast::<f16>().write(Float::narrow(value)),
-                    _ => to.cast::<bf16>().write(Float::narrow(value)),
-                }
+                let value =
+                    with_element!(source.dtype, F: Float => from.cast::<F>().read().widen());
+                with_element!(destination.dtype, F: Float => to.cast::<F>().write(F::narrow(value)));
             }
         }
     }
@@ -138,7 +128,8 @@ mod tests {
     fn copies_every_layout_and_type_and_nothing_else() {
         let mut random = Random::new(1);
         let conversions = FLOATS.iter().flat_map(|&to| FLOATS.map(|from| (to, from)));
-        let others = [(DType::I32, DType::I32), (DType::Bool, DType::Bool)];
+        let others = DType::ALL.iter().filter(|dtype| !dtype.is_float());
+        let others = others.map(|&dtype| (dtype, dtype));
         let pairs: Vec<_> = conversions.chain(others).collect();
         for isa in Isa::available() {
             for &(to, from) in pairs.iter().cycle().take(1500) {
@@ -152,10 +143,11 @@ mod tests {
                 let case = format!("{isa} {from} to {to} {rows}x{cols} {layouts:?}");
                 for (row, col) in (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col))) {
                     let value = source.get(row, col);
-                    let expected = match to {
-                        DType::F16 => f16::from_f32(value as f32).into(),
-                        DType::Bf16 => bf16::from_f32(value as f32).into(),
-                        _ => value,
+                    let expected = match to.is_float() {
+                        true => {
+                            with_element!(to, F: Float => F::narrow(value as f32).widen().into())
+                        }
+                        false => value,
                     };
                     assert_eq!(destination.get(row, col), expected, "{case}");
                 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use half::{bf16, f16};
-use tilepipe_tile::DType;
+use tilepipe_tile::{DType, Element, with_element};
 
 use super::Matrix;
 
@@ -116,7 +116,7 @@ impl Owned {
                     DType::F16 => *pointer.cast() = f16::from_f32(random.float()),
                     DType::Bf16 => *pointer.cast() = bf16::from_f32(random.float()),
                     DType::I32 => *pointer.cast() = random.bits(),
-                    _ => *pointer.cast() = random.float() > 0.0,
+                    DType::Bool => *pointer.cast() = random.float() > 0.0,
                 }
             }
         }
@@ -127,15 +127,7 @@ impl Owned {
         assert!(row < self.matrix.rows && col < self.matrix.cols);
         let pointer = self.matrix.at(row, col);
         // SAFETY: the element lies in `words`.
-        unsafe {
-            match self.matrix.dtype {
-                DType::F32 => pointer.cast::<f32>().read().into(),
-                DType::F16 => pointer.cast::<f16>().read().into(),
-                DType::Bf16 => pointer.cast::<bf16>().read().into(),
-                DType::I32 => pointer.cast::<i32>().read().into(),
-                _ => pointer.read().into(),
-            }
-        }
+        with_element!(self.matrix.dtype, T => unsafe { pointer.cast::<T>().read() }.as_f64())
     }
 
     /// The elements, row by row.

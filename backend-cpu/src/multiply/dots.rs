@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use half::{bf16, f16};
-use tilepipe_tile::DType;
+use tilepipe_tile::{DType, FloatType};
 
 use super::format::{Format, Pairs};
 use super::{Problem, Workspace, even_ranges, ranges};
@@ -59,13 +59,13 @@ impl Task for Dots {
         for cols in ranges(b.cols, together.next_multiple_of(COLS)) {
             for rows in even_ranges(a.rows, most_rows, 1) {
                 let block = self.0.block(rows, cols.clone(), 0..b.rows);
-                match b.dtype {
+                match b.dtype.float_type() {
                     _ if const { S::MAY_HAVE_PAIRS } && block.is_paired => {
                         with_type::<S, Pairs>(simd, &block)
                     }
-                    DType::F32 => with_type::<S, f32>(simd, &block),
-                    DType::F16 => with_type::<S, f16>(simd, &block),
-                    _ => with_type::<S, bf16>(simd, &block),
+                    FloatType::F32 => with_type::<S, f32>(simd, &block),
+                    FloatType::F16 => with_type::<S, f16>(simd, &block),
+                    FloatType::Bf16 => with_type::<S, bf16>(simd, &block),
                 }
             }
         }

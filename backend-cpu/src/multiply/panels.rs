@@ -1,7 +1,7 @@
 //! Laying out a block of B for the strips.
 
 use half::{bf16, f16};
-use tilepipe_tile::DType;
+use tilepipe_tile::{DType, FloatType};
 
 use super::format::{Format, TwoRows};
 use super::{Problem, ranges, strip};
@@ -131,11 +131,11 @@ impl Task for PackRows {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        match self.b.dtype {
-            DType::F32 => self.pack::<S, f32>(simd),
-            DType::F16 => self.pack::<S, f16>(simd),
-            _ if S::MAY_HAVE_PAIRS && self.is_paired => self.pack::<S, TwoRows>(simd),
-            _ => self.pack::<S, bf16>(simd),
+        match self.b.dtype.float_type() {
+            FloatType::F32 => self.pack::<S, f32>(simd),
+            FloatType::F16 => self.pack::<S, f16>(simd),
+            FloatType::Bf16 if S::MAY_HAVE_PAIRS && self.is_paired => self.pack::<S, TwoRows>(simd),
+            FloatType::Bf16 => self.pack::<S, bf16>(simd),
         }
     }
 }

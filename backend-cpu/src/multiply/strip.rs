@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use half::{bf16, f16};
 use tilepipe_tile::DType;
+use tilepipe_tile::FloatType::{Bf16, F16, F32};
 
 use super::Problem;
 use super::format::{ByColumns, Format, Pairs, TwoRows};
@@ -57,34 +58,35 @@ impl Strips<'_> {
     pub unsafe fn multiply<S: Simd>(self, simd: S) {
         let vectors = self.problem.b.cols.div_ceil(S::WIDTH);
         let by_columns = !self.problem.a.has_contiguous_rows();
+        let dtype = self.problem.b.dtype.float_type();
         // Constant conditions keep the blocks that a set cannot use out of the build.
         if const { S::MAY_HAVE_PAIRS } && self.problem.is_paired {
-            match (self.problem.b.dtype, vectors) {
-                (DType::Bf16, _) => self.with_shape::<S, TwoRows, 4, true>(simd),
-                (_, 1) => self.with_shape::<S, Pairs, 1, false>(simd),
-                (_, 2) => self.with_shape::<S, Pairs, 2, false>(simd),
-                (_, 3) => self.with_shape::<S, Pairs, 3, false>(simd),
-                _ => self.with_shape::<S, Pairs, 4, false>(simd),
+            match (dtype, vectors) {
+                (Bf16, _) => self.with_shape::<S, TwoRows, 4, true>(simd),
+                (F32 | F16, 1) => self.with_shape::<S, Pairs, 1, false>(simd),
+                (F32 | F16, 2) => self.with_shape::<S, Pairs, 2, false>(simd),
+                (F32 | F16, 3) => self.with_shape::<S, Pairs, 3, false>(simd),
+                (F32 | F16, _) => self.with_shape::<S, Pairs, 4, false>(simd),
             }
         } else if const { panel_vectors::<S>() == 4 } {
-            match (self.problem.b.dtype, vectors) {
-                (DType::F16, _) => self.with_shape::<S, f16, 4, true>(simd),
-                (DType::Bf16, _) => self.with_shape::<S, bf16, 4, true>(simd),
-                _ if by_columns => self.with_shape::<S, ByColumns, 4, false>(simd),
-                (_, 1) => self.with_shape::<S, f32, 1, false>(simd),
-                (_, 2) => self.with_shape::<S, f32, 2, false>(simd),
-                (_, 3) => self.with_shape::<S, f32, 3, false>(simd),
-                _ if self.ahead != 0 => self.with_shape::<S, f32, 4, true>(simd),
-                _ => self.with_shape::<S, f32, 4, false>(simd),
+            match (dtype, vectors) {
+                (F16, _) => self.with_shape::<S, f16, 4, true>(simd),
+                (Bf16, _) => self.with_shape::<S, bf16, 4, true>(simd),
+                (F32, _) if by_columns => self.with_shape::<S, ByColumns, 4, false>(simd),
+                (F32, 1) => self.with_shape::<S, f32, 1, false>(simd),
+                (F32, 2) => self.with_shape::<S, f32, 2, false>(simd),
+                (F32, 3) => self.with_shape::<S, f32, 3, false>(simd),
+                (F32, _) if self.ahead != 0 => self.with_shape::<S, f32, 4, true>(simd),
+                (F32, _) => self.with_shape::<S, f32, 4, false>(simd),
             }
         } else {
-            match (self.problem.b.dtype, vectors) {
-                (DType::F16, _) => self.with_shape::<S, f16, 2, true>(simd),
-                (DType::Bf16, _) => self.with_shape::<S, bf16, 2, true>(simd),
-                _ if by_columns => self.with_shape::<S, ByColumns, 2, false>(simd),
-                (_, 1) => self.with_shape::<S, f32, 1, false>(simd),
-                _ if self.ahead != 0 => self.with_shape::<S, f32, 2, true>(simd),
-                _ => self.with_shape::<S, f32, 2, false>(simd),
+            match (dtype, vectors) {
+                (F16, _) => self.with_shape::<S, f16, 2, true>(simd),
+                (Bf16, _) => self.with_shape::<S, bf16, 2, true>(simd),
+                (F32, _) if by_columns => self.with_shape::<S, ByColumns, 2, false>(simd),
+                (F32, 1) => self.with_shape::<S, f32, 1, false>(simd),
+                (F32, _) if self.ahead != 0 => self.with_shape::<S, f32, 2, true>(simd),
+                (F32, _) => self.with_shape::<S, f32, 2, false>(simd),
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use std::arch::x86_64::*;
 
-use tilepipe_tile::DType;
 use tilepipe_tile::expr::{Comparison, Lanes};
+use tilepipe_tile::{DType, FloatType};
 
 use super::{MAX_WIDTH, Simd, Task, math, partial, register_methods};
 
@@ -34,9 +34,10 @@ impl Avx2 {
         // Lanes that each fit 16 bits, packed.
         fn pack(lanes: __m256i) -> __m128i =
             _mm_packus_epi32(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256::<1>(lanes));
-        fn narrow(value: __m256, dtype: DType) -> __m128i = match dtype {
-            DType::F16 => _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(value),
-            _ => {
+        fn narrow(value: __m256, dtype: DType) -> __m128i = match dtype.float_type() {
+            FloatType::F32 => unreachable!("f32 has 32 bits"),
+            FloatType::F16 => _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(value),
+            FloatType::Bf16 => {
                 let bits = _mm256_castps_si256(value);
                 let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
                 let bias = _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff));
@@ -172,10 +173,10 @@ impl Simd for Avx2 {
     unsafe fn load_float(self, pointer: *const u8, dtype: DType) -> __m256 {
         // SAFETY: the caller vouches for 8 elements.
         unsafe {
-            match dtype {
-                DType::F32 => _mm256_loadu_ps(pointer.cast()),
-                DType::F16 => _mm256_cvtph_ps(_mm_loadu_si128(pointer.cast())),
-                _ => {
+            match dtype.float_type() {
+                FloatType::F32 => _mm256_loadu_ps(pointer.cast()),
+                FloatType::F16 => _mm256_cvtph_ps(_mm_loadu_si128(pointer.cast())),
+                FloatType::Bf16 => {
                     let halves = _mm256_cvtepu16_epi32(_mm_loadu_si128(pointer.cast()));
                     self.with_bits(_mm256_slli_epi32::<16>(halves))
                 }
@@ -208,7 +209,10 @@ impl Simd for Avx2 {
             if matches!(dtype, DType::F32) {
                 _mm256_maskload_ps(pointer.cast(), self.to_bits(self.first_lanes(count)))
             } else {
-                self.load_float(partial::read(pointer, 2 * count).as_ptr().cast(), dtype)
+                self.load_float(
+                    partial::read(pointer, count * dtype.size()).as_ptr().cast(),
+                    dtype,
+                )
             }
         }
     }
@@ -217,9 +221,11 @@ impl Simd for Avx2 {
     unsafe fn store_float(self, pointer: *mut u8, dtype: DType, value: __m256) {
         // SAFETY: the caller vouches for 8 elements.
         unsafe {
-            match dtype {
-                DType::F32 => _mm256_storeu_ps(pointer.cast(), value),
-                _ => _mm_storeu_si128(pointer.cast(), self.narrow(value, dtype)),
+            match dtype.float_type() {
+                FloatType::F32 => _mm256_storeu_ps(pointer.cast(), value),
+                FloatType::F16 | FloatType::Bf16 => {
+                    _mm_storeu_si128(pointer.cast(), self.narrow(value, dtype))
+                }
             }
         }
     }
@@ -239,7 +245,7 @@ impl Simd for Avx2 {
             } else {
                 let mut copy = partial::EMPTY;
                 self.store_float(copy.as_mut_ptr().cast(), dtype, value);
-                partial::write(pointer, &copy, 2 * count);
+                partial::write(pointer, &copy, count * dtype.size());
             }
         }
     }
@@ -248,9 +254,11 @@ impl Simd for Avx2 {
     unsafe fn stream_float(self, pointer: *mut u8, dtype: DType, value: __m256) {
         // SAFETY: the caller vouches for 8 elements, their alignment and the fence.
         unsafe {
-            match dtype {
-                DType::F32 => _mm256_stream_ps(pointer.cast(), value),
-                _ => _mm_stream_si128(pointer.cast(), self.narrow(value, dtype)),
+            match dtype.float_type() {
+                FloatType::F32 => _mm256_stream_ps(pointer.cast(), value),
+                FloatType::F16 | FloatType::Bf16 => {
+                    _mm_stream_si128(pointer.cast(), self.narrow(value, dtype))
+                }
             }
         }
     }

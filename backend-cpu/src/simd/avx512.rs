@@ -3,8 +3,8 @@
 use std::arch::x86_64::*;
 use std::f32::consts::{LN_2, LOG2_E};
 
-use tilepipe_tile::DType;
 use tilepipe_tile::expr::{Comparison, Lanes};
+use tilepipe_tile::{DType, FloatType};
 
 use super::avx2::Avx2;
 use super::{MAX_WIDTH, Simd, Task, math, register_methods};
@@ -59,18 +59,22 @@ impl Avx512 {
     fn narrow(self, value: __m512, dtype: DType) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {
-            if matches!(dtype, DType::F16) {
-                return _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(value);
+            match dtype.float_type() {
+                FloatType::F32 => unreachable!("f32 has 32 bits"),
+                FloatType::F16 => _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(value),
+                FloatType::Bf16 => {
+                    let rounded = self.round_to_bf16(value);
+                    _mm512_castsi512_si256(_mm512_permutexvar_epi16(UPPER_HALVES, rounded))
+                }
             }
-            let rounded = self.round_to_bf16(value);
-            _mm512_castsi512_si256(_mm512_permutexvar_epi16(UPPER_HALVES, rounded))
         }
     }
 
     register_methods! {
-        fn widen(halves: __m256i, dtype: DType) -> __m512 = match dtype {
-            DType::F16 => _mm512_cvtph_ps(halves),
-            _ => _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(halves))),
+        fn widen(halves: __m256i, dtype: DType) -> __m512 = match dtype.float_type() {
+            FloatType::F32 => unreachable!("f32 has 32 bits"),
+            FloatType::F16 => _mm512_cvtph_ps(halves),
+            FloatType::Bf16 => _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(halves))),
         };
         // Leaves each result in the upper half of its lane.
         fn round_to_bf16(value: __m512) -> __m512i = {
@@ -251,9 +255,11 @@ impl Simd for Avx512 {
     unsafe fn load_float(self, pointer: *const u8, dtype: DType) -> __m512 {
         // SAFETY: the caller vouches for 16 elements.
         unsafe {
-            match dtype {
-                DType::F32 => _mm512_loadu_ps(pointer.cast()),
-                _ => self.widen(_mm256_loadu_si256(pointer.cast()), dtype),
+            match dtype.float_type() {
+                FloatType::F32 => _mm512_loadu_ps(pointer.cast()),
+                FloatType::F16 | FloatType::Bf16 => {
+                    self.widen(_mm256_loadu_si256(pointer.cast()), dtype)
+                }
             }
         }
     }
@@ -276,9 +282,11 @@ impl Simd for Avx512 {
         let lanes = self.first_lanes(count);
         // SAFETY: the caller vouches for `count` elements, and no other is touched.
         unsafe {
-            match dtype {
-                DType::F32 => _mm512_maskz_loadu_ps(lanes, pointer.cast()),
-                _ => self.widen(_mm256_maskz_loadu_epi16(lanes, pointer.cast()), dtype),
+            match dtype.float_type() {
+                FloatType::F32 => _mm512_maskz_loadu_ps(lanes, pointer.cast()),
+                FloatType::F16 | FloatType::Bf16 => {
+                    self.widen(_mm256_maskz_loadu_epi16(lanes, pointer.cast()), dtype)
+                }
             }
         }
     }
@@ -287,9 +295,11 @@ impl Simd for Avx512 {
     unsafe fn store_float(self, pointer: *mut u8, dtype: DType, value: __m512) {
         // SAFETY: the caller vouches for 16 elements.
         unsafe {
-            match dtype {
-                DType::F32 => _mm512_storeu_ps(pointer.cast(), value),
-                _ => _mm256_storeu_si256(pointer.cast(), self.narrow(value, dtype)),
+            match dtype.float_type() {
+                FloatType::F32 => _mm512_storeu_ps(pointer.cast(), value),
+                FloatType::F16 | FloatType::Bf16 => {
+                    _mm256_storeu_si256(pointer.cast(), self.narrow(value, dtype))
+                }
             }
         }
     }
@@ -305,9 +315,11 @@ impl Simd for Avx512 {
         let lanes = self.first_lanes(count);
         // SAFETY: the caller vouches for `count` elements, and no other is touched.
         unsafe {
-            match dtype {
-                DType::F32 => _mm512_mask_storeu_ps(pointer.cast(), lanes, value),
-                _ => _mm256_mask_storeu_epi16(pointer.cast(), lanes, self.narrow(value, dtype)),
+            match dtype.float_type() {
+                FloatType::F32 => _mm512_mask_storeu_ps(pointer.cast(), lanes, value),
+                FloatType::F16 | FloatType::Bf16 => {
+                    _mm256_mask_storeu_epi16(pointer.cast(), lanes, self.narrow(value, dtype))
+                }
             }
         }
     }
@@ -316,9 +328,11 @@ impl Simd for Avx512 {
     unsafe fn stream_float(self, pointer: *mut u8, dtype: DType, value: __m512) {
         // SAFETY: the caller vouches for 16 elements, their alignment and the fence.
         unsafe {
-            match dtype {
-                DType::F32 => _mm512_stream_ps(pointer.cast(), value),
-                _ => _mm256_stream_si256(pointer.cast(), self.narrow(value, dtype)),
+            match dtype.float_type() {
+                FloatType::F32 => _mm512_stream_ps(pointer.cast(), value),
+                FloatType::F16 | FloatType::Bf16 => {
+                    _mm256_stream_si256(pointer.cast(), self.narrow(value, dtype))
+                }
             }
         }
     }
@@ -333,12 +347,12 @@ impl Simd for Avx512 {
     ) {
         // SAFETY: the caller vouches for 32 elements, and for their alignment and the fence.
         unsafe {
-            let both = if matches!(dtype, DType::F16) {
-                let low = _mm512_castsi256_si512(self.narrow(low, dtype));
-                _mm512_inserti64x4::<1>(low, self.narrow(high, dtype))
-            } else {
+            let both = if matches!(dtype, DType::Bf16) {
                 let (low, high) = (self.round_to_bf16(low), self.round_to_bf16(high));
                 _mm512_permutex2var_epi16(low, UPPER_HALVES, high)
+            } else {
+                let low = _mm512_castsi256_si512(self.narrow(low, dtype));
+                _mm512_inserti64x4::<1>(low, self.narrow(high, dtype))
             };
             if is_streamed {
                 _mm512_stream_si512(pointer.cast(), both);

@@ -3,8 +3,8 @@
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 
-use tilepipe_tile::DType;
 use tilepipe_tile::expr::{Comparison, Lanes};
+use tilepipe_tile::{DType, FloatType};
 
 use super::{MAX_WIDTH, Simd, Task, math, register_methods};
 
@@ -22,13 +22,15 @@ impl Neon {
     }
 
     register_methods! {
-        fn widen(halves: uint16x4_t, dtype: DType) -> Float = match dtype {
-            DType::F16 => vcvt_f32_f16(vreinterpret_f16_u16(halves)),
-            _ => vreinterpretq_f32_u32(vshll_n_u16::<16>(halves)),
+        fn widen(halves: uint16x4_t, dtype: DType) -> Float = match dtype.float_type() {
+            FloatType::F32 => unreachable!("f32 has 32 bits"),
+            FloatType::F16 => vcvt_f32_f16(vreinterpret_f16_u16(halves)),
+            FloatType::Bf16 => vreinterpretq_f32_u32(vshll_n_u16::<16>(halves)),
         };
-        fn narrow(value: Float, dtype: DType) -> uint16x4_t = match dtype {
-            DType::F16 => vreinterpret_u16_f16(vcvt_f16_f32(value)),
-            _ => {
+        fn narrow(value: Float, dtype: DType) -> uint16x4_t = match dtype.float_type() {
+            FloatType::F32 => unreachable!("f32 has 32 bits"),
+            FloatType::F16 => vreinterpret_u16_f16(vcvt_f16_f32(value)),
+            FloatType::Bf16 => {
                 let bits = vreinterpretq_u32_f32(value);
                 let odd = vandq_u32(vshrq_n_u32::<16>(bits), vdupq_n_u32(1));
                 let rounded = vaddq_u32(bits, vaddq_u32(odd, vdupq_n_u32(0x7fff)));
@@ -134,9 +136,9 @@ impl Simd for Neon {
     unsafe fn load_float(self, pointer: *const u8, dtype: DType) -> Float {
         // SAFETY: the caller vouches for 4 elements.
         unsafe {
-            match dtype {
-                DType::F32 => vld1q_f32(pointer.cast()),
-                _ => self.widen(vld1_u16(pointer.cast()), dtype),
+            match dtype.float_type() {
+                FloatType::F32 => vld1q_f32(pointer.cast()),
+                FloatType::F16 | FloatType::Bf16 => self.widen(vld1_u16(pointer.cast()), dtype),
             }
         }
     }
@@ -145,9 +147,11 @@ impl Simd for Neon {
     unsafe fn store_float(self, pointer: *mut u8, dtype: DType, value: Float) {
         // SAFETY: the caller vouches for 4 elements.
         unsafe {
-            match dtype {
-                DType::F32 => vst1q_f32(pointer.cast(), value),
-                _ => vst1_u16(pointer.cast(), self.narrow(value, dtype)),
+            match dtype.float_type() {
+                FloatType::F32 => vst1q_f32(pointer.cast(), value),
+                FloatType::F16 | FloatType::Bf16 => {
+                    vst1_u16(pointer.cast(), self.narrow(value, dtype))
+                }
             }
         }
     }

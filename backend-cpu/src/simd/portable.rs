@@ -5,8 +5,8 @@
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 use half::{bf16, f16};
-use tilepipe_tile::DType;
 use tilepipe_tile::expr::{Comparison, Lanes};
+use tilepipe_tile::{DType, FloatType};
 
 use super::{MAX_WIDTH, Simd, Task, math};
 
@@ -137,9 +137,9 @@ impl Simd for Portable {
     unsafe fn load_float(self, pointer: *const u8, dtype: DType) -> Float {
         // SAFETY: the caller vouches for 4 aligned elements.
         unsafe {
-            match dtype {
-                DType::F32 => pointer.cast::<Float>().read(),
-                _ => widen(pointer.cast::<[u16; 4]>().read(), dtype),
+            match dtype.float_type() {
+                FloatType::F32 => pointer.cast::<Float>().read(),
+                FloatType::F16 | FloatType::Bf16 => widen(pointer.cast::<[u16; 4]>().read(), dtype),
             }
         }
     }
@@ -148,9 +148,11 @@ impl Simd for Portable {
     unsafe fn store_float(self, pointer: *mut u8, dtype: DType, value: Float) {
         // SAFETY: the caller vouches for 4 aligned elements.
         unsafe {
-            match dtype {
-                DType::F32 => pointer.cast::<Float>().write(value),
-                _ => pointer.cast::<[u16; 4]>().write(narrow(value, dtype)),
+            match dtype.float_type() {
+                FloatType::F32 => pointer.cast::<Float>().write(value),
+                FloatType::F16 | FloatType::Bf16 => {
+                    pointer.cast::<[u16; 4]>().write(narrow(value, dtype))
+                }
             }
         }
     }
@@ -200,16 +202,18 @@ impl Simd for Portable {
 
 #[inline(never)]
 fn widen(halves: [u16; 4], dtype: DType) -> Float {
-    match dtype {
-        DType::F16 => halves.map(|bits| f16::from_bits(bits).to_f32()),
-        _ => halves.map(|bits| f32::from_bits(u32::from(bits) << 16)),
+    match dtype.float_type() {
+        FloatType::F32 => unreachable!("f32 has 32 bits"),
+        FloatType::F16 => halves.map(|bits| f16::from_bits(bits).to_f32()),
+        FloatType::Bf16 => halves.map(|bits| f32::from_bits(u32::from(bits) << 16)),
     }
 }
 
 #[inline(never)]
 fn narrow(value: Float, dtype: DType) -> [u16; 4] {
-    match dtype {
-        DType::F16 => value.map(|lane| f16::from_f32(lane).to_bits()),
-        _ => value.map(|lane| bf16::from_f32(lane).to_bits()),
+    match dtype.float_type() {
+        FloatType::F32 => unreachable!("f32 has 32 bits"),
+        FloatType::F16 => value.map(|lane| f16::from_f32(lane).to_bits()),
+        FloatType::Bf16 => value.map(|lane| bf16::from_f32(lane).to_bits()),
     }
 }

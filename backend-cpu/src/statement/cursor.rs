@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use tilepipe_tile::backend::{Operands, Spread, Tagged};
 use tilepipe_tile::expr::{Axis, Comparison};
-use tilepipe_tile::{DType, Float, bf16, f16};
+use tilepipe_tile::{DType, Float, with_element};
 
 use super::{MAX_INPUTS, Rows};
 use crate::simd::{MAX_WIDTH, Simd};
@@ -223,13 +223,8 @@ unsafe fn pick(
             .ok()
             .filter(|&column| column < cols)?;
         // SAFETY: the column is within the row.
-        *value = unsafe {
-            match dtype {
-                DType::F16 => row.cast::<f16>().add(column).read().widen(),
-                DType::Bf16 => row.cast::<bf16>().add(column).read().widen(),
-                _ => row.cast::<f32>().add(column).read(),
-            }
-        };
+        *value =
+            with_element!(dtype, F: Float => unsafe { row.cast::<F>().add(column).read() }.widen());
     }
     Some(values)
 }

@@ -1,6 +1,5 @@
 //! Arrays whose element type is known only at run time.
 
-use half::{bf16, f16};
 use ndarray::{Array1, ArrayD, Axis};
 use tilepipe_tile::{AnyView, AnyViewMut, Device, Element, Result, TensorInfo};
 
@@ -10,42 +9,43 @@ use super::{Definition, check, with_element, with_view};
 const CACHE_LINE: usize = 64;
 
 macro_rules! any_array {
-    ($($variant:ident($element:ty),)*) => {
+    ($([$($variant:ident $name:ident: $element:ty as $value:ty, $doc:literal;)*])*) => {
         /// An owned array of any element type.
         #[derive(Debug)]
         pub enum AnyArray {
-            $($variant(ArrayD<$element>),)*
+            $($($variant(ArrayD<$element>),)*)*
         }
 
-        $(impl From<ArrayD<$element>> for AnyArray {
+        $($(impl From<ArrayD<$element>> for AnyArray {
             fn from(array: ArrayD<$element>) -> Self {
                 Self::$variant(array)
             }
-        })*
+        })*)*
 
         impl AnyArray {
             pub fn view(&self) -> AnyView<'_> {
                 match self {
-                    $(Self::$variant(array) => AnyView::$variant(array.view()),)*
+                    $($(Self::$variant(array) => AnyView::$variant(array.view()),)*)*
                 }
             }
 
             pub fn view_mut(&mut self) -> AnyViewMut<'_> {
                 match self {
-                    $(Self::$variant(array) => AnyViewMut::$variant(array.view_mut()),)*
+                    $($(Self::$variant(array) => AnyViewMut::$variant(array.view_mut()),)*)*
                 }
+            }
+        }
+
+        fn assign(target: AnyViewMut<'_>, values: &AnyView<'_>) {
+            match (target, values) {
+                $($((AnyViewMut::$variant(mut target), AnyView::$variant(values)) => target.assign(values),)*)*
+                _ => unreachable!("an in-out tensor has the type of its initial values"),
             }
         }
     };
 }
 
-any_array! {
-    F32(f32),
-    F16(f16),
-    Bf16(bf16),
-    I32(i32),
-    Bool(bool),
-}
+tilepipe_tile::element_types!(any_array);
 
 /// Row-major zeros that start on a cache line, as the tensors of other frameworks do.
 pub fn aligned_zeros<T: Element>(tensor: &TensorInfo) -> Result<ArrayD<T>> {
@@ -99,17 +99,6 @@ impl NamedOutputs {
     pub fn iter(&self) -> impl Iterator<Item = (&str, AnyView<'_>)> {
         let names = self.tensors.iter().map(TensorInfo::name);
         names.zip(self.arrays.iter().map(AnyArray::view))
-    }
-}
-
-fn assign(target: AnyViewMut<'_>, values: &AnyView<'_>) {
-    match (target, values) {
-        (AnyViewMut::F32(mut target), AnyView::F32(values)) => target.assign(values),
-        (AnyViewMut::F16(mut target), AnyView::F16(values)) => target.assign(values),
-        (AnyViewMut::Bf16(mut target), AnyView::Bf16(values)) => target.assign(values),
-        (AnyViewMut::I32(mut target), AnyView::I32(values)) => target.assign(values),
-        (AnyViewMut::Bool(mut target), AnyView::Bool(values)) => target.assign(values),
-        _ => unreachable!("an in-out tensor has the type of its initial values"),
     }
 }
 

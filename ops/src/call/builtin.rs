@@ -141,8 +141,7 @@ builtins! {
 /// The [`Builtin`] made by `$kernel`, in which `$F` stands for the float type of `$dtype`.
 macro_rules! for_float {
     ($dtype:expr, $F:ident => $kernel:expr) => {
-        $crate::call::with_element!($dtype, $F => $crate::call::Builtin::from($kernel);
-            F32 f32, F16 half::f16, Bf16 half::bf16)
+        $crate::call::with_element!($dtype, $F: Float => $crate::call::Builtin::from($kernel))
     };
 }
 pub(crate) use for_float;

@@ -23,36 +23,4 @@ pub(crate) use op::{Definition, bind_without_outputs, describe, run_into, run_on
 pub(crate) use operand::Operand;
 pub use output::{Destination, Outputs};
 pub(crate) use tensors::Tensors;
-
-/// Runs `$body` with `$view` bound to the typed view inside an `AnyView` or `AnyViewMut`.
-macro_rules! with_view {
-    ($kind:ident, $any:expr, $view:ident => $body:expr) => {
-        match $any {
-            $kind::F32($view) => $body,
-            $kind::F16($view) => $body,
-            $kind::Bf16($view) => $body,
-            $kind::I32($view) => $body,
-            $kind::Bool($view) => $body,
-        }
-    };
-}
-pub(crate) use with_view;
-
-/// Runs `$body` with `$T` standing for the element type of a `DType`.
-macro_rules! with_element {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::call::with_element!($dtype, $T => $body;
-            F32 f32, F16 half::f16, Bf16 half::bf16, I32 i32, Bool bool)
-    };
-    ($dtype:expr, $T:ident => $body:expr; $($variant:ident $element:ty),*) => {
-        match $dtype {
-            $(tilepipe_tile::DType::$variant => {
-                type $T = $element;
-                $body
-            })*
-            #[allow(unreachable_patterns, reason = "a caller may list every type")]
-            other => unreachable!("the element type {other} was ruled out"),
-        }
-    };
-}
-pub(crate) use with_element;
+pub(crate) use tilepipe_tile::{with_element, with_view};

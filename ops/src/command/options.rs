@@ -119,22 +119,20 @@ impl<V: OptionValue + Copy, const N: usize> OptionValue for [V; N] {
 
 impl OptionValue for DType {
     fn expected() -> String {
-        "f32, f16, bf16, i32 or bool".into()
+        let names = Vec::from_iter(Self::ALL.iter().map(|dtype| dtype.name()));
+        let (last, others) = names.split_last().expect("there are types");
+        format!("{} or {last}", others.join(", "))
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let long_names = [
-            (Self::F32, "float32"),
-            (Self::F16, "float16"),
-            (Self::Bf16, "bfloat16"),
-            (Self::I32, "int32"),
-            (Self::Bool, "boolean"),
-        ];
-        let is_given =
-            |&(dtype, long): &(Self, _)| is_same(text, dtype.name()) || is_same(text, long);
-        long_names
-            .into_iter()
-            .find(is_given)
-            .map(|(dtype, _)| dtype)
+        let long_name = |dtype| match dtype {
+            Self::F32 => "float32",
+            Self::F16 => "float16",
+            Self::Bf16 => "bfloat16",
+            Self::I32 => "int32",
+            Self::Bool => "boolean",
+        };
+        let mut types = Self::ALL.iter().copied();
+        types.find(|&dtype| is_same(text, dtype.name()) || is_same(text, long_name(dtype)))
     }
 }

@@ -144,9 +144,9 @@ impl fmt::Display for Difference {
 impl fmt::Display for Sample {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Floats fit an f32, which prints without the digits that widening adds.
-        let text = |value: f64| match self.dtype {
-            DType::I32 | DType::Bool => value.to_string(),
-            _ => format!("{:?}", value as f32),
+        let text = |value: f64| match self.dtype.is_float() {
+            true => format!("{:?}", value as f32),
+            false => value.to_string(),
         };
         let (found, expected) = (text(self.found), text(self.expected));
         write!(

@@ -53,8 +53,7 @@ impl<To: Float, D> Definition for Cast<'_, To, D> {
     fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
         tensors.push_elementwise([&self.x])?;
         Ok(with_element!(
-            self.x.dtype(), From => for_float!(To::DTYPE, F => kernels::Cast::<From, F>::new());
-            F32 f32, F16 half::f16, Bf16 half::bf16
+            self.x.dtype(), From: Float => for_float!(To::DTYPE, F => kernels::Cast::<From, F>::new())
         ))
     }
 }

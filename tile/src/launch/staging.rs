@@ -3,9 +3,8 @@
 use ndarray::{ArrayD, ArrayViewD, Axis, Slice};
 
 use super::{Argument, Arguments};
-use crate::array::with_typed;
 use crate::error::ArgumentError;
-use crate::{AnyView, AnyViewMut, Element, Result};
+use crate::{AnyView, AnyViewMut, Element, Result, with_view};
 
 impl Arguments<'_> {
     /// For devices: calls `launch` with views whose last axis has stride 1 (or 0, for an input).
@@ -30,12 +29,12 @@ impl Arguments<'_> {
             Arguments { tensors }.staged(launch)
         };
         match argument {
-            Argument::Input(any) => with_typed!(AnyView, any, view => {
+            Argument::Input(any) => with_view!(AnyView, any, view => {
                 let copy = compact_copy(&name, view.view())?;
                 let whole = copy.broadcast(view.raw_dim()).expect("only broadcast axes were cut");
                 resume(Argument::Input(Element::erase(whole)))
             }),
-            Argument::Output(mut any) => with_typed!(AnyViewMut, &mut any, view => {
+            Argument::Output(mut any) => with_view!(AnyViewMut, &mut any, view => {
                 let mut copy = compact_copy(&name, view.view())?;
                 resume(Argument::Output(Element::erase_mut(copy.view_mut())))?;
                 view.assign(&copy);
@@ -64,10 +63,10 @@ fn reborrow<'a>(argument: &'a mut Argument<'_>) -> Argument<'a> {
 fn shorten<'short, 'long: 'short>(argument: Argument<'long>) -> Argument<'short> {
     match argument {
         Argument::Input(any) => {
-            Argument::Input(with_typed!(AnyView, any, view => Element::erase(view.reborrow())))
+            Argument::Input(with_view!(AnyView, any, view => Element::erase(view.reborrow())))
         }
         Argument::Output(any) => Argument::Output(
-            with_typed!(AnyViewMut, any, view => Element::erase_mut(view.reborrow())),
+            with_view!(AnyViewMut, any, view => Element::erase_mut(view.reborrow())),
         ),
     }
 }
