@@ -15,12 +15,16 @@ pub enum Op {
     CausalAttention([usize; 5]),
     /// Rows, inner length and columns.
     Matmul([usize; 3]),
-    /// The same, with packed weights, a bias and the exact GELU.
+    /// Matrices, rows, inner length and columns.
+    BatchedMatmul([usize; 4]),
+    /// Rows, inner length and columns, with packed weights, a bias and the exact GELU.
     MatmulBiasGelu([usize; 3]),
     /// Batch, channels, height, width and filters: 3 x 3, with a bias, a residual and ReLU.
     Conv([usize; 5]),
     /// Rows and columns.
     Softmax([usize; 2]),
+    /// Channels, height and width of one image: over the channels.
+    ChannelSoftmax([usize; 3]),
     /// Rows and columns.
     LayerNorm([usize; 2]),
     /// Rows and columns.
@@ -86,6 +90,17 @@ impl Case {
         all.filter(|case| case.to_string().contains(text)).collect()
     }
 
+    /// The cases of very many small or narrow tiles whose names contain `text`. They show what a
+    /// tile's bookkeeping costs, in time and in memory.
+    pub fn of_many_tiles(text: &str) -> Vec<Self> {
+        let ops = [
+            Op::ChannelSoftmax([2, 2048, 2048]),
+            Op::BatchedMatmul([1_000_000, 2, 2, 2]),
+        ];
+        let all = ops.into_iter().map(Self::from);
+        all.filter(|case| case.to_string().contains(text)).collect()
+    }
+
     /// The same case with one length, and so the work, about ten times as large. For a prefill,
     /// that is about three times the tokens.
     pub fn tenfold(self) -> Self {
@@ -97,6 +112,12 @@ impl Case {
                 Op::CausalAttention([batch, heads, kv_heads, (10 * tokens * tokens).isqrt(), size])
             }
             Op::Matmul([rows, inner, cols]) => Op::Matmul([rows, inner, 10 * cols]),
+            Op::BatchedMatmul([count, rows, inner, cols]) => {
+                Op::BatchedMatmul([10 * count, rows, inner, cols])
+            }
+            Op::ChannelSoftmax([channels, height, width]) => {
+                Op::ChannelSoftmax([channels, 10 * height, width])
+            }
             Op::MatmulBiasGelu([rows, inner, cols]) => Op::MatmulBiasGelu([10 * rows, inner, cols]),
             Op::Conv([batch, channels, height, width, filters]) => {
                 Op::Conv([batch, channels, 10 * height, width, filters])
@@ -127,6 +148,10 @@ impl Case {
             Op::Matmul([rows, inner, cols]) | Op::MatmulBiasGelu([rows, inner, cols]) => {
                 Limit::Arithmetic(2 * rows * inner * cols)
             }
+            Op::BatchedMatmul([count, rows, inner, cols]) => {
+                Limit::Copy(count * (rows * inner + inner * cols + rows * cols) * element)
+            }
+            Op::ChannelSoftmax(shape) => Limit::Copy(2 * shape.iter().product::<usize>() * element),
             Op::Conv(sizes) => Limit::Arithmetic(2 * 9 * sizes.iter().product::<usize>()),
             Op::Softmax([rows, cols]) | Op::LayerNorm([rows, cols]) | Op::RmsNorm([rows, cols]) => {
                 Limit::Copy(2 * rows * cols * element)
@@ -148,6 +173,8 @@ impl fmt::Display for Case {
             ),
             Op::Matmul(sizes) => ("matmul", sizes),
             Op::MatmulBiasGelu(sizes) => ("matmul_bias_gelu", sizes),
+            Op::BatchedMatmul(sizes) => ("batched_matmul", sizes),
+            Op::ChannelSoftmax(sizes) => ("channel_softmax", sizes),
             Op::Conv(sizes) => ("conv", sizes),
             Op::Softmax(sizes) => ("softmax", sizes),
             Op::LayerNorm(sizes) => ("layer_norm", sizes),
@@ -166,7 +193,7 @@ mod tests {
 
     #[test]
     fn tenfold_cases_are_ten_times_the_work() {
-        for case in Case::usual("") {
+        for case in [Case::usual(""), Case::of_many_tiles("")].concat() {
             let ratio = case.tenfold().limit().amount() / case.limit().amount();
             assert!((9.9..=10.0).contains(&ratio), "{case}: {ratio}");
         }

@@ -60,6 +60,14 @@ fn prepare<T: Float>(op: Op) -> Result<Run<'static>> {
                     .activation(Activation::Gelu)
             )
         }
+        Op::BatchedMatmul([count, rows, inner, cols]) => {
+            let [a, b] = [[count, rows, inner], [count, inner, cols]].map(random::<T, _>);
+            into_output!([count, rows, cols], tilepipe::matmul(&a, &b))
+        }
+        Op::ChannelSoftmax([channels, height, width]) => {
+            let x = random::<T, _>([1, channels, height, width]);
+            into_output!(x.raw_dim(), tilepipe::softmax(&x).axis(1))
+        }
         Op::Conv(sizes) => convolution::<T>(sizes),
         Op::Softmax(shape) => {
             let x = random::<T, _>(shape);

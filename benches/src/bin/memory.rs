@@ -30,7 +30,9 @@ struct Arguments {
 
 fn cases() -> impl Iterator<Item = Case> {
     let long = Op::CausalAttention([1, 1, 1, 32768, 64]).into();
-    std::iter::once(long).chain(Case::usual(""))
+    std::iter::once(long)
+        .chain(Case::usual(""))
+        .chain(Case::of_many_tiles(""))
 }
 
 fn measure(case: Case) -> Result<f64> {

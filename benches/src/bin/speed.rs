@@ -55,7 +55,10 @@ fn cpu_name() -> Option<String> {
 }
 
 fn run(arguments: &Arguments) -> Result {
-    let cases = Case::usual(&arguments.only);
+    let mut cases = Case::usual(&arguments.only);
+    if let Benchmark::Growth = arguments.benchmark {
+        cases.extend(Case::of_many_tiles(&arguments.only));
+    }
     if cases.is_empty() {
         return Err(format!("no case contains `{}`", arguments.only).into());
     }
