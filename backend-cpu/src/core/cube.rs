@@ -66,7 +66,7 @@ impl CubeUnit for CpuCore {
         let is_input = matches!(owner, Some(Owner::Constant));
         // SAFETY: an input outlasts the phase unchanged, and `Tiles::finish` forgets it.
         unsafe { tiles.pool.packing.set_b_constant(is_input) };
-        tiles.forecast.get_or_insert_default();
+        tiles.predictor.get_or_insert_default();
         // SAFETY: the shapes agree, the operands are floats and the rest `f32` by type, a bias has
         // contiguous rows, and no other tile shares the accumulator's block.
         unsafe {

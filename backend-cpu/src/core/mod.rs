@@ -6,8 +6,8 @@ mod control;
 mod copies;
 mod cube;
 mod faithful;
-mod forecast;
-mod placing;
+mod in_place;
+mod predictor;
 mod print;
 mod queues;
 mod relu;
@@ -44,8 +44,8 @@ pub struct CpuCore {
     /// The block, section and task that is running.
     current: Cell<Claimant>,
     tiles: RefCell<Tiles>,
-    /// The tile that lies in its destination and has not been enqueued yet.
-    filling: Cell<Option<TileId>>,
+    /// The tile that is being computed directly in its destination, until it is enqueued.
+    filled_in_place: Cell<Option<TileId>>,
     /// Reused by every statement, as it is too large to clear each time.
     layout: RefCell<Layout>,
     lookahead: RefCell<Lookahead>,
@@ -64,7 +64,7 @@ impl CpuCore {
             context: NonNull::from(context).cast(),
             current: Cell::default(),
             tiles: RefCell::new(Tiles::new(context)),
-            filling: Cell::new(None),
+            filled_in_place: Cell::new(None),
             layout: RefCell::new(Layout::EMPTY),
             lookahead: RefCell::new(Lookahead::new(context.tensors.iter().map(Tensor::bytes))),
         };

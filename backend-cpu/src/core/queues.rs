@@ -31,8 +31,8 @@ impl Queues for CpuCore {
 
     #[inline]
     fn enque(&self, _: Site, tile: TileId, _: Option<[Place; 2]>) -> Result<()> {
-        self.filling
-            .update(|filling| filling.filter(|&other| other != tile));
+        self.filled_in_place
+            .update(|filled| filled.filter(|&other| other != tile));
         Ok(())
     }
 

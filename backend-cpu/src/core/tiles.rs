@@ -7,7 +7,7 @@ use tilepipe_tile::backend::{BufferId, BufferInfo, Region, TileId};
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{Memory, Result};
 
-use super::forecast::Forecast;
+use super::predictor::StridePredictor;
 use super::{Context, CpuCore};
 use crate::Isa;
 use crate::matrix::{Matrix, copy};
@@ -45,10 +45,10 @@ pub struct Slot {
 pub struct Tiles {
     pub slots: Vec<Slot>,
     pub pool: Pool,
-    /// Storage that the running operation may still be reading, although its tile has moved on.
+    /// Storage that a write has replaced, kept alive because the same operation may still read it.
     pub retired: Vec<Storage>,
-    /// From the first multiply on.
-    pub forecast: Option<Forecast>,
+    /// `None` until the first multiply, since only multiplies prefetch by it.
+    pub predictor: Option<StridePredictor>,
 }
 
 /// A checked part of a tile.
@@ -151,7 +151,7 @@ impl Tiles {
                 .collect(),
             pool: Pool::take(),
             retired: Vec::new(),
-            forecast: None,
+            predictor: None,
         }
     }
 
@@ -161,7 +161,7 @@ impl Tiles {
 
     /// Has the multiplies prefetch the tile of GM that `queue` will probably touch after `tile`.
     pub fn foresee(&mut self, queue: BufferId, tile: Matrix) {
-        if let Some(next) = self.forecast.as_mut().and_then(|it| it.next(queue, tile)) {
+        if let Some(next) = self.predictor.as_mut().and_then(|it| it.next(queue, tile)) {
             self.pool.packing.expect(tile, next);
         }
     }
@@ -171,7 +171,7 @@ impl Tiles {
         self.pool.give_back();
     }
 
-    /// Rows that start on cache lines.
+    /// A new block for a tile, whose rows start on cache lines.
     #[inline(always)]
     pub fn fresh(&mut self, info: &BufferInfo, [rows, cols]: [usize; 2]) -> Result<Storage> {
         let (dtype, line) = (info.dtype, CACHE_LINE / info.dtype.size());
@@ -193,7 +193,7 @@ impl Tiles {
         })
     }
 
-    /// Columns that start on cache lines.
+    /// A new block for a column-major tile, whose columns start on cache lines.
     pub fn fresh_columns(
         &mut self,
         info: &BufferInfo,
@@ -238,14 +238,14 @@ impl Tiles {
                 return Ok(part.of(*matrix));
             }
         }
-        self.renew(isa, part.info, part.slot, part.whole, keeps)?;
+        self.reallocate(isa, part.info, part.slot, part.whole, keeps)?;
         let storage = self.slots[part.slot].storage.as_ref();
-        Ok(part.of(storage.expect("it was just renewed").matrix))
+        Ok(part.of(storage.expect("it was just allocated").matrix))
     }
 
     /// Gives a slot a block of its own.
     #[inline(never)]
-    fn renew(
+    fn reallocate(
         &mut self,
         isa: Isa,
         info: &BufferInfo,

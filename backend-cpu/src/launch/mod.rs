@@ -164,7 +164,7 @@ impl Host<CpuCore> for Launch {
                 1
             },
         };
-        workers::share(context.blocks, &|next| {
+        workers::distribute(context.blocks, &|next| {
             CpuCore::run_blocks(&context, next, body)
         })
     }

@@ -9,16 +9,16 @@ use tilepipe_tile::{Error, Result};
 /// What one thread does: it runs blocks for as long as it is given one.
 type Work<'a> = &'a (dyn Fn(&mut dyn FnMut() -> Option<usize>) -> Result<()> + Sync);
 
-/// The blocks that are left of one thread's run, on a cache line of their own.
+/// The blocks that are left of one thread's share, on a cache line of their own.
 #[repr(align(128))]
-struct Run {
+struct BlockRange {
     next: AtomicUsize,
     end: usize,
 }
 
-/// Each thread starts on its own run of neighbouring blocks, which tend to share data, and then
-/// helps with the others'. The calling thread works too, so it need not wait for one to wake.
-pub fn share(blocks: usize, work: Work<'_>) -> Result<()> {
+/// Each thread starts on its own range of neighbouring blocks, which tend to share data, and then
+/// steals from the others. The calling thread works too, so it need not wait for one to wake.
+pub fn distribute(blocks: usize, work: Work<'_>) -> Result<()> {
     let threads = if blocks > 1 {
         rayon::current_num_threads().min(blocks)
     } else {
@@ -28,18 +28,18 @@ pub fn share(blocks: usize, work: Work<'_>) -> Result<()> {
         let mut all = 0..blocks;
         return work(&mut || all.next());
     }
-    let run = |thread: usize| Run {
+    let range = |thread: usize| BlockRange {
         next: (thread * blocks / threads).into(),
         end: (thread + 1) * blocks / threads,
     };
-    let runs: Vec<Run> = (0..threads).map(run).collect();
+    let ranges: Vec<BlockRange> = (0..threads).map(range).collect();
     let (has_failed, fault) = (AtomicBool::new(false), Mutex::new(None::<Error>));
     let worker = |thread: usize| {
-        let mut order = runs[thread..].iter().chain(&runs[..thread]).peekable();
+        let mut order = ranges[thread..].iter().chain(&ranges[..thread]).peekable();
         let mut next = || loop {
-            let run = order.peek().filter(|_| !has_failed.load(Relaxed))?;
-            match run.next.fetch_add(1, Relaxed) {
-                block if block < run.end => return Some(block),
+            let range = order.peek().filter(|_| !has_failed.load(Relaxed))?;
+            match range.next.fetch_add(1, Relaxed) {
+                block if block < range.end => return Some(block),
                 _ => order.next(),
             };
         };

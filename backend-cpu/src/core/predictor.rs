@@ -6,15 +6,16 @@ use tilepipe_tile::backend::BufferId;
 
 use crate::matrix::Matrix;
 
-/// Smaller tiles are not worth the asking, and larger ones would push out what is being used.
+/// Smaller tiles are not worth a prefetch, and larger ones would evict the data in use.
 const TILE_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=128 << 10;
 
 /// For each queue, its last tile's address and the distance from the one before.
 #[derive(Default)]
-pub struct Forecast(Vec<(usize, usize)>);
+pub struct StridePredictor(Vec<(usize, usize)>);
 
-impl Forecast {
-    /// `queue` now shows `tile`. If it has moved twice by one distance, it will do so again.
+impl StridePredictor {
+    /// `queue` now shows `tile`. Predicts its next tile if it has moved twice by one distance, or
+    /// if this tile directly follows the last.
     pub fn next(&mut self, queue: BufferId, tile: Matrix) -> Option<Matrix> {
         let bytes = (tile.rows.saturating_mul(tile.cols)).saturating_mul(tile.dtype.size());
         if !TILE_BYTES.contains(&bytes) {

@@ -10,11 +10,12 @@ use super::tiles::{Owner, Storage, Tiles};
 use crate::launch::Access;
 use crate::matrix::copy;
 
-/// An output of this many bytes would push itself out of the caches before anyone read it.
+/// An output of this many bytes is evicted from the caches before anyone reads it, so its stores
+/// bypass them.
 const STREAMED_OUTPUT: usize = 8 << 20;
 
 impl CpuCore {
-    /// Makes `destination` the storage of `tile`, where no kernel could tell.
+    /// Makes `destination` the storage of `tile`, unless the kernel could observe the difference.
     pub(super) fn place(
         &self,
         site: Site,
@@ -27,9 +28,10 @@ impl CpuCore {
             return self.place_in_tile(tile, destination, is_one_statement);
         };
         // Between several steps, a kernel could read what the tensor held before.
-        let is_hidden = is_one_statement || self.context().tensors[base.tensor.0].is_write_only();
+        let is_unobservable =
+            is_one_statement || self.context().tensors[base.tensor.0].is_write_only();
         if self.context().is_faithful
-            || !is_hidden
+            || !is_unobservable
             || destination.dtype != info.dtype
             || info.place.memory() != Some(Memory::Ub)
         {
@@ -47,7 +49,7 @@ impl CpuCore {
                 matrix,
                 owner: Owner::Tensor { is_streamed },
             });
-            self.filling.set(Some(tile));
+            self.filled_in_place.set(Some(tile));
         }
         Ok(())
     }
@@ -81,7 +83,7 @@ impl CpuCore {
     /// Moves the tile that is being filled in place to a block, before another store can reach it.
     #[inline]
     pub(super) fn displace(&self, tiles: &mut Tiles) -> Result<()> {
-        let Some(tile) = self.filling.take() else {
+        let Some(tile) = self.filled_in_place.take() else {
             return Ok(());
         };
         let (info, slot) = self.slot(tile);
