@@ -1,6 +1,6 @@
 //! ndarray views whose element type is known only at run time.
 
-use ndarray::{ArrayViewD, ArrayViewMutD};
+use ndarray::{ArrayBase, IxDyn, ViewRepr};
 
 use crate::{DType, Element, element_types};
 
@@ -26,12 +26,16 @@ macro_rules! with_view {
     };
 }
 
+type Shared<'a, T> = &'a T;
+type Exclusive<'a, T> = &'a mut T;
+
+// The views are spelt out because ndarray's aliases for them are invariant in their lifetime.
 macro_rules! any_view {
-    (@each $(#[$attribute:meta])* $name:ident of $view:ident;
+    (@each $(#[$attribute:meta])* $name:ident of $reference:ident;
         $([$($variant:ident $element:ident: $type:ty as $value:ty, $doc:literal;)*])*) => {
         $(#[$attribute])*
         pub enum $name<'a> {
-            $($(#[doc = $doc] $variant($view<'a, $type>),)*)*
+            $($(#[doc = $doc] $variant(ArrayBase<ViewRepr<$reference<'a, $type>>, IxDyn, $type>),)*)*
         }
 
         impl $name<'_> {
@@ -62,14 +66,14 @@ element_types! {
     any_view,
     /// A read-only view of any element type.
     #[derive(Clone, Debug)]
-    AnyView of ArrayViewD
+    AnyView of Shared
 }
 
 element_types! {
     any_view,
     /// A mutable view of any element type.
     #[derive(Debug)]
-    AnyViewMut of ArrayViewMutD
+    AnyViewMut of Exclusive
 }
 
 impl AnyView<'_> {

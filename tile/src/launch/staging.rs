@@ -25,7 +25,7 @@ impl Arguments<'_> {
                 .iter_mut()
                 .map(|(name, argument)| (name.clone(), reborrow(argument)))
                 .collect();
-            tensors.insert(index, (name.clone(), shorten(staged)));
+            tensors.insert(index, (name.clone(), staged));
             Arguments { tensors }.staged(launch)
         };
         match argument {
@@ -56,18 +56,6 @@ fn reborrow<'a>(argument: &'a mut Argument<'_>) -> Argument<'a> {
     match argument {
         Argument::Input(view) => Argument::Input(view.view()),
         Argument::Output(view) => Argument::Output(view.view_mut()),
-    }
-}
-
-/// ndarray's views are invariant in their lifetime, so shortening it takes a call.
-fn shorten<'short, 'long: 'short>(argument: Argument<'long>) -> Argument<'short> {
-    match argument {
-        Argument::Input(any) => {
-            Argument::Input(with_view!(AnyView, any, view => Element::erase(view.reborrow())))
-        }
-        Argument::Output(any) => Argument::Output(
-            with_view!(AnyViewMut, any, view => Element::erase_mut(view.reborrow())),
-        ),
     }
 }
 
