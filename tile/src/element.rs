@@ -26,6 +26,9 @@ macro_rules! element_types {
             ]
             [
                 I32 i32: i32 as i32, "A signed 32-bit integer.";
+                I8 i8: i8 as i32, "A signed byte.";
+                U8 u8: u8 as i32, "An unsigned byte.";
+                I64 i64: i64 as i32, "A signed 64-bit integer. Expressions see it saturated to `i32`.";
                 Bool bool: bool as bool, "One byte, 0 or 1.";
             ]
         }
@@ -94,6 +97,15 @@ macro_rules! float_types {
     };
 }
 
+macro_rules! as_f64 {
+    (i64, $value:expr) => {
+        $value as f64
+    };
+    ($exact:ident, $value:expr) => {
+        $value.into()
+    };
+}
+
 macro_rules! all_types {
     ($([$($variant:ident $name:ident: $type:ty as $value:ty, $doc:literal;)*])*) => {
         /// An element type, as a value.
@@ -130,7 +142,7 @@ macro_rules! all_types {
                 type Value = $value;
 
                 fn as_f64(self) -> f64 {
-                    self.into()
+                    as_f64!($name, self)
                 }
 
                 fn erase(view: ArrayViewD<'_, Self>) -> AnyView<'_> {
@@ -154,20 +166,21 @@ impl fmt::Display for DType {
     }
 }
 
-/// A type that tensors and tiles can hold: `f32`, `f16`, `bf16`, `i32` or `bool`.
+/// A type that tensors and tiles can hold: `f32`, `f16`, `bf16`, `i32`, `i8`, `u8`, `i64` or
+/// `bool`.
 #[diagnostic::on_unimplemented(
     message = "tiles cannot hold `{Self}`",
-    note = "the element types are f32, f16, bf16, i32 and bool"
+    note = "the element types are f32, f16, bf16, i32, i8, u8, i64 and bool"
 )]
 pub trait Element:
     Sealed + bytemuck::NoUninit + bytemuck::Zeroable + Default + PartialEq + fmt::Debug + Send + Sync
 {
     /// This type as a value.
     const DTYPE: DType;
-    /// What expressions compute with: 16-bit floats widen to `f32`.
+    /// What expressions compute with: `f32` for every float, and `i32` for every integer.
     type Value: Value;
 
-    /// The exact value; `true` is 1.
+    /// The value, which is exact but for an `i64` beyond 2^53. `true` is 1.
     fn as_f64(self) -> f64;
 
     #[doc(hidden)]

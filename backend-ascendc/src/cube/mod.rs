@@ -172,7 +172,7 @@ fn matrix_store(program: &Program, store: &MatrixStore) -> Call {
     let name = match program.tensor(store.destination.tensor).dtype {
         DType::F16 => "StoreMatrix<QuantMode_t::F322F16>",
         DType::Bf16 => "StoreMatrix<QuantMode_t::F322BF16>",
-        DType::F32 | DType::I32 | DType::Bool => "StoreMatrix",
+        DType::F32 | DType::I32 | DType::I8 | DType::U8 | DType::I64 | DType::Bool => "StoreMatrix",
     };
     let call = Call::new(name, &[STORE_MATRIX])
         .with([store.destination])

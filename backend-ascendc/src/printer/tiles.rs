@@ -48,6 +48,8 @@ pub(super) fn type_name(format: Format) -> &'static str {
         Format::U32 => "uint32_t",
         Format::I16 => "int16_t",
         Format::U8 => "uint8_t",
+        Format::I8 => "int8_t",
+        Format::I64 => "int64_t",
     }
 }
 

@@ -26,7 +26,9 @@ pub unsafe fn combine(mode: Atomic, to: Matrix, from: Matrix) {
                 }
             }),
             DType::I32 => each(to, from, integers),
-            DType::Bool => unreachable!("the language refuses other atomic stores"),
+            DType::I8 | DType::U8 | DType::I64 | DType::Bool => {
+                unreachable!("the language refuses other atomic stores")
+            }
         }
     }
 }

@@ -83,7 +83,7 @@ impl Layout {
 
 pub struct Owned {
     pub matrix: Matrix,
-    words: Vec<Cell<u32>>,
+    words: Vec<Cell<u64>>,
 }
 
 impl Owned {
@@ -98,7 +98,7 @@ impl Owned {
         let spans = [row_stride * rows as isize, col_stride * cols as isize];
         let backwards: usize = spans.iter().map(|span| span.min(&0).unsigned_abs()).sum();
         let length = spans[0].unsigned_abs() + spans[1].unsigned_abs() + 2 * MARGIN;
-        let words = vec![Cell::new(u32::from_ne_bytes([GUARD; 4])); length];
+        let words = vec![Cell::new(u64::from_ne_bytes([GUARD; 8])); length];
         let first = (MARGIN + backwards - random.bits() as usize % 16) * dtype.size();
         let matrix = Matrix {
             pointer: words.as_ptr().cast::<u8>().wrapping_add(first),
@@ -116,6 +116,8 @@ impl Owned {
                     DType::F16 => *pointer.cast() = f16::from_f32(random.float()),
                     DType::Bf16 => *pointer.cast() = bf16::from_f32(random.float()),
                     DType::I32 => *pointer.cast() = random.bits(),
+                    DType::I8 | DType::U8 => *pointer = random.bits() as u8,
+                    DType::I64 => *pointer.cast() = i64::from(random.bits() as i32) << 20,
                     DType::Bool => *pointer.cast() = random.float() > 0.0,
                 }
             }
@@ -144,7 +146,7 @@ impl Owned {
             unsafe { pointer.write_bytes(GUARD, self.matrix.dtype.size()) };
         }
         let mut words = self.words.iter();
-        words.all(|word| word.get().to_ne_bytes() == [GUARD; 4])
+        words.all(|word| word.get().to_ne_bytes() == [GUARD; 8])
     }
 }
 

@@ -9,6 +9,7 @@ mod twice;
 use std::marker::PhantomData;
 
 pub use lookahead::{Lookahead, Prefetch};
+use tilepipe_tile::DType;
 use tilepipe_tile::backend::Sink;
 use tilepipe_tile::expr::Node;
 
@@ -37,6 +38,10 @@ impl Rows {
     #[inline]
     pub fn of(matrix: Matrix) -> Self {
         debug_assert!(matrix.has_contiguous_rows() || matrix.rows == 0 || matrix.cols == 0);
+        assert!(
+            !matches!(matrix.dtype, DType::I8 | DType::U8 | DType::I64),
+            "statements do not take these types yet"
+        );
         let pitch = if matrix.rows > 1 {
             matrix.row_bytes()
         } else {

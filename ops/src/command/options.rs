@@ -130,6 +130,9 @@ impl OptionValue for DType {
             Self::F16 => "float16",
             Self::Bf16 => "bfloat16",
             Self::I32 => "int32",
+            Self::I8 => "int8",
+            Self::U8 => "uint8",
+            Self::I64 => "int64",
             Self::Bool => "boolean",
         };
         let mut types = Self::ALL.iter().copied();

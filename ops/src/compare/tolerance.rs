@@ -62,7 +62,7 @@ impl Tolerance {
             DType::F32 => (1e-4, 2.0 * f32::MIN_POSITIVE),
             DType::F16 => (4e-3, 2.0 * f16::MIN_POSITIVE_SUBNORMAL.to_f32()),
             DType::Bf16 => (3e-2, 2.0 * f32::MIN_POSITIVE),
-            DType::I32 | DType::Bool => (0.0, 0.0),
+            DType::I32 | DType::I8 | DType::U8 | DType::I64 | DType::Bool => (0.0, 0.0),
         };
         let relative = self.relative.unwrap_or(relative);
         let scaled = || (relative * typical_magnitude(expected)).max(floor.into());

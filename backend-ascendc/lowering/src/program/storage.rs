@@ -43,8 +43,12 @@ pub enum Format {
     U32,
     /// `int16_t`
     I16,
-    /// `uint8_t`: a `bool`, or eight bits of a mask.
+    /// `uint8_t`: a number, a `bool`, or eight bits of a mask.
     U8,
+    /// `int8_t`
+    I8,
+    /// `int64_t`
+    I64,
 }
 
 impl Format {
@@ -53,7 +57,8 @@ impl Format {
         match self {
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F16 | Self::Bf16 | Self::I16 => 2,
-            Self::U8 => 1,
+            Self::U8 | Self::I8 => 1,
+            Self::I64 => 8,
         }
     }
 
@@ -70,7 +75,9 @@ impl From<DType> for Format {
             DType::F16 => Self::F16,
             DType::Bf16 => Self::Bf16,
             DType::I32 => Self::I32,
-            DType::Bool => Self::U8,
+            DType::I8 => Self::I8,
+            DType::U8 | DType::Bool => Self::U8,
+            DType::I64 => Self::I64,
         }
     }
 }

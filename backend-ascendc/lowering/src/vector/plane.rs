@@ -165,6 +165,18 @@ impl Plane {
         self
     }
 
+    /// The same bytes, as a format of any size.
+    pub(super) fn reinterpreted(mut self, scalars: &mut Scalars, format: Format) -> Self {
+        let (from, to) = (self.format().size(), format.size());
+        self.local.offset = match from < to {
+            true => scalars.div(self.local.offset, to / from),
+            false => scalars.mul(self.local.offset, from / to),
+        };
+        self.pitch = self.pitch * from / to;
+        self.is_roomy &= from >= to;
+        self.seen_as(format)
+    }
+
     pub(super) fn with_pitch(self, pitch: usize) -> Self {
         Self { pitch, ..self }
     }

@@ -176,11 +176,12 @@ impl Stage {
     /// The format in which the vector unit can move the elements, since it cannot move bytes.
     fn carrier(&self) -> Format {
         match self.format {
-            Format::U8 => Format::F16,
+            Format::U8 | Format::I8 => Format::F16,
             format => format,
         }
     }
 
+    /// Moves elements. The vector unit has no 64-bit moves, so those go as two halves each.
     fn transfer(
         &self,
         builder: &mut Builder<'_>,
@@ -188,7 +189,14 @@ impl Stage {
         from: Plane,
         shape: [Length; 2],
     ) -> Result<()> {
-        Operation::moving(builder.scalars(), self.site, to, from).over(builder, shape)
+        if self.format != Format::I64 {
+            return Operation::moving(builder.scalars(), self.site, to, from).over(builder, shape);
+        }
+        let scalars = builder.scalars();
+        let [to, from] = [to, from].map(|plane| plane.reinterpreted(scalars, Format::I32));
+        let halves = scalars.mul(shape[1].value, 2);
+        let halves = Length::new(scalars, halves, 2 * shape[1].most);
+        Operation::moving(scalars, self.site, to, from).over(builder, [shape[0], halves])
     }
 
     /// Short rows in `format`.

@@ -141,7 +141,10 @@ pub fn write(file: &mut dyn Write, view: &AnyView<'_>) -> io::Result<()> {
         DType::F32 | DType::Bf16 => "<f4",
         DType::F16 => "<f2",
         DType::I32 => "<i4",
-        _ => "|b1",
+        DType::I8 => "|i1",
+        DType::U8 => "|u1",
+        DType::I64 => "<i8",
+        DType::Bool => "|b1",
     };
     let lengths: Vec<_> = view.shape().iter().map(usize::to_string).collect();
     let shape = lengths.join(", ") + if lengths.len() == 1 { "," } else { "" };

@@ -101,6 +101,9 @@ fn stored_type(dtype: DType) -> Dtype {
         DType::F16 => Dtype::F16,
         DType::Bf16 => Dtype::BF16,
         DType::I32 => Dtype::I32,
-        _ => Dtype::BOOL,
+        DType::I8 => Dtype::I8,
+        DType::U8 => Dtype::U8,
+        DType::I64 => Dtype::I64,
+        DType::Bool => Dtype::BOOL,
     }
 }
