@@ -4,7 +4,7 @@
 mod cursor;
 mod lookahead;
 mod sweep;
-mod twice;
+mod unrolled;
 
 use std::marker::PhantomData;
 

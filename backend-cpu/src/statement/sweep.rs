@@ -11,7 +11,7 @@ use tilepipe_tile::backend::{Sink, Tagged};
 use tilepipe_tile::expr::{Axis, Lanes, Node, Reduction};
 
 use super::cursor::Cursor;
-use super::twice::{Cursors, Twice};
+use super::unrolled::{Cursors, Unrolled};
 use super::{Layout, MAX_INPUTS, Prefetch, Rows};
 use crate::pool::CACHE_LINE;
 use crate::simd::{Simd, Task};
@@ -113,7 +113,7 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
     fn step(&mut self, row: usize, col: usize) -> [S::Float; 2] {
         self.prefetch.step(self.simd);
         let (lanes, cursors) = (
-            Twice(self.simd),
+            Unrolled(self.simd),
             Cursors::new(self.cursor(row, col, S::WIDTH)),
         );
         let value = self.expression.eval(&cursors);
@@ -217,7 +217,7 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
         while col < tail {
             let (end, mut run) = (tail.min(col + RUN * Self::STEP), [identity; 2]);
             while col < end {
-                run = reduction.combine(Twice(simd), self.step(row, col), run);
+                run = reduction.combine(Unrolled(simd), self.step(row, col), run);
                 col += Self::STEP;
             }
             total = reduction.combine(simd, reduction.combine(simd, run[0], run[1]), total);

@@ -9,7 +9,7 @@ use super::cursor::Cursor;
 use crate::simd::Simd;
 
 #[derive(Clone, Copy)]
-pub struct Twice<S>(pub S);
+pub struct Unrolled<S>(pub S);
 
 /// Defines methods that apply the same method to each half.
 macro_rules! by_halves {
@@ -24,7 +24,7 @@ macro_rules! by_halves {
     )*};
 }
 
-impl<S: Simd> Lanes for Twice<S> {
+impl<S: Simd> Lanes for Unrolled<S> {
     type Float = [S::Float; 2];
     type Int = [S::Int; 2];
     type Mask = [S::Mask; 2];
@@ -92,7 +92,7 @@ impl<'a, S: Simd> Cursors<'a, S> {
         &self,
         row: *const u8,
         dtype: DType,
-        value: Tagged<Twice<S>>,
+        value: Tagged<Unrolled<S>>,
         is_streamed: bool,
     ) {
         let [first, second] = &self.0;
@@ -115,10 +115,10 @@ impl<'a, S: Simd> Cursors<'a, S> {
     }
 }
 
-impl<S: Simd> Operands<Twice<S>> for Cursors<'_, S> {
+impl<S: Simd> Operands<Unrolled<S>> for Cursors<'_, S> {
     #[inline(always)]
-    fn lanes(&self) -> Twice<S> {
-        Twice(self.0[0].simd)
+    fn lanes(&self) -> Unrolled<S> {
+        Unrolled(self.0[0].simd)
     }
 
     #[inline(always)]
