@@ -20,3 +20,5 @@
 #include "ascend_model/vector_movement.h"
 #include "ascend_model/vector_packing.h"
 #include "ascend_model/vector_reduce.h"
+#include "ascend_model/vector_sort.h"
+#include "ascend_model/vector_transpose.h"

@@ -29,6 +29,8 @@ pub(super) const MODEL_FILES: &[(&str, &str)] = embed![
     "include/ascend_model/vector_movement.h",
     "include/ascend_model/vector_packing.h",
     "include/ascend_model/vector_reduce.h",
+    "include/ascend_model/vector_sort.h",
+    "include/ascend_model/vector_transpose.h",
     "include/ascend_model/views.h",
     "include/kernel_operator.h",
     "include/utils/debug/asc_printf.h",
@@ -79,6 +81,8 @@ pub(super) const MODEL_FILES: &[(&str, &str)] = embed![
     "runtime/vector_movement.cpp",
     "runtime/vector_packing.cpp",
     "runtime/vector_reduce.cpp",
+    "runtime/vector_sort.cpp",
+    "runtime/vector_transpose.cpp",
 ];
 
 #[cfg(test)]

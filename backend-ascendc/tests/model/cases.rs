@@ -94,6 +94,7 @@ macro_rules! suites {
 suites!(
     copies,
     vector,
+    lines,
     cube,
     kernels,
     operand_rules,
