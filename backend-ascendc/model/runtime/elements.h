@@ -1,6 +1,7 @@
 // Reading, writing and rounding elements of any type.
 #pragma once
 
+#include <cmath>
 #include <cstring>
 #include <initializer_list>
 
@@ -66,8 +67,9 @@ long double round_to_integer(long double value, AscendC::RoundMode mode);
 // Rounds as asked. Integers saturate, and NaN becomes 0 in them.
 void store_number(Type type, void* destination, int64_t index, long double value, AscendC::RoundMode mode);
 
-// Unlike fmax and fmin, the chip's maximum and minimum pass a NaN on.
-inline float chip_max(float a, float b) { return a != a || a > b ? a : b; }
-inline float chip_min(float a, float b) { return a != a || a < b ? a : b; }
+// Unlike fmax and fmin, the chip's maximum and minimum pass a NaN on, and take -0 to be less than 0.
+inline bool is_below(float a, float b) { return a < b || (a == b && std::signbit(a) && !std::signbit(b)); }
+inline float chip_max(float a, float b) { return a != a || is_below(b, a) ? a : b; }
+inline float chip_min(float a, float b) { return a != a || is_below(a, b) ? a : b; }
 
 }  // namespace ascend_model

@@ -38,7 +38,12 @@ float approximate(float exact) {
 }
 
 // `a` receives the results. `previous` holds the destination, if the operation reads it.
-void compute_floats(Operation operation, float* a, const float* b, const float* previous, int64_t count) {
+void compute_floats(Operation operation, Type result, float* a, const float* b, const float* previous, int64_t count) {
+    // A product that overflows the result's type is infinite, whatever is then added to it.
+    const auto multiply_add = [&](float x, float y, float z) {
+        const float product = x * y, rounded = result == Type::F16 ? float(half(product)) : product;
+        return (std::isinf(rounded) ? rounded : product) + z;
+    };
     const auto each = [&](auto function) {
         for (int64_t i = 0; i < count; ++i) a[i] = function(i);
     };
@@ -49,12 +54,13 @@ void compute_floats(Operation operation, float* a, const float* b, const float* 
         case Operation::Div: return each([&](int64_t i) { return a[i] / b[i]; });
         case Operation::Max: return each([&](int64_t i) { return chip_max(a[i], b[i]); });
         case Operation::Min: return each([&](int64_t i) { return chip_min(a[i], b[i]); });
-        case Operation::MulAdd: return each([&](int64_t i) { return a[i] * b[i] + previous[i]; });
-        case Operation::FusedMulAdd: return each([&](int64_t i) { return a[i] * previous[i] + b[i]; });
-        case Operation::FusedMulAddRelu: return each([&](int64_t i) { return chip_max(a[i] * previous[i] + b[i], 0); });
+        case Operation::MulAdd: return each([&](int64_t i) { return multiply_add(a[i], b[i], previous[i]); });
+        case Operation::FusedMulAdd: return each([&](int64_t i) { return multiply_add(a[i], previous[i], b[i]); });
+        case Operation::FusedMulAddRelu:
+            return each([&](int64_t i) { return chip_max(multiply_add(a[i], previous[i], b[i]), 0); });
         case Operation::AddRelu: return each([&](int64_t i) { return chip_max(a[i] + b[i], 0); });
         case Operation::SubRelu: return each([&](int64_t i) { return chip_max(a[i] - b[i], 0); });
-        case Operation::LeakyRelu: return each([&](int64_t i) { return a[i] < 0 ? a[i] * b[i] : a[i]; });
+        case Operation::LeakyRelu: return each([&](int64_t i) { return std::signbit(a[i]) ? a[i] * b[i] : a[i]; });
         case Operation::Exp: return each([&](int64_t i) { return std::exp(a[i]); });
         case Operation::Ln: return each([&](int64_t i) { return std::log(a[i]); });
         case Operation::Sqrt: return each([&](int64_t i) { return std::sqrt(a[i]); });
@@ -105,7 +111,7 @@ void compute_lanes(const VectorCall& call, Operation operation, const VectorOper
     if (is_float(type)) {
         float* values = widen(a, type, count, 1);
         const float* previous = reads_destination(operation) ? widen(result, dst.type, count, 0) : nullptr;
-        compute_floats(operation, values, widen(b, type, count, 2), previous, count);
+        compute_floats(operation, dst.type, values, widen(b, type, count, 2), previous, count);
         store_floats(dst.type, values, count, result.data);
     } else {
         for (int64_t i = 0; i < count; ++i) {

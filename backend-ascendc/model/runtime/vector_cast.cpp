@@ -59,7 +59,8 @@ void convert_lanes(const Instruction& call, Bytes result, Type to, Bytes source,
     }
     for (int64_t i = 0; i < count; ++i) {
         const long double value = load_number(from, source.data, i) * scale;
-        store_number(to, result.data, i, from == to ? round_to_integer(value, mode) : value, mode);
+        // From float to float the chip turns -0 into 0, as adding 0 does.
+        store_number(to, result.data, i, from == to ? round_to_integer(value + 0, mode) : value, mode);
     }
 }
 

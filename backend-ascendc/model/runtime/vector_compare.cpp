@@ -15,7 +15,8 @@ bool holds(CMPMODE mode, float a, float b) {
         case CMPMODE::EQ: return a == b;
         case CMPMODE::LE: return a <= b;
         case CMPMODE::GE: return a >= b;
-        default: return a != b;
+        // Unlike IEEE's, the chip's NE is false if either side is NaN.
+        default: return a < b || a > b;
     }
 }
 

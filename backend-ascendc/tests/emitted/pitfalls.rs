@@ -191,6 +191,28 @@ fn special_values_fill_16_bit_tiles() {
     filled!(bf16);
 }
 
+/// The chip's own `NE` is false for NaN.
+#[test]
+fn nan_is_unequal_to_everything() {
+    let kernel = kernel!(|pipe, x, out| {
+        let tile = pipe.scratch::<f32>("tile", [1, 3]);
+        let output = pipe.queue::<f32, VecOut>("output", [1, 3]);
+        pipe.vector_phase(1, |core| {
+            core.copy(&tile, x.matrix(0));
+            let (x, out) = (tile.expr(), out.matrix(0));
+            core.store(&output, out.row(0), select(x.differs(0.0), 1.0, 0.0));
+            core.store(
+                &output,
+                out.row(1),
+                select(x.differs(x) & x.differs(2.0), 1.0, 0.0),
+            );
+        })
+    });
+    let expected = array![[1.0, 0.0, 1.0], [1.0, 0.0, 0.0]];
+    let source = all_give(&kernel, &array![[f32::NAN, 0.0, 2.0]], &expected);
+    assert!(!source.contains("CMPMODE::NE"), "{source}");
+}
+
 #[test]
 fn an_empty_tensor_launches_nothing() {
     let project = emit(&Add::<f32>::new(), &sum_shapes(DType::F32, &[0, 64])).unwrap();

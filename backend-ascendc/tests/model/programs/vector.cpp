@@ -94,6 +94,37 @@ CASE(nan_passes_through_max_min_and_relu) {
     };
 }
 
+// Where the vendor's table of boundary values differs from what C++ would give.
+CASE(boundary_values) {
+    ON_VECTOR(1) {
+        auto a = filled<float>(1, 64, AT(i == 0 ? NAN : i == 2 ? -0.0 : 0.0));
+        auto b = filled<float>(2, 64, AT(i == 1 ? NAN : i == 3 ? -0.0 : i == 4));
+        auto out = slot<float>(0, 64);
+        auto bits = slot<uint8_t>(3, 32);
+        Compare(bits, a, b, CMPMODE::NE, 64);
+        expect(bits, 1, AT(0x10));
+        CompareScalar(bits, a, 1.0f, CMPMODE::NE, 64);
+        expect(bits, 1, AT(0xfe));
+        const auto is_negative = [&](int index) {
+            drain();
+            const float value = out.GetValue(index);
+            drain();
+            return value == 0 && signbit(value);
+        };
+        Max(out, a, b, 8);
+        expect_equal(is_negative(2) + is_negative(3), 0);
+        Min(out, a, b, 8);
+        expect_equal(is_negative(2) + is_negative(3), 2);
+        Cast(out, a, RoundMode::CAST_RINT, 8);
+        expect_equal(is_negative(2), 0);
+        LeakyRelu(out, a, float(INFINITY), 8);
+        expect(out, 4, AT(i % 2 ? 0 : NAN));
+        auto sum = filled<half>(4, 16, AT(i ? -INFINITY : -65504));
+        Axpy(sum, filled<half>(5, 16, AT(300)), half(300), 16);
+        expect(sum, 2, AT(i ? NAN : INFINITY));
+    };
+}
+
 CASE(bit_operations) {
     ON_VECTOR(1) {
         auto a = filled<int16_t>(1, 16, AT(i * 37 - 300)), b = filled<int16_t>(2, 16, AT(0x5a));

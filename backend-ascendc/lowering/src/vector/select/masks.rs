@@ -23,6 +23,12 @@ impl Selector<'_> {
             Formula::And(a, b) => logic(Opcode::And, &[a, b]),
             Formula::Or(a, b) => logic(Opcode::Or, &[a, b]),
             Formula::Not(a) => logic(Opcode::Not, &[a]),
+            // The chip's `NE` is false for NaN, and the language's is true.
+            Formula::Compare(Comparison::NotEqual, a, b) => {
+                let operands = self.numbers([a, b], domain);
+                let equal = self.compare(Comparison::Equal, operands, domain);
+                self.bits(Opcode::Not, domain, &[equal.into()])
+            }
             Formula::Compare(comparison, a, b) => {
                 let operands = self.numbers([a, b], domain);
                 self.compare(comparison, operands, domain)
