@@ -1,8 +1,8 @@
 //! Random expressions, as programs for a few registers of each kind.
 
 use fastrand::Rng;
-use tilepipe::prelude::*;
-use tilepipe::tile::expr::{Comparison, Instruction};
+use tilepipe_tile::expr::{Comparison, Instruction};
+use tilepipe_tile::prelude::*;
 
 const CONSTANTS: [f32; 8] = [0.0, 1.0, -1.0, 0.5, 3.0, -7.25, 0.1, 16.0];
 const COMPARISONS: [Comparison; 6] = [

@@ -1,8 +1,8 @@
 //! What a random kernel does, as data.
 
 use fastrand::Rng;
-use tilepipe::prelude::*;
-use tilepipe::tile::expr::{Axis, Reduction};
+use tilepipe_tile::expr::{Axis, Reduction};
+use tilepipe_tile::prelude::*;
 
 use crate::formula::{self, Operation};
 

@@ -1,8 +1,8 @@
 //! Random tensors for a script, and what a device makes of them.
 
 use fastrand::Rng;
-use tilepipe::ndarray::{Array1, Array2, Array3, ArrayD, s};
-use tilepipe::prelude::*;
+use tilepipe_tile::ndarray::{Array1, Array2, Array3, ArrayD, s};
+use tilepipe_tile::prelude::*;
 
 use crate::kernel::{COUNTS, OUTPUTS};
 use crate::script::Script;

@@ -1,7 +1,7 @@
 //! The part of a random kernel that depends on an element type.
 
-use tilepipe::prelude::*;
-use tilepipe::tile::expr::Axis;
+use tilepipe_tile::expr::Axis;
+use tilepipe_tile::prelude::*;
 
 use crate::kernel::Part;
 use crate::script::{Script, Transfer};

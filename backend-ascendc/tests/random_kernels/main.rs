@@ -3,7 +3,6 @@
 //! `TILEPIPE_SEEDS=100..900` chooses the kernels; by default there are a few. They use only
 //! arithmetic that is correctly rounded, and sum only small whole numbers, so the devices must
 //! agree exactly.
-#![cfg(all(feature = "emulator", feature = "ascendc"))]
 
 mod formula;
 mod kernel;
@@ -14,7 +13,8 @@ mod trial;
 use std::ops::Range;
 
 use rayon::prelude::*;
-use tilepipe::{AscendC, Cpu, Emulator};
+use tilepipe_ascendc::AscendC;
+use tilepipe_cpu::{Cpu, Emulator};
 
 use crate::script::Script;
 use crate::trial::Trial;

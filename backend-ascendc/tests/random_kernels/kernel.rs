@@ -1,7 +1,7 @@
 //! Runs a script as a kernel.
 
-use tilepipe::prelude::*;
-use tilepipe::tile::expr::{Along, Axis, Max, Min, PerCol, PerRow, Reduction, Sum, call};
+use tilepipe_tile::expr::{Along, Axis, Max, Min, PerCol, PerRow, Reduction, Sum, call};
+use tilepipe_tile::prelude::*;
 
 use crate::formula::{Formula, Operation};
 use crate::port::{self, Port};
