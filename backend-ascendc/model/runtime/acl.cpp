@@ -2,12 +2,19 @@
 #include "acl/acl.h"
 
 #include <cstdlib>
+#include <set>
+#include <utility>
 
 #include "fault.h"
 #include "global_memory.h"
+#include "options.h"
+#include "scheduler.h"
 
 namespace ascend_model {
 namespace {
+
+std::set<aclrtStream> destroyed_streams;
+aclError last_launch_error = ACL_SUCCESS;
 
 Storage& device_range(const char* call, const char* role, const void* pointer, size_t count, Site site) {
     Storage* storage = find_allocation(pointer);
@@ -77,6 +84,13 @@ aclError new_handle(void** handle) {
 }
 
 }  // namespace
+
+bool stream_takes_launch(void* stream) {
+    if (destroyed_streams.count(stream) == 0) return true;
+    last_launch_error = ACL_ERROR_RT_STREAM_CONTEXT;
+    return false;
+}
+
 }  // namespace ascend_model
 
 using ascend_model::Site;
@@ -88,10 +102,21 @@ aclError aclrtResetDevice(int32_t device) { return aclrtSetDevice(device); }
 aclError aclrtCreateContext(aclrtContext* context, int32_t) { return ascend_model::new_handle(context); }
 aclError aclrtDestroyContext(aclrtContext) { return ACL_SUCCESS; }
 aclError aclrtCreateStream(aclrtStream* stream) { return ascend_model::new_handle(stream); }
-aclError aclrtDestroyStream(aclrtStream stream) { return aclrtSynchronizeStream(stream); }
+aclError aclrtGetLastError(aclrtLastErrLevel) { return std::exchange(ascend_model::last_launch_error, ACL_SUCCESS); }
 const char* aclGetRecentErrMsg() { return nullptr; }
 float aclFloat16ToFloat(aclFloat16 value) { return ascend_model::half_to_float(value); }
 aclFloat16 aclFloatToFloat16(float value) { return ascend_model::float_to_half(value); }
+
+aclError aclrtGetResInCurrentThread(aclrtDevResLimitType type, uint32_t* value) {
+    if (!value) return ACL_ERROR_INVALID_PARAM;
+    *value = ascend_model::options().cube_cores * (type == ACL_RT_DEV_RES_VECTOR_CORE ? 2 : 1);
+    return ACL_SUCCESS;
+}
+
+aclError aclrtDestroyStream(aclrtStream stream) {
+    if (stream) ascend_model::destroyed_streams.insert(stream);
+    return aclrtSynchronizeStream(stream);
+}
 
 aclError aclrtSynchronizeStream(aclrtStream stream) {
     ascend_model::synchronise_allocations(stream, false);

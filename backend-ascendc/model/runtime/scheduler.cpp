@@ -200,6 +200,7 @@ void run_launch(const LaunchShape& shape, void (*body)(void*), void* context) {
         fault(Rule::Range, shape.site, "the launch has %lld blocks; it takes 1 to 65535", (long long)shape.blocks);
     }
     if (shape.dynamic_bytes != 0) fault(Rule::Unmodelled, shape.site, "a launch with dynamic UB");
+    if (!stream_takes_launch(shape.stream)) return;
     kernel_body = body;
     kernel_context = context;
     current_grid = plan_grid(shape);

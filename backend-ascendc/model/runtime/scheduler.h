@@ -22,6 +22,9 @@ struct Grid {
     int64_t resident_blocks() const;
 };
 
+// If not, the launch does nothing, and only aclrtGetLastError tells.
+bool stream_takes_launch(void* stream);
+
 const Grid& grid();
 const char* kernel_type_name(KernelMetaType type);
 std::string core_name(int32_t id);

@@ -53,7 +53,8 @@ impl AscendC {
         }
     }
 
-    /// Plans for an Atlas A2 with another number of cores, such as the bins with 20.
+    /// Plans for an Atlas A2 with another number of cores, such as the bins with 20. The host model
+    /// then has that many, whatever a project was planned for.
     #[must_use]
     pub fn with_chip(mut self, chip: Chip) -> Self {
         self.chip = chip;
@@ -111,7 +112,7 @@ impl AscendC {
         }
         write(&folder.path().join("run.job"), job.as_bytes())?;
 
-        let cores = project.manifest().cube_cores.to_string();
+        let cores = self.chip.cube_cores().to_string();
         let output = program
             .variable("TILEPIPE_MODEL_CUBE_CORES", &cores)
             .working_folder(folder.path())

@@ -118,6 +118,7 @@ impl Body<'_, '_> {
             Node::Stride(tensor, axis) => {
                 Expression::atom(format!("{}.strides[{axis}]", self.unit.tensors[tensor.0]))
             }
+            Node::CubeCores(_) => Expression::atom("cube_cores".into()),
             Node::Core(CoreQuery::SubBlock) => Expression::atom("GetSubBlockIdx()".into()),
             Node::Core(CoreQuery::Block)
                 if self.side == Side::Vector && program.task_ratio() > 1 =>

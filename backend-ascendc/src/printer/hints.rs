@@ -162,6 +162,7 @@ impl Hints {
 fn word_for(scalars: &Scalars, node: Node) -> &'static str {
     match node {
         Node::Variable(variable) => scalars.variable_name(variable),
+        Node::CubeCores(_) => "cores",
         Node::Core(CoreQuery::Block) => "block",
         Node::Core(CoreQuery::SubBlock) => "sub_block",
         Node::Core(CoreQuery::VectorCore) => "core",

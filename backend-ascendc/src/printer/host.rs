@@ -82,6 +82,10 @@ impl Body<'_, '_> {
             .iter()
             .for_each(|requirement| self.require(requirement));
         self.lines.gap();
+        let planned = program.chip.cube_cores();
+        self.lines.line(&format!("int64_t cube_cores = {planned};"));
+        self.lines
+            .line("if (!FitToDevice(cube_cores, status)) return status;");
         self.begin();
         let blocks = self.operand(program.blocks, Binding::Sum);
         self.lines.line(&format!("if ({blocks} < 1) return {{}};"));
@@ -100,10 +104,11 @@ impl Body<'_, '_> {
         let arguments = self.reserve_workspaces();
         self.begin();
         let (entry, blocks) = (self.unit.entry(), self.number(program.blocks));
+        self.lines.line("ForgetEarlierErrors();");
         self.lines.line(&format!(
             "::{entry}<<<static_cast<uint32_t>({blocks}), 0, stream>>>({arguments}tiling);"
         ));
-        self.lines.line("return {};");
+        self.lines.line("return LaunchStatus();");
     }
 
     fn check_layouts(&mut self) {

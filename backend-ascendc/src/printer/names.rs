@@ -15,7 +15,7 @@ const RESERVED: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
     xor xor_eq \
     ascendc_assert assert block_idx block_num errno half i386 linux math_errhandling printf stderr \
     stdin stdout unix \
-    host kernel pipe status stream tiling tiling_data workspace";
+    cube_cores host kernel pipe status stream tiling tiling_data workspace";
 
 /// The identifiers in scope.
 #[derive(Clone, Debug, Default)]

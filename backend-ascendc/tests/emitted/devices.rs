@@ -1,5 +1,7 @@
 //! The `AscendC` device.
 
+mod core_counts;
+
 use std::thread;
 
 use tilepipe_ascendc::{AscendC, emit};

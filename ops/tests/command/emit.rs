@@ -167,7 +167,7 @@ fn a_smaller_chip_gets_fewer_blocks() {
         .tilepipe("emit case.safetensors --cube-cores 20 -o project")
         .assert_status(0);
     let host = String::from_utf8(folder.read("project/host.asc")).unwrap();
-    assert!(host.contains("MinOf(tasks, 40)"), "{host}");
+    assert!(host.contains("cube_cores = 20;"), "{host}");
     assert_eq!(folder.run(ON_PROJECT).out(), [11.0, 22.0]);
     folder.assert_refuses(
         "case.safetensors --backend ascendc --cube-cores 0",

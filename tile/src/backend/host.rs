@@ -73,6 +73,8 @@ pub struct Phase<'a, I> {
     pub side: SideKind,
     /// The number of blocks: never more than the chip has, and maybe below 1.
     pub blocks: I,
+    /// The blocks that the chip has for each of its cube cores.
+    pub blocks_per_cube_core: usize,
     /// The vector cores in each block of a mixed phase.
     pub sub_cores: usize,
     /// Every queue and scratch tile declared so far.

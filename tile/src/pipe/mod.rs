@@ -110,18 +110,20 @@ impl<'a, B: Backend> Pipe<'a, B> {
         let declared = self.declared.borrow();
         let buffers = declared.buffers.as_slice();
         buffers.iter().try_for_each(check_declaration)?;
-        let cores = match S::KIND {
+        let blocks_per_cube_core = match S::KIND {
             SideKind::Vector if self.kernel_type.is_some_and(KernelType::has_cube) => {
-                self.chip.cube_cores() * self.sub_cores()
+                self.sub_cores()
             }
-            SideKind::Vector => self.chip.vector_cores(),
-            SideKind::Cube | SideKind::Mixed => self.chip.cube_cores(),
+            SideKind::Vector => self.chip.sub_cores(),
+            SideKind::Cube | SideKind::Mixed => 1,
         };
+        let cores = self.chip.cube_cores() * blocks_per_cube_core;
         let (blocks, sub_cores) = (tasks.min(cores).0, self.sub_cores());
         let phase = Phase {
             site,
             side: S::KIND,
             blocks,
+            blocks_per_cube_core,
             sub_cores,
             buffers,
         };

@@ -22,15 +22,35 @@ impl Recorder {
         })
     }
 
-    fn block_of_phase(&self) -> Value {
-        self.core(match self.running().phase {
-            SideKind::Vector => CoreQuery::VectorCore,
-            SideKind::Cube | SideKind::Mixed => CoreQuery::Block,
+    pub(super) fn block_of_phase(&self) -> Value {
+        let running = self.running();
+        running.block.unwrap_or_else(|| {
+            self.core(match running.phase {
+                SideKind::Vector => CoreQuery::VectorCore,
+                SideKind::Cube | SideKind::Mixed => CoreQuery::Block,
+            })
+        })
+    }
+
+    /// In a vector section, the core's number among all vector cores of the phase.
+    fn vector_core_of_phase(&self) -> Value {
+        let Running {
+            block: Some(block),
+            sub_cores,
+            ..
+        } = self.running()
+        else {
+            return self.core(CoreQuery::VectorCore);
+        };
+        let sub_block = self.core(CoreQuery::SubBlock);
+        self.with_scalars(|scalars| {
+            let first = scalars.mul(block, sub_cores);
+            scalars.add(first, sub_block)
         })
     }
 
     /// Records `body` once, with a new index below `count`.
-    fn steps(
+    pub(super) fn steps(
         &self,
         name: &'static str,
         count: Value,
@@ -53,6 +73,9 @@ impl Spmd for Recorder {
 
     fn identity(&self, question: Identity) -> Symbol {
         let running = self.running();
+        if matches!(question, Identity::Block | Identity::Blocks) {
+            self.has_asked_for_block.set(true);
+        }
         self.program.symbol(match question {
             Identity::Block => self.block_of_phase(),
             Identity::Blocks => running.blocks,
@@ -64,9 +87,7 @@ impl Spmd for Recorder {
     fn for_tasks(&self, site: Site, count: Symbol, body: Step<'_, Symbol>) -> Result<()> {
         let (running, end) = (self.running(), self.value(count)?);
         let (start, cores_per_block) = match (running.phase, running.side) {
-            (SideKind::Mixed, SideKind::Vector) => {
-                (self.core(CoreQuery::VectorCore), running.sub_cores)
-            }
+            (SideKind::Mixed, SideKind::Vector) => (self.vector_core_of_phase(), running.sub_cores),
             _ => (self.block_of_phase(), 1),
         };
         let step = self.with_scalars(|scalars| {

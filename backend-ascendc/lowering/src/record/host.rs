@@ -3,10 +3,9 @@
 use std::panic::Location;
 
 use super::scope::Scope;
-use super::{Recorder, Running, Symbol};
+use super::{Recorder, Symbol};
 use crate::{
     Buffer, BufferKind, Format, Interval, Level, Node, Program, Scalars, Tensor, TileInfo, Value,
-    recorded,
 };
 use tilepipe_tile::backend::{BufferId, BufferInfo, Host, Phase, Requirement, Role, TensorId};
 use tilepipe_tile::error::ErrorKind;
@@ -201,20 +200,8 @@ impl Host<Self> for Recorder {
                 add_buffer(program, info);
             }
         });
-        self.running.set(Some(Running {
-            phase: phase.side,
-            side: phase.side,
-            blocks,
-            sub_cores: phase.sub_cores,
-        }));
-        let body = self.block(self.scope_of_steps(blocks), || body(self))?;
-        self.running.set(None);
-        self.phases.borrow_mut().push(recorded::Phase {
-            site: phase.site,
-            side: phase.side,
-            blocks,
-            body,
-        });
+        let phase = self.fitted_phase(phase, blocks, &|| body(self))?;
+        self.phases.borrow_mut().push(phase);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Runs a kernel once, on symbols.
 
+mod blocks;
 mod bounds;
 mod control;
 mod host;
@@ -36,6 +37,8 @@ struct Recorder {
     phases: RefCell<Vec<Phase>>,
     /// The phase being recorded.
     running: Cell<Option<Running>>,
+    /// Whether that phase has asked for its block's number, or for the count of blocks.
+    has_asked_for_block: Cell<bool>,
     scopes: RefCell<Scopes>,
 }
 
@@ -45,6 +48,8 @@ struct Running {
     /// The side of the current section, or of the phase outside any.
     side: SideKind,
     blocks: Value,
+    /// The block's number, if that is not simply the core's.
+    block: Option<Value>,
     sub_cores: usize,
 }
 
@@ -56,6 +61,7 @@ impl Recorder {
             program: OpenProgram::new(host::empty_program(name, chip, shapes)),
             phases: RefCell::default(),
             running: Cell::default(),
+            has_asked_for_block: Cell::default(),
             scopes: RefCell::default(),
         }
     }

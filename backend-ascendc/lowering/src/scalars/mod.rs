@@ -61,6 +61,8 @@ pub enum Node {
     /// The stride, in elements, of an axis other than the last of one of the caller's tensors. It
     /// may be 0, negative or huge.
     Stride(TensorId, usize),
+    /// The cube cores that the device offers a launch: at least 1, and at most this planned number.
+    CubeCores(usize),
     /// The core's identity.
     Core(CoreQuery),
     /// What a statement defined.

@@ -213,6 +213,7 @@ impl Scalars {
             (Add, Node::Binary(Sub, x, y), _) if y == b => x,
             (Min, ..) if self.is_at_most(a, b) => a,
             (Min, ..) if self.is_at_most(b, a) => b,
+            (Min, Node::Binary(Min, x, y), _) if self.is_at_most(b, y) => self.min(x, b),
             (Max, ..) if self.is_at_most(a, b) => b,
             (Max, ..) if self.is_at_most(b, a) => a,
             (Rem, ..) if is_below => a,

@@ -12,7 +12,10 @@ constexpr aclError ACL_SUCCESS = 0;
 constexpr aclError ACL_ERROR_NONE = 0;
 constexpr aclError ACL_ERROR_INVALID_PARAM = 100000;
 constexpr aclError ACL_ERROR_BAD_ALLOC = 200000;
+constexpr aclError ACL_ERROR_RT_STREAM_CONTEXT = 107003;
 
+enum aclrtLastErrLevel { ACL_RT_THREAD_LEVEL };
+enum aclrtDevResLimitType { ACL_RT_DEV_RES_CUBE_CORE, ACL_RT_DEV_RES_VECTOR_CORE };
 enum aclrtMemMallocPolicy { ACL_MEM_MALLOC_HUGE_FIRST, ACL_MEM_MALLOC_HUGE_ONLY, ACL_MEM_MALLOC_NORMAL_ONLY };
 
 enum aclrtMemcpyKind {
@@ -41,6 +44,9 @@ aclError aclrtMemset(void* dst, size_t capacity, int32_t value, size_t count, AS
 aclError aclrtMemcpyAsync(void* dst, size_t capacity, const void* src, size_t count, aclrtMemcpyKind kind,
                           aclrtStream stream, ASCEND_SITE);
 aclError aclrtMemsetAsync(void* dst, size_t capacity, int32_t value, size_t count, aclrtStream stream, ASCEND_SITE);
+aclError aclrtGetResInCurrentThread(aclrtDevResLimitType type, uint32_t* value);
+// The error of the last launch that failed, which it then forgets.
+aclError aclrtGetLastError(aclrtLastErrLevel level);
 const char* aclGetRecentErrMsg();
 float aclFloat16ToFloat(aclFloat16 value);
 aclFloat16 aclFloatToFloat16(float value);

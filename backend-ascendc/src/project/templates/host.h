@@ -23,6 +23,7 @@ struct Tensor {
 // Success, or the reason why nothing was launched.
 struct Status {
     char message[512] = "";
+    aclError acl_error = ACL_SUCCESS;  // Set if ACL failed, and not if the arguments were refused.
 
     bool Ok() const { return message[0] == '\0'; }
 };
@@ -64,6 +65,35 @@ inline bool HasLayout(const char* name, const Tensor& tensor, int rank, int64_t 
     status = CheckLayout(name, tensor, rank, last_stride);
     return status.Ok();
 }
+
+inline Status CheckAcl(aclError error, const char* what)
+{
+    Status status;
+    if (error == ACL_SUCCESS) return status;
+    const char* detail = aclGetRecentErrMsg();
+    std::snprintf(status.message, sizeof(status.message), "%.50s failed with error %d %.400s", what,
+                  static_cast<int>(error), detail == nullptr ? "" : detail);
+    status.acl_error = error;
+    return status;
+}
+
+// Lowers the planned number of cube cores to what this thread may use, counting two vector cores for each. Cores that
+// wait for each other would hang if they did not all run at once.
+inline bool FitToDevice(int64_t& cube_cores, Status& status)
+{
+    uint32_t cubes = 0, vectors = 0;
+    aclError error = aclrtGetResInCurrentThread(ACL_RT_DEV_RES_CUBE_CORE, &cubes);
+    if (error == ACL_SUCCESS) error = aclrtGetResInCurrentThread(ACL_RT_DEV_RES_VECTOR_CORE, &vectors);
+    status = CheckAcl(error, "asking the device for its cores");
+    if (cubes < cube_cores) cube_cores = cubes;
+    if (vectors / 2 < cube_cores) cube_cores = vectors / 2;
+    if (status.Ok() && cube_cores < 1) status = Refuse("the number of whole AI Cores", cube_cores, "at least", 1);
+    return status.Ok();
+}
+
+// A launch returns nothing. It leaves its error with the thread, where that of an earlier call may still be.
+inline void ForgetEarlierErrors() { aclrtGetLastError(ACL_RT_THREAD_LEVEL); }
+inline Status LaunchStatus() { return CheckAcl(aclrtGetLastError(ACL_RT_THREAD_LEVEL), "the launch"); }
 
 inline int64_t MinOf(int64_t a, int64_t b) { return a < b ? a : b; }
 inline int64_t MaxOf(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -44,10 +44,8 @@ struct Upload {
 
 void Check(aclError error, const char* call)
 {
-    if (error == ACL_SUCCESS) return;
-    const char* detail = aclGetRecentErrMsg();
-    std::fprintf(stderr, "%s failed with error %d\n", call, static_cast<int>(error));
-    Fail(ACL_FAILED, detail == nullptr ? "" : detail);
+    const host::Status status = host::CheckAcl(error, call);
+    if (!status.Ok()) Fail(ACL_FAILED, status.message);
 }
 
 bool ReadNumbers(std::FILE* job, int64_t* numbers, int count)
@@ -163,7 +161,7 @@ void RunJob(std::FILE* job, aclrtStream stream)
     host::Workspace workspace(stream);
     const int count = static_cast<int>(tensors.size());
     const host::Status status = host::LaunchForDemo(tensors.data(), count, workspace, stream);
-    if (!status.Ok()) Fail(REFUSED, status.message);
+    if (!status.Ok()) Fail(status.acl_error == ACL_SUCCESS ? REFUSED : ACL_FAILED, status.message);
     Check(aclrtSynchronizeStream(stream), "aclrtSynchronizeStream");
 
     for (int position = 0; position < count; ++position) {
