@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Not, Rem, Sub};
 
 use crate::backend::{Operation, Scalar};
-use crate::expr::Comparison;
+use crate::expr::{Comparison, RuntimeFloat};
 use crate::{Backend, always_copy};
 
 /// A 64-bit integer known only at run time: a number on the CPU, a symbol in emitted source.
@@ -53,7 +53,11 @@ impl<B: Backend> Int<B> {
 
 macro_rules! comparisons {
     ($($method:ident $comparison:ident $doc:literal)*) => {
-        impl<B: Backend> Int<B> {$(
+        comparisons!(Int: $($method $comparison $doc)*);
+        comparisons!(RuntimeFloat: $($method $comparison $doc)*);
+    };
+    ($type:ident: $($method:ident $comparison:ident $doc:literal)*) => {
+        impl<B: Backend> $type<B> {$(
             #[doc = $doc]
             pub fn $method(self, other: impl Into<Self>) -> RuntimeBool<B> {
                 self.compare(Comparison::$comparison, other)

@@ -48,6 +48,8 @@ pub(super) enum Formula {
     Int(i32),
     /// A run-time integer, saturated to `i32`.
     Scalar(Value),
+    /// A run-time `f32`, by its bits.
+    FloatScalar(Value),
     Index(Axis),
     Unary(Unary, Term),
     Binary(Binary, Term, Term),
@@ -66,7 +68,7 @@ impl Formula {
     pub(super) fn operands(&self) -> Vec<Term> {
         use Formula::*;
         match *self {
-            Input(_) | Float(_) | Int(_) | Scalar(_) | Index(_) => Vec::new(),
+            Input(_) | Float(_) | Int(_) | Scalar(_) | FloatScalar(_) | Index(_) => Vec::new(),
             Gather(_, a) | Unary(_, a) | ToFloat(a) | ToInt(a) | Not(a) => vec![a],
             Binary(_, a, b) | Compare(_, a, b) | And(a, b) | Or(a, b) => vec![a, b],
             Select(mask, a, b) => vec![mask, a, b],

@@ -167,6 +167,14 @@ impl Body<'_, '_> {
     fn immediate(&mut self, immediate: Immediate) -> String {
         match immediate {
             Immediate::Float(number, format) => self.float(number, format),
+            Immediate::Bits { bits, is_negated } => {
+                self.unit.need(helpers::FROM_BITS);
+                let sign = if is_negated { "-" } else { "" };
+                format!(
+                    "{sign}FromBits<float>(static_cast<int32_t>({}))",
+                    self.number(bits)
+                )
+            }
             Immediate::Integer(value, format) => {
                 match (self.unit.program.scalars.as_constant(value), format) {
                     (Some(number), Format::F32) => self.float(number as f32, format),
@@ -175,6 +183,18 @@ impl Body<'_, '_> {
                 }
             }
         }
+    }
+
+    /// What stands for `element` in an integer variable: a float is widened, and gives its bits.
+    pub(super) fn as_integer(&mut self, element: String, format: Format) -> String {
+        let widened = match format {
+            Format::F32 => element,
+            Format::F16 => format!("static_cast<float>({element})"),
+            Format::Bf16 => format!("ToFloat({element})"),
+            _ => return element,
+        };
+        self.unit.need(helpers::FROM_BITS);
+        format!("FromBits<int32_t>({widened})")
     }
 
     fn float(&mut self, number: f32, format: Format) -> String {

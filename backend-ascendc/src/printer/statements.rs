@@ -7,6 +7,7 @@ use super::body::Body;
 use super::expression::Binding;
 use super::names::rust_line;
 use super::stages;
+use super::tiles::type_name;
 
 impl Body<'_, '_> {
     /// One side of a phase.
@@ -195,10 +196,14 @@ impl Body<'_, '_> {
         let handle = self.unit.handle(read.element.tensor, false);
         if tensor.role != Some(Role::Input) {
             let element = self.indexed(handle.clone(), read.element.offset);
-            let call = "DataCacheCleanAndInvalid<int32_t, CacheLine::SINGLE_CACHE_LINE, DcciDst::CACHELINE_OUT>";
+            let name = type_name(tensor.dtype.into());
+            let call = format!(
+                "DataCacheCleanAndInvalid<{name}, CacheLine::SINGLE_CACHE_LINE, DcciDst::CACHELINE_OUT>"
+            );
             self.code(read.site, &format!("{call}({element});"));
         }
         let text = format!("{handle}.GetValue({})", self.number(read.element.offset));
+        let text = self.as_integer(text, tensor.dtype.into());
         self.define(
             read.site,
             read.variable,

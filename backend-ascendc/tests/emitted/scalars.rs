@@ -1,4 +1,4 @@
-//! Run-time integers mean the same in C++ as in Rust.
+//! Run-time numbers mean the same in C++ as in Rust.
 
 use tilepipe_ascendc::{AscendC, ProjectError};
 use tilepipe_tile::ndarray::{Array2, array};
@@ -127,4 +127,79 @@ fn an_index_from_memory_is_checked_by_the_running_kernel() {
             &["a slice is outside `x`", "scalars.rs:"],
         );
     }
+}
+
+const EDGES: [f32; 10] = [
+    f32::NAN,
+    -f32::NAN,
+    f32::INFINITY,
+    f32::NEG_INFINITY,
+    0.0,
+    -0.0,
+    f32::MAX,
+    f32::MIN,
+    1e-40,
+    -1e-40,
+];
+
+/// A column of the edge cases, then seeded values of every size.
+fn column_of_floats<T: Float>(rows: usize) -> Array2<T> {
+    let mut random = fastrand::Rng::with_seed(12);
+    Array2::from_shape_fn([rows, 1], |(row, _)| {
+        let any = (random.f32() - 0.5) * 2_f32.powi(random.i32(-12..12));
+        T::narrow(EDGES.get(row).copied().unwrap_or(any))
+    })
+}
+
+#[test]
+fn a_float_from_gm_stands_wherever_a_constant_can() {
+    macro_rules! check {
+        ($($float:ty)*) => {$({
+            let kernel = kernel!("test", None, $float, |pipe, x, out| {
+                let output = pipe.queue::<$float, VecOut>("output", [1, 20]);
+                pipe.vector_phase(3, |core| {
+                    core.for_tiles(out.matrix_shape()[0], |core, row| {
+                        let (s, col) = (core.read(&x, [row, 0.into()]), col_index().to_float());
+                        let value = select(col.lt(s), (col - s) * s, s / (col + 1.0) + -s);
+                        core.store(&output, out.matrix(0).rows(Span::new(row, 1)), value);
+                    })
+                })
+            });
+            let x = column_of_floats::<$float>(30);
+            let expected = Array2::from_shape_fn([30, 20], |(row, col)| {
+                let (s, col) = (x[[row, 0]].widen(), col as f32);
+                <$float>::narrow(if col < s { (col - s) * s } else { s / (col + 1.0) + -s })
+            });
+            all_give(&kernel, &x, &expected);
+        })*};
+    }
+    check!(f32 f16 bf16);
+}
+
+#[test]
+fn run_time_floats_compare_as_ieee_does() {
+    use Comparison::{Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual};
+    const ALL: [Comparison; 6] = [Less, LessOrEqual, Greater, GreaterOrEqual, Equal, NotEqual];
+    let kernel = kernel!(|pipe, x, out| {
+        let output = pipe.queue::<f32, VecOut>("output", [1, 1]);
+        let [count, _] = x.matrix_shape();
+        pipe.vector_phase(2, |core| {
+            core.for_tiles(count * count, |core, pair| {
+                let place = [pair / count, pair % count];
+                let [a, b] = place.map(|row| core.read(&x, [row, 0.into()]));
+                let digits = ALL.into_iter().fold(Int::from(0), |digits, comparison| {
+                    digits * 10 + a.compare(comparison, b).select(1, 0)
+                });
+                core.store(&output, out.element(place), digits.to_float());
+            })
+        })
+    });
+    let x = column_of_floats::<f32>(16);
+    let expected = Array2::from_shape_fn([16, 16], |(a, b)| {
+        let holds = ALL.map(|comparison| comparison.holds(x[[a, 0]], x[[b, 0]]));
+        holds
+            .into_iter()
+            .fold(0.0, |digits, digit| digits * 10.0 + f32::from(digit))
+    });
+    all_give(&kernel, &x, &expected);
 }

@@ -2,7 +2,8 @@
 #![allow(unsafe_code)]
 
 use tilepipe_tile::backend::{Base, Copies, RawView, TileId, Transfer};
-use tilepipe_tile::{Memory, Result, Site};
+use tilepipe_tile::expr::ScalarValue;
+use tilepipe_tile::{Element, Memory, Result, Site, with_element};
 
 use super::queues::same_shape;
 use super::tiles::{Owner, Storage, Tiles};
@@ -57,8 +58,13 @@ impl Copies for CpuCore {
 
     fn read(&self, site: Site, element: &RawView<i64>) -> Result<i64> {
         let source = self.source(&mut self.tiles.borrow_mut(), site, element)?;
-        // SAFETY: the language passes one `i32`, and it has been checked and claimed.
-        Ok(unsafe { source.matrix.pointer.cast::<i32>().read() }.into())
+        let (pointer, dtype) = (source.matrix.pointer, element.dtype);
+        // SAFETY: the language passes one element of this type, and it has been checked and claimed.
+        let value = with_element!(dtype, T => unsafe { pointer.cast::<T>().read() }.as_f64());
+        Ok(match dtype.is_float() {
+            true => (value as f32).to_raw(),
+            false => value as i64,
+        })
     }
 
     fn print(&self, site: Site, label: &str, view: &RawView<i64>) -> Result<()> {

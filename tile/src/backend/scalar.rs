@@ -36,6 +36,9 @@ pub trait Scalar: Copy + Send + Sync + fmt::Debug {
     /// A known value.
     fn constant(value: i64) -> Self;
 
+    /// The value, unless it is a symbol.
+    fn known(self) -> Option<i64>;
+
     /// Combines two values.
     fn apply(operation: Operation, a: Self, b: Self) -> Self;
 
@@ -48,6 +51,11 @@ impl Scalar for i64 {
     #[inline(always)]
     fn constant(value: i64) -> Self {
         value
+    }
+
+    #[inline(always)]
+    fn known(self) -> Option<i64> {
+        Some(self)
     }
 
     #[inline(always)]

@@ -23,7 +23,7 @@ pub enum Spread {
 pub enum Input<I> {
     /// Part of a tile in UB.
     Tile(Operand<I>, Spread),
-    /// A run-time integer, which saturates to `i32`.
+    /// A run-time integer, which saturates to `i32`, or the bits of a run-time float.
     Scalar(I),
     /// Nothing: the slot belongs to an optional term that is absent, and is never read.
     Absent,
@@ -72,7 +72,7 @@ pub enum Tagged<L: Lanes> {
 pub trait Operands<L: Lanes> {
     /// The arithmetic.
     fn lanes(&self) -> L;
-    /// A tile of floats, widened.
+    /// A tile of floats, widened. Only a recorder is also asked for a run-time float this way.
     fn float(&self, slot: usize, dtype: DType, spread: Spread) -> L::Float;
     /// A tile of `i32`.
     fn int(&self, slot: usize, spread: Spread) -> L::Int;

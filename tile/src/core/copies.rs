@@ -1,11 +1,12 @@
 //! Copies between positions, and single values out of GM.
 
 use super::Core;
-use crate::backend::{Base, Matrix, RawView, Transfer};
+use crate::backend::{Base, Matrix, RawView, Scalar, Transfer};
 use crate::error::{AccessError, ErrorKind};
+use crate::expr::ScalarValue;
 use crate::position::{Carries, Co1, CopiesTo, InUb, Place};
 use crate::side::{Cube, On, Vector};
-use crate::{Backend, DType, Global, Int, Readable, Result, Tile, Writable};
+use crate::{Backend, DType, Element, Global, Int, Readable, Result, Tile, Writable};
 
 /// How a store combines with what GM already holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,19 +54,21 @@ impl<B: Backend, S> Core<'_, B, S> {
         result
     }
 
-    /// Reads one integer, such as a length or an index. Slices made from it are bounds-checked.
+    /// Reads one element of a tensor, such as a length, an index or a scale. An integer gives an
+    /// [`Int`], and slices made from it are bounds-checked. A float gives a
+    /// [`RuntimeFloat`](crate::expr::RuntimeFloat).
     #[track_caller]
-    pub fn read<A: Readable>(
+    pub fn read<T: Element, A: Readable>(
         self,
-        tensor: &Global<B, i32, A>,
+        tensor: &Global<B, T, A>,
         coordinates: impl AsRef<[Int<B>]>,
-    ) -> Int<B> {
+    ) -> <T::Value as ScalarValue>::Runtime<B> {
         let element = tensor.element(coordinates).raw;
         let value = self.attempt(|state, site| {
             check_coordinates(&element)?;
             state.backend.read(site, &element)
         });
-        value.map_or(0.into(), Int)
+        T::Value::runtime(value.unwrap_or(B::Int::constant(0)))
     }
 
     /// Prints a tile in UB under `label`, for debugging.

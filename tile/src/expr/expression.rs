@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
-use super::leaf::{Constant, Index, RuntimeInt};
+use super::leaf::{Constant, FloatBits, Index, RuntimeInt};
 use super::operation::{self as op, Apply, Call, Optional};
 use super::reduction::Full;
 use super::share::{Named, Share};
-use super::{Function, Leaf, Node, Number, PerCol, PerRow, Value, math};
+use super::{Function, Leaf, Node, Number, PerCol, PerRow, RuntimeFloat, Value, math};
 use crate::position::InUb;
 use crate::{Backend, Brand, Element, HasData, Int, QueueTile, Scratch, Tile, View, always_copy};
 
@@ -28,8 +28,8 @@ impl<B, N> Expr<B, N> {
     }
 }
 
-/// Anything that can stand in an expression: an [`Expr`], a tile in UB, an `f32`, an `i32` or an
-/// [`Int`].
+/// Anything that can stand in an expression: an [`Expr`], a tile in UB, an `f32`, an `i32`, an
+/// [`Int`] or a [`RuntimeFloat`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot stand in a vector expression",
     note = "use a reference to a tile in UB, a view of one, an f32, an i32 or a run-time Int"
@@ -82,6 +82,7 @@ scalars! {
     f32: f32, Constant<f32> = Constant;
     i32: i32, Constant<i32> = Constant;
     Int<B>: i32, RuntimeInt<B::Int> = |value: Self| RuntimeInt(value.0);
+    RuntimeFloat<B>: f32, FloatBits<B::Int> = |value: Self| FloatBits(value.0);
 }
 
 impl<B: Backend> Int<B> {

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use super::reduction::Spreading;
 use super::share::Names;
 use super::{Along, Expr, Lanes, Node, Number, Value};
-use crate::backend::{Input, Operand, Operands, RawView, Spread};
+use crate::backend::{Input, Operand, Operands, RawView, Scalar, Spread};
 use crate::sealed::Sealed;
-use crate::{Backend, Brand, Element, Float, always_copy};
+use crate::{Backend, Brand, DType, Element, Float, always_copy};
 
 /// Part of a tile, which it keeps borrowed.
 pub struct Leaf<'a, B: Backend, T, S> {
@@ -135,6 +135,34 @@ impl<I: Copy> Node<I> for RuntimeInt<I> {
         slot: usize,
     ) -> L::Int {
         operands.scalar(slot)
+    }
+}
+
+/// A run-time float, by its bits.
+#[derive(Clone, Copy)]
+pub struct FloatBits<I>(pub(super) I);
+
+impl<I> Sealed for FloatBits<I> {}
+
+impl<I: Scalar> Node<I> for FloatBits<I> {
+    type Value = f32;
+    const INPUTS: usize = 1;
+
+    fn visit(&self, visitor: &mut impl FnMut(Input<I>)) {
+        visitor(Input::Scalar(self.0));
+    }
+
+    #[inline(always)]
+    fn compute<L: Lanes>(
+        &self,
+        operands: &impl Operands<L>,
+        _: &impl Names<L>,
+        slot: usize,
+    ) -> L::Float {
+        match self.0.known() {
+            Some(bits) => operands.lanes().splat(f32::from_bits(bits as u32)),
+            None => operands.float(slot, DType::F32, Spread::Full),
+        }
     }
 }
 

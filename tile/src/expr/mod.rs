@@ -26,6 +26,7 @@ mod node;
 mod operation;
 mod operators;
 mod reduction;
+mod runtime_float;
 mod share;
 mod value;
 
@@ -36,4 +37,5 @@ pub use lanes::{Comparison, Lanes};
 pub use leaf::{Gather, Leaf};
 pub use node::Node;
 pub use reduction::{Along, Axis, Max, Min, PerCol, PerRow, Reducer, Reduction, Sum};
+pub use runtime_float::{RuntimeFloat, ScalarValue};
 pub use value::{Number, Value};

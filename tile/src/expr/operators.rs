@@ -5,7 +5,7 @@ use std::ops;
 use super::expression::Applied;
 use super::leaf::Constant;
 use super::operation::{self as op, Apply};
-use super::{Expr, IntoExpr, Node};
+use super::{Expr, IntoExpr, Node, RuntimeFloat};
 use crate::position::InUb;
 use crate::{Backend, Element, HasData, QueueTile, Scratch, View};
 
@@ -62,6 +62,7 @@ macro_rules! operators {
 
 operators! {
     [B: Backend, N: Node<B::Int>] Expr<B, N>: N::Value;
+    [B: Backend] RuntimeFloat<B>: f32;
     ['a, B: Backend, T: Element, P: InUb, A] View<'a, B, T, P, A>: T::Value;
     ['a, B: Backend, T: Element, P: InUb, S: HasData] &'a QueueTile<B, T, P, S>: T::Value;
     ['a, B: Backend, T: Element, P: InUb] &'a Scratch<B, T, P>: T::Value;

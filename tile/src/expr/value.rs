@@ -1,12 +1,12 @@
 //! The three kinds of value that expressions compute with.
 
-use super::{Comparison, Lanes};
+use super::{Comparison, Lanes, ScalarValue};
 use crate::DType;
 use crate::backend::{Operands, Spread, Tagged};
 use crate::sealed::Sealed;
 
 /// What an expression computes: `f32`, `i32` or `bool`.
-pub trait Value: Sealed + Copy + 'static {
+pub trait Value: Sealed + ScalarValue + 'static {
     #[doc(hidden)]
     type Of<L: Lanes>: Copy;
 

@@ -142,7 +142,7 @@ pub enum QueueAction {
 pub struct Read {
     /// The kernel's line.
     pub site: Site,
-    /// Receives the `i32`.
+    /// Receives the integer, or the bits of the float as an `f32`.
     pub variable: Variable,
     /// The element.
     pub element: GlobalAddress,

@@ -88,6 +88,9 @@ pub enum Immediate {
     Float(f32, Format),
     /// An integer converted to the format: `I32` or `I16`, which hold it, or `F32`.
     Integer(Value, Format),
+    /// The `f32` with these bits, or its negative.
+    #[allow(missing_docs, reason = "the variant explains them")]
+    Bits { bits: Value, is_negated: bool },
 }
 
 impl Immediate {
@@ -95,6 +98,7 @@ impl Immediate {
     pub fn format(self) -> Format {
         match self {
             Self::Float(_, format) | Self::Integer(_, format) => format,
+            Self::Bits { .. } => Format::F32,
         }
     }
 }

@@ -53,7 +53,10 @@ impl Operands<Self> for Tracer<'_> {
     }
 
     fn float(&self, slot: usize, _: DType, _: Spread) -> Term {
-        self.input(slot)
+        match self.inputs[slot] {
+            Input::Scalar(bits) => self.term(Formula::FloatScalar(bits)),
+            _ => self.input(slot),
+        }
     }
 
     fn int(&self, slot: usize, _: Spread) -> Term {

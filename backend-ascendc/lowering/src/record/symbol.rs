@@ -82,6 +82,13 @@ impl Scalar for Symbol {
         Self::Constant(value)
     }
 
+    fn known(self) -> Option<i64> {
+        match self {
+            Self::Constant(value) => Some(value),
+            Self::Value { .. } => None,
+        }
+    }
+
     fn apply(operation: Operation, a: Self, b: Self) -> Self {
         if let (Self::Constant(a), Self::Constant(b)) = (a, b) {
             return Self::Constant(i64::apply(operation, a, b));

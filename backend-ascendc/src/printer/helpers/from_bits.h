@@ -1,4 +1,4 @@
-// Device code has no literal for an infinity or a NaN.
+// The same bits as another type: for infinities and NaN, which have no literal, and for run-time floats.
 template <typename T, typename Bits>
 __aicore__ inline T FromBits(Bits bits)
 {

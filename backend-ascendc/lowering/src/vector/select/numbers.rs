@@ -38,9 +38,13 @@ impl Selector<'_> {
                 let capped = self.scalars.min(value, i32::MAX);
                 Immediate::Integer(self.scalars.max(capped, i32::MIN), Format::I32)
             }
+            Formula::FloatScalar(bits) => Immediate::Bits {
+                bits,
+                is_negated: false,
+            },
             Formula::ToFloat(integer) => match self.immediate(integer)? {
                 Immediate::Integer(value, _) => Immediate::Integer(value, Format::F32),
-                Immediate::Float(..) => return None,
+                Immediate::Float(..) | Immediate::Bits { .. } => return None,
             },
             _ => return None,
         })
@@ -127,6 +131,10 @@ impl Selector<'_> {
         match (binary, scalar) {
             (Binary::Sub, Immediate::Float(number, format)) => {
                 Some((Opcode::Adds, Immediate::Float(-number, format)))
+            }
+            (Binary::Sub, Immediate::Bits { bits, is_negated }) => {
+                let is_negated = !is_negated;
+                Some((Opcode::Adds, Immediate::Bits { bits, is_negated }))
             }
             (Binary::Sub, Immediate::Integer(value, format)) => {
                 let can_negate = self.scalars.interval(value).low > i32::MIN.into();
