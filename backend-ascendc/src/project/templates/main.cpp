@@ -33,7 +33,8 @@ struct Upload {
     bool Is(const char* name) const { return std::strcmp(type, name) == 0; }
     bool IsOutput() const { return std::strcmp(role, "out") == 0; }
     bool HasFile() const { return std::strcmp(file, "-") != 0; }
-    int ElementBytes() const { return Is("bool") ? 1 : Is("f16") || Is("bf16") ? 2 : 4; }
+    bool IsFloat() const { return Is("f32") || Is("f16") || Is("bf16"); }
+    int ElementBytes() const { return Is("bool") ? 1 : std::atoi(type + std::strcspn(type, "123456789")) / 8; }
 };
 
 [[noreturn]] void Fail(int status, const char* message, const char* detail = "")
@@ -67,7 +68,8 @@ bool ReadLine(std::FILE* job, Upload& upload, host::Tensor& tensor)
     const int fields = std::fscanf(job, "%7s %7s %1023s %lld %lld %d", upload.role, upload.type, upload.file,
                                    &upload.bytes, &upload.offset, &tensor.rank);
     if (fields == EOF) return false;
-    const bool is_valid = fields == 6 && upload.offset >= 0 && upload.offset <= upload.bytes && tensor.rank >= 0 &&
+    const bool is_valid = fields == 6 && upload.ElementBytes() >= 1 && upload.ElementBytes() <= 8 &&
+                          upload.offset >= 0 && upload.offset <= upload.bytes && tensor.rank >= 0 &&
                           tensor.rank <= host::MAX_RANK && ReadNumbers(job, tensor.shape, tensor.rank) &&
                           ReadNumbers(job, tensor.strides, tensor.rank);
     if (!is_valid) Fail(REFUSED, "a line of the job is malformed");
@@ -80,11 +82,11 @@ void FillWithPattern(const Upload& upload)
     const int size = upload.ElementBytes();
     for (long long index = 0; index < upload.bytes / size; ++index) {
         const float value = static_cast<float>(index * 7 % 17 - 8) / 8.0f;
-        uint32_t bits = 0;
-        std::memcpy(&bits, &value, sizeof(bits));
+        uint64_t bits = 0;
+        std::memcpy(&bits, &value, sizeof(value));
         if (upload.Is("f16")) bits = aclFloatToFloat16(value);
         if (upload.Is("bf16")) bits >>= 16;
-        if (upload.Is("i32") || upload.Is("bool")) bits = upload.Is("bool");
+        if (!upload.IsFloat()) bits = upload.Is("bool");
         std::memcpy(upload.host_copy + index * size, &bits, size);
     }
 }
@@ -95,14 +97,15 @@ void PrintFirstValues(int position, const Upload& upload)
     const long long count = (upload.bytes - upload.offset) / size;
     std::printf("tensor %d:", position);
     for (long long index = 0; index < count && index < 8; ++index) {
-        uint32_t bits = 0;
+        uint64_t bits = 0;
         std::memcpy(&bits, upload.host_copy + upload.offset + index * size, size);
         if (upload.Is("bf16")) bits <<= 16;
         float value = 0;
         std::memcpy(&value, &bits, sizeof(value));
         if (upload.Is("f16")) value = aclFloat16ToFloat(static_cast<aclFloat16>(bits));
-        if (upload.Is("i32") || upload.Is("bool")) {
-            std::printf(" %d", static_cast<int32_t>(bits));
+        if (!upload.IsFloat()) {
+            const int above_sign = upload.type[0] == 'i' ? 64 - 8 * size : 0;
+            std::printf(" %lld", static_cast<long long>(bits << above_sign) >> above_sign);
         } else {
             std::printf(" %g", value);
         }
