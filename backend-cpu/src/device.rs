@@ -39,7 +39,7 @@ impl Device for Cpu {
     }
 
     fn chip(&self) -> &Chip {
-        host_chip()
+        host_chip(self.isa.or_else(|| Isa::detect().ok()))
     }
 
     fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What follows a product or a convolution on the vector cores: bias, activation and residual.
 
-use tilepipe_tile::expr::Along;
+use tilepipe_tile::expr::{Along, PerCol};
 use tilepipe_tile::position::InUb;
 use tilepipe_tile::prelude::*;
 
@@ -8,12 +8,29 @@ use crate::Activation;
 
 /// How many rows of a tile of sums a vector core finishes at a time.
 pub fn rows(chip: &Chip, [rows, cols]: [usize; 2]) -> usize {
-    if chip.is_cpu() {
+    let Some(ub) = chip.limit(Memory::Ub) else {
         return rows;
-    }
+    };
     // Sums, residual and output are double-buffered. That leaves half of UB for everything else.
-    let fitting = chip.capacity(Memory::Ub) / 12 / size_of::<f32>() / cols.next_multiple_of(16);
+    let fitting = ub / 12 / size_of::<f32>() / cols.next_multiple_of(chip.fractal_side());
     fitting.clamp(1, rows.div_ceil(chip.sub_cores()))
+}
+
+/// The optional tensors `bias` and `residual`.
+pub struct Addends<B: Backend, T> {
+    pub bias: Option<Global<B, T>>,
+    pub residual: Option<Global<B, T>>,
+}
+
+impl<B: Backend, T: Float> Addends<B, T> {
+    /// Refuses the launch unless the bias has `len` elements, and the residual the `shape` of the output.
+    pub fn declare(pipe: &Pipe<B>, len: Int<B>, shape: &[Int<B>]) -> Result<Self> {
+        let bias = pipe.optional_input("bias")?;
+        let residual = pipe.optional_input("residual")?;
+        bias.map_or(Ok(()), |bias| pipe.require_shape(&bias, &[len]))?;
+        residual.map_or(Ok(()), |residual| pipe.require_shape(&residual, shape))?;
+        Ok(Self { bias, residual })
+    }
 }
 
 /// The queues of an epilogue whose bias is spread along `A`.
@@ -21,26 +38,32 @@ pub struct Epilogue<B: Backend, T, A> {
     activation: Activation,
     along: A,
     is_residual_first: bool,
-    bias: Option<Queue<B, T, VecIn>>,
-    residual: Option<Queue<B, T, VecIn>>,
+    bias: Option<Loaded<B, T>>,
+    residual: Option<Loaded<B, T>>,
     output: Queue<B, T, VecOut>,
 }
 
+/// A tensor, and the queue that its tiles come through.
+type Loaded<B, T> = (Global<B, T>, Queue<B, T, VecIn>);
+
 impl<B: Backend, T: Float, A: Along> Epilogue<B, T, A> {
-    /// Declares queues for tiles of up to `tile`, with a bias and a residual if they are wanted.
+    /// Declares queues for tiles of up to `tile`.
     pub fn new(
         pipe: &Pipe<B>,
         tile: [usize; 2],
         activation: Activation,
         along: A,
-        [has_bias, has_residual]: [bool; 2],
+        addends: &Addends<B, T>,
     ) -> Self {
+        let loaded = |tensor: Option<_>, name, tile: [usize; 2]| {
+            tensor.map(|it| (it, pipe.queue(name, tile)))
+        };
         Self {
             activation,
             along,
             is_residual_first: false,
-            bias: has_bias.then(|| pipe.queue("bias", [1, tile[A::AXIS as usize]])),
-            residual: has_residual.then(|| pipe.queue("residual", tile)),
+            bias: loaded(addends.bias, "bias", [1, tile[A::AXIS as usize]]),
+            residual: loaded(addends.residual, "residual", tile),
             output: pipe.queue("output", tile),
         }
     }
@@ -53,33 +76,43 @@ impl<B: Backend, T: Float, A: Along> Epilogue<B, T, A> {
         }
     }
 
-    /// `out = activation(sums + bias) + residual`, where the bias is one row.
+    /// `out = activation(sums + bias) + residual`, with this span of the bias, and the part of the
+    /// residual that `residual_part` picks.
     pub fn store(
         &self,
         vector: Core<B, Vector>,
         out: View<B, T, Gm, Write>,
         sums: View<B, f32, impl InUb>,
-        bias: Option<View<B, T, Gm, Read>>,
-        residual: Option<View<B, T, Gm, Read>>,
+        bias_span: Span<B>,
+        residual_part: impl FnOnce(&Global<B, T>) -> View<'static, B, T, Gm, Read>,
     ) {
-        let fetch = |(queue, source)| vector.fetch(&queue, source);
-        let (bias, residual) = (
-            self.bias.zip(bias).map(fetch),
-            self.residual.zip(residual).map(fetch),
-        );
+        let bias = self
+            .bias
+            .map(|(bias, queue)| vector.fetch(&queue, bias.matrix(0).cols(bias_span)));
+        let residual = self
+            .residual
+            .map(|(tensor, queue)| vector.fetch(&queue, residual_part(&tensor)));
         let before = residual.as_ref().filter(|_| self.is_residual_first);
         let after = residual.as_ref().filter(|_| !self.is_residual_first);
         let biased = sums.plus_some(bias.as_ref().map(|bias| bias.spread(self.along)));
-        vector.store(
-            &self.output,
-            out,
-            biased
-                .plus_some(before)
-                .apply(self.activation)
-                .plus_some(after),
-        );
+        let value = biased.plus_some(before).apply(self.activation);
+        vector.store(&self.output, out, value.plus_some(after));
         for tile in [bias, residual].into_iter().flatten() {
             vector.free(tile);
         }
+    }
+}
+
+impl<B: Backend, T: Float> Epilogue<B, T, PerCol> {
+    /// Writes `block` of a matrix product.
+    pub fn store_block(
+        &self,
+        vector: Core<B, Vector>,
+        out: &Global<B, T, Write>,
+        block: Block<B>,
+        sums: View<B, f32, impl InUb>,
+    ) {
+        let part = |residual: &Global<B, T>| residual.tile(block);
+        self.store(vector, out.tile(block), sums, block.cols(), part);
     }
 }

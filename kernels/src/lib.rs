@@ -34,6 +34,3 @@ pub use reduce::{Argmax, Reduce};
 pub use rope::{Rope, RopePlan};
 pub use softmax::Softmax;
 pub use window::Window;
-
-/// The side of a fractal, to which a chip's cube pads every length.
-const FRACTAL: usize = 16;

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 
-use crate::window::{Fold, Output, Patch, Slide, Window};
+use crate::window::{Fold, FoldPlan, Output, Patch, Window};
 
 /// The largest element of `x`, `[N, C, H, W]`, under each position of a [`Window`], into `out`.
 ///
@@ -39,36 +39,37 @@ impl<T: Float> MaxPool2d<T> {
 }
 
 impl<T: Float> Kernel for MaxPool2d<T> {
-    type Plan = Slide;
+    type Plan = FoldPlan;
 
     fn name(&self) -> &str {
         "max_pool2d"
     }
 
-    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<Slide> {
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<FoldPlan> {
         let [images, channels, height, width] = shapes.of("x")?;
         let [rows, cols] = self.window.output_size([height, width])?;
-        let out = (
-            [images, channels, rows, cols],
-            shapes.get("out")?.shape().len() == 3,
-        );
-        Ok(Slide::new(chip, self.window.axes()?, out, self.tile))
+        let (shape, out) = ([images, channels, rows, cols], shapes.get("out")?);
+        Ok(FoldPlan::new(
+            chip,
+            self.window.axes()?,
+            shape,
+            out,
+            self.tile,
+        ))
     }
 
-    fn run<B: Backend>(&self, slide: &Slide, pipe: &Pipe<B>) -> Result<()> {
+    fn run<B: Backend>(&self, plan: &FoldPlan, pipe: &Pipe<B>) -> Result<()> {
         let (x, out) = (pipe.input::<T>("x")?, pipe.output::<T>("out")?);
-        let (out, channels) = (
-            Output::new(pipe, slide.axes(), &x, out)?,
-            x.shape::<4>()?[1],
-        );
+        let out = Output::new(pipe, plan.axes, &x, out)?;
+        let channels = x.shape::<4>()?[1];
         pipe.require(
             "the channels of `out`",
             out.channels(),
             Comparison::Equal,
             channels,
         )?;
-        let output = pipe.queue("output", slide.tile);
-        slide.run(pipe, x, out, &Largest { out, output })
+        let output = pipe.queue("output", plan.tile);
+        plan.run(pipe, x, out, &Largest { out, output })
     }
 }
 

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use tilepipe_tile::Blocks;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::side::SideKind;
 
 /// Turns each pair `(a, b)` of a head into `(a cos - b sin, b cos + a sin)`.
 ///
@@ -38,7 +39,7 @@ impl<T: Float> Rope<T> {
 /// More positions in a tile would leave cores idle on a short prompt.
 const MOST_POSITIONS: usize = 64;
 
-/// Tasks for each core, so that the last round leaves few of them idle.
+/// Tasks for each core if they are dealt in turn, so that the last round leaves few cores idle.
 const ROUNDS: usize = 4;
 
 /// The plan of [`Rope`].
@@ -76,11 +77,9 @@ impl<T: Float> Kernel for Rope<T> {
         let bands = batch * length.div_ceil(tile[0]);
         let cores = pipe.cores_for(bands * heads, rotation.x.element_count());
         // A task's heads share its angles, which are dear if they are looked up row by row.
-        let wanted = match pipe.chip() {
-            chip if chip.is_cpu() => ROUNDS * chip.host_cores(),
-            chip if rotation.positions.is_some() => chip.vector_cores(),
-            chip => ROUNDS * chip.vector_cores(),
-        };
+        let is_one_round = pipe.chip().steals_tasks() || rotation.positions.is_some();
+        let wanted =
+            pipe.chip().busy_tasks(SideKind::Vector) * if is_one_round { 1 } else { ROUNDS };
         let group = heads.div_ceil((cores.min(wanted) / bands.max(1)).max(1));
         let tasks = Blocks::new(
             batch,

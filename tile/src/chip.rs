@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::DType;
+use crate::side::SideKind;
 
 /// An on-chip memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -34,22 +35,31 @@ impl fmt::Display for Memory {
     }
 }
 
-/// Core counts and memory sizes: all that a kernel's plan may depend on besides shapes.
+/// The kinds of processor that a [`Chip`] can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Architecture {
+    /// The host's own processor.
+    Cpu,
+    /// Atlas A2, whose cube and vector cores are separate.
+    AtlasA2,
+    /// Ascend 310P, whose cores each have a cube and a vector unit.
+    Ascend310P,
+}
+
+/// All that a kernel's plan may depend on besides shapes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Chip {
-    family: Family,
+    architecture: Architecture,
     blocks: usize,
     sub_cores: usize,
     host_cores: usize,
     /// Indexed by [`Memory`].
     capacities: [usize; 6],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Family {
-    Cpu,
-    A2,
-    Ascend310P,
+    multiply_block: [usize; 2],
+    fractal_side: usize,
+    alignment: usize,
+    core_cache: usize,
+    shared_cache: usize,
 }
 
 const KIB: usize = 1024;
@@ -58,32 +68,34 @@ impl Chip {
     /// Atlas A2 (910B1): 24 cube cores, each with two vector cores.
     pub const fn atlas_a2() -> Self {
         // The vendor reserves the top 8 KiB of UB, and 256 B of UB and L1 in mixed kernels.
-        let capacities = [
-            184 * KIB - 256,
-            512 * KIB - 256,
-            64 * KIB,
-            64 * KIB,
-            128 * KIB,
-            KIB,
-        ];
+        let (ub, l1) = (184 * KIB - 256, 512 * KIB - 256);
         Self {
-            family: Family::A2,
+            architecture: Architecture::AtlasA2,
             blocks: 24,
             sub_cores: 2,
             host_cores: 1,
-            capacities,
+            capacities: [ub, l1, 64 * KIB, 64 * KIB, 128 * KIB, KIB],
+            multiply_block: [16, 16],
+            fractal_side: 16,
+            alignment: 32,
+            core_cache: 0,
+            shared_cache: 192 * KIB * KIB,
         }
     }
 
-    /// Ascend 310P: 8 coupled cores, each with one cube and one vector unit.
+    /// The cores and memories of an Ascend 310P: 8 cores, each with one cube and one vector unit.
+    ///
+    /// The emulator checks that a kernel fits these memories, works with one vector unit for each
+    /// cube, and gives the cube only what it [multiplies](Self::multiplies). In all else it applies
+    /// the A2's rules, so a kernel that passes may still need instructions that a 310P lacks.
     pub const fn ascend_310p() -> Self {
-        let capacities = [248 * KIB, 1024 * KIB, 64 * KIB, 64 * KIB, 256 * KIB, 0];
         Self {
-            family: Family::Ascend310P,
+            architecture: Architecture::Ascend310P,
             blocks: 8,
             sub_cores: 1,
-            host_cores: 1,
-            capacities,
+            capacities: [248 * KIB, 1024 * KIB, 64 * KIB, 64 * KIB, 256 * KIB, 0],
+            shared_cache: 0,
+            ..Self::atlas_a2()
         }
     }
 
@@ -92,13 +104,17 @@ impl Chip {
     /// Its capacities are working sets that stay in cache, not limits. It has the same number of
     /// blocks whatever the thread count, so that results do not depend on threads.
     pub const fn cpu(level1: usize, level2: usize) -> Self {
-        let capacities = [level1 * 2, level2, level2, level2, level2 / 2, level1];
         Self {
-            family: Family::Cpu,
+            architecture: Architecture::Cpu,
             blocks: 256,
             sub_cores: 1,
             host_cores: 1,
-            capacities,
+            capacities: [level1 * 2, level2, level2, level2, level2 / 2, level1],
+            multiply_block: [1, 1],
+            fractal_side: 1,
+            alignment: 1,
+            core_cache: level2,
+            shared_cache: 0,
         }
     }
 
@@ -109,36 +125,42 @@ impl Chip {
         self
     }
 
-    /// The same CPU, in a machine of this many cores.
+    /// The same CPU, for a process that may use this many cores.
     #[must_use]
     pub fn with_host_cores(mut self, count: usize) -> Self {
         self.host_cores = count.clamp(1, self.blocks);
         self
     }
 
-    /// The cores of a CPU's machine, however many threads a launch gets. A plan whose tasks cost
-    /// something to split should aim at a few for each. It is 1 for an Ascend chip.
-    pub fn host_cores(&self) -> usize {
-        self.host_cores
+    /// The same CPU, with a register block of these rows and columns.
+    #[must_use]
+    pub fn with_multiply_block(mut self, block: [usize; 2]) -> Self {
+        self.multiply_block = block.map(|length| length.max(1));
+        self
+    }
+
+    /// What kind of processor this is.
+    pub fn architecture(&self) -> Architecture {
+        self.architecture
     }
 
     /// A short name for messages.
     pub fn name(&self) -> &str {
-        match self.family {
-            Family::Cpu => "CPU",
-            Family::A2 => "Atlas A2",
-            Family::Ascend310P => "Ascend 310P",
+        match self.architecture {
+            Architecture::Cpu => "CPU",
+            Architecture::AtlasA2 => "Atlas A2",
+            Architecture::Ascend310P => "Ascend 310P",
         }
     }
 
-    /// Whether copies between memories cost nothing and capacities are only advice.
+    /// Whether this is a CPU, for a plan that tiles for caches there and for buffers elsewhere.
     pub fn is_cpu(&self) -> bool {
-        self.family == Family::Cpu
+        self.architecture == Architecture::Cpu
     }
 
     /// Whether the cube and the vector unit are one core, with one scalar unit.
     pub fn is_coupled(&self) -> bool {
-        self.family != Family::A2
+        self.architecture != Architecture::AtlasA2
     }
 
     /// The most blocks of a cube or mixed phase.
@@ -156,17 +178,92 @@ impl Chip {
         self.sub_cores
     }
 
+    /// The cores of a CPU that the process may use, however many threads a launch gets. It is 1
+    /// for an Ascend chip.
+    pub fn host_cores(&self) -> usize {
+        self.host_cores
+    }
+
+    /// Whether an idle core takes over waiting tasks. If not, tasks are dealt to the cores in turn,
+    /// and the schedule has to give each the same load.
+    pub fn steals_tasks(&self) -> bool {
+        self.is_cpu()
+    }
+
+    /// How many equal tasks keep every core of a phase on `side` busy: one each, or a few each if
+    /// the cores [steal](Self::steals_tasks) them.
+    pub fn busy_tasks(&self, side: SideKind) -> usize {
+        match side {
+            _ if self.steals_tasks() => 4 * self.host_cores,
+            SideKind::Vector => self.vector_cores(),
+            SideKind::Cube | SideKind::Mixed => self.cube_cores(),
+        }
+    }
+
+    /// Like [`busy_tasks`](Self::busy_tasks), for the parts of a sum. Their number changes the
+    /// rounding, so it is the same on every CPU.
+    pub fn reduction_tasks(&self, side: SideKind) -> usize {
+        if self.is_cpu() {
+            32
+        } else {
+            self.busy_tasks(side)
+        }
+    }
+
     /// The bytes of `memory` that one core can plan with.
     pub fn capacity(&self, memory: Memory) -> usize {
         self.capacities[memory as usize]
     }
 
+    /// The bytes of `memory` beyond which a kernel is refused. A CPU has no such limit.
+    pub fn limit(&self, memory: Memory) -> Option<usize> {
+        (!self.is_cpu()).then(|| self.capacity(memory))
+    }
+
+    /// The bytes of the largest cache that each core has to itself: a CPU's second level. An Ascend
+    /// core has none.
+    pub fn core_cache(&self) -> usize {
+        self.core_cache
+    }
+
+    /// The bytes of a cache in front of GM that all cores share, or 0 if a plan cannot count on one.
+    pub fn shared_cache(&self) -> usize {
+        self.shared_cache
+    }
+
+    /// An operand of a vector statement starts at a multiple of this many bytes into its tile's row.
+    pub fn alignment(&self) -> usize {
+        self.alignment
+    }
+
+    /// Whether copy engines work beside the arithmetic, so that loading ahead hides their time.
+    pub fn overlaps_copies(&self) -> bool {
+        !self.is_cpu()
+    }
+
+    /// The rows and columns of sums that the multiply works on at once: a fractal, or a CPU's
+    /// register block. Tiles that are multiples of it waste nothing.
+    pub fn multiply_block(&self) -> [usize; 2] {
+        self.multiply_block
+    }
+
+    /// The multiple to which the cube's memories pad rows and columns. It is 1 on a CPU.
+    pub fn fractal_side(&self) -> usize {
+        self.fractal_side
+    }
+
     /// Whether the cube multiplies operands of these two types.
     pub fn multiplies(&self, left: DType, right: DType) -> bool {
-        match self.family {
-            Family::Cpu => left.is_float() && right.is_float(),
-            Family::A2 => left.is_float() && left == right,
-            Family::Ascend310P => left == DType::F16 && right == DType::F16,
+        match self.architecture {
+            Architecture::Cpu => left.is_float() && right.is_float(),
+            Architecture::AtlasA2 => left.is_float() && left == right,
+            Architecture::Ascend310P => left == DType::F16 && right == DType::F16,
         }
+    }
+
+    /// Whether the bias table takes a row of `cols` elements of `dtype`.
+    pub fn takes_bias(&self, dtype: DType, cols: usize) -> bool {
+        let fits = |bytes| dtype != DType::Bf16 && cols <= bytes / size_of::<f32>();
+        self.limit(Memory::Bias).is_none_or(fits)
     }
 }

@@ -63,7 +63,7 @@ mod view;
 pub use self::core::{Atomic, Core, Start};
 pub use array::{AnyView, AnyViewMut};
 pub use backend::Backend;
-pub use chip::{Chip, Memory};
+pub use chip::{Architecture, Chip, Memory};
 pub use element::{DType, Element, Float, FloatType};
 pub use error::{Error, Result};
 pub use global::Global;

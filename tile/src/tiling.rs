@@ -11,7 +11,8 @@ const CPU_GRAIN: usize = 32 * 1024;
 impl Chip {
     /// The bytes of UB that a plan can give to its queues and scratch tiles.
     pub fn vector_budget(&self) -> usize {
-        self.capacity(Memory::Ub) - if self.is_cpu() { 0 } else { TEMPORARIES }
+        self.limit(Memory::Ub)
+            .map_or(self.capacity(Memory::Ub), |bytes| bytes - TEMPORARIES)
     }
 
     /// A tile for element-wise work on matrices with `cols` columns.
@@ -36,7 +37,7 @@ impl Chip {
             // Tiles that fit the first-level cache would spend half their time on bookkeeping. Most
             // buffers are views here, so these take about half of the second level, with the next
             // tile on its way in.
-            let elements = (self.capacity(Memory::L1) / bytes).max(1);
+            let elements = (self.core_cache() / bytes).max(1);
             let cols = cols.min(elements);
             return [
                 ((elements + elements / 2).min(2 * CPU_GRAIN) / cols).max(1),

@@ -14,7 +14,7 @@ mod workload;
 pub use report::{LineUsage, MemoryUsage, PipeUsage, Profile, Timeline, Traffic, Unit};
 use tilepipe_lowering::{Program, lower};
 use tilepipe_tile::error::{ChipError, ErrorKind};
-use tilepipe_tile::{Chip, Error, Kernel, Result};
+use tilepipe_tile::{Architecture, Chip, Error, Kernel, Result};
 pub use workload::Workload;
 
 /// About a minute of the clock's own work.
@@ -27,7 +27,7 @@ pub fn estimate<K: Kernel>(kernel: &K, chip: &Chip, workload: &Workload<'_>) -> 
 }
 
 fn require_model(chip: &Chip) -> Result<()> {
-    if *chip == Chip::atlas_a2().with_cube_cores(chip.cube_cores()) {
+    if chip.architecture() == Architecture::AtlasA2 {
         return Ok(());
     }
     let lack = format!("the clock knows the Atlas A2, and not the {}", chip.name());

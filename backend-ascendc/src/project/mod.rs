@@ -13,7 +13,7 @@ pub(crate) use job::JobLine;
 pub(crate) use manifest::{Manifest, Parameter};
 use tilepipe_lowering::{Evaluator, Program, lower};
 use tilepipe_tile::error::ChipError;
-use tilepipe_tile::{Chip, Error, Kernel, Result, Shapes, TensorInfo};
+use tilepipe_tile::{Architecture, Chip, Error, Kernel, Result, Shapes, TensorInfo};
 
 use crate::toolchain::Sources;
 use crate::{ProjectError, printer};
@@ -54,7 +54,7 @@ pub fn emit_for<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<P
 }
 
 fn refuse_other_chips(chip: &Chip, kernel: &str) -> Result<()> {
-    if !chip.is_coupled() && !chip.is_cpu() {
+    if chip.architecture() == Architecture::AtlasA2 {
         return Ok(());
     }
     let what = format!(

@@ -33,18 +33,18 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
         for depth in even_ranges(b.rows, deepest, 32) {
             let next = problem.block(0..a.rows, cols.clone(), depth);
             if let Some(block) = due.replace(next) {
-                let next_b = Some(next.b).filter(|&b| !workspace.recent.keeps(b));
-                isa.dispatch(Block::new(isa, workspace, block, next_b));
+                let next_b = Some(next.b).filter(|&b| !workspace.panel_cache.keeps(b));
+                isa.dispatch(CacheBlock::new(isa, workspace, block, next_b));
             }
         }
     }
     if let Some(block) = due {
-        isa.dispatch(Block::new(isa, workspace, block, None));
+        isa.dispatch(CacheBlock::new(isa, workspace, block, None));
     }
 }
 
 /// The part of a multiply whose B fits the second-level cache.
-struct Block<'a> {
+struct CacheBlock<'a> {
     isa: Isa,
     workspace: &'a mut Workspace,
     problem: Problem,
@@ -52,7 +52,7 @@ struct Block<'a> {
     next: Option<Matrix>,
 }
 
-impl Task for Block<'_> {
+impl Task for CacheBlock<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -96,7 +96,7 @@ impl Task for Block<'_> {
     }
 }
 
-impl<'a> Block<'a> {
+impl<'a> CacheBlock<'a> {
     fn new(isa: Isa, workspace: &'a mut Workspace, problem: Problem, next: Option<Matrix>) -> Self {
         Self {
             isa,
@@ -129,7 +129,7 @@ impl<'a> Block<'a> {
             let a = next
                 .a
                 .block(0..next.a.rows, 0..if by_columns { 0 } else { next.a.cols });
-            lookahead.hurry([a, next.product()]);
+            lookahead.push_urgent([a, next.product()]);
         }
     }
 }

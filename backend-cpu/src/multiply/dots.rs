@@ -75,21 +75,21 @@ impl Task for Dots {
 #[inline(always)]
 fn with_type<S: Simd, B: Format>(simd: S, block: &Problem) {
     if block.a.rows == 1 {
-        simd.enter(Block::<B, 1>(block, PhantomData));
+        simd.enter(DotBlock::<B, 1>(block, PhantomData));
     } else if block.a.rows == 2 {
-        simd.enter(Block::<B, 2>(block, PhantomData));
+        simd.enter(DotBlock::<B, 2>(block, PhantomData));
     } else if const { S::REGISTERS >= 32 } {
         match block.a.rows {
-            3 => simd.enter(Block::<B, 3>(block, PhantomData)),
-            _ => simd.enter(Block::<B, 4>(block, PhantomData)),
+            3 => simd.enter(DotBlock::<B, 3>(block, PhantomData)),
+            _ => simd.enter(DotBlock::<B, 4>(block, PhantomData)),
         }
     }
 }
 
 /// [`Dots`] for `ROWS` rows of A, with `B` the type of B.
-struct Block<'a, B, const ROWS: usize>(&'a Problem, PhantomData<B>);
+struct DotBlock<'a, B, const ROWS: usize>(&'a Problem, PhantomData<B>);
 
-impl<B: Format, const ROWS: usize> Task for Block<'_, B, ROWS> {
+impl<B: Format, const ROWS: usize> Task for DotBlock<'_, B, ROWS> {
     type Output = ();
 
     #[inline(always)]
@@ -101,7 +101,7 @@ impl<B: Format, const ROWS: usize> Task for Block<'_, B, ROWS> {
         let ahead = column_bytes.wrapping_mul(columns_ahead as isize);
         let mut col = 0;
         while col < b.cols {
-            // The last few columns go one by one, each standing in for all four.
+            // The last few columns go one by one, each computed four times over.
             let is_whole = col + COLS <= b.cols;
             let first = b.pointer.wrapping_offset(col as isize * column_bytes);
             let apart = if is_whole { column_bytes } else { 0 };
@@ -124,7 +124,7 @@ impl<B: Format, const ROWS: usize> Task for Block<'_, B, ROWS> {
 }
 
 #[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
-impl<B: Format, const ROWS: usize> Block<'_, B, ROWS> {
+impl<B: Format, const ROWS: usize> DotBlock<'_, B, ROWS> {
     /// The lanes of the dot products with four columns that are `apart` bytes apart. Each load
     /// prefetches `ahead` bytes further on.
     #[inline(always)]

@@ -9,7 +9,7 @@ use crate::matrix::Matrix;
 use crate::pool::CACHE_LINE;
 use crate::simd::Simd;
 
-/// Older wishes than this many are dropped: their time has probably passed.
+/// The most regions queued. Older ones are dropped, as they have probably been read by now.
 const QUEUE: usize = 8;
 
 /// Steps of the inner loop between calls to [`Cursor::advance`].
@@ -73,7 +73,7 @@ impl Lookahead {
         self.queue.extend(Region::of(matrix));
     }
 
-    /// Drops what is left of a matrix whose time has come, so that the queue never falls behind.
+    /// Drops what is left of a matrix that is now being read, so that the queue never falls behind.
     pub fn cancel(&mut self, matrix: Matrix) {
         let is_it = |region: &Region| region.origin == matrix.pointer.addr();
         if let Some(index) = self.queue.iter().position(is_it) {
@@ -83,7 +83,7 @@ impl Lookahead {
     }
 
     #[inline(always)]
-    pub fn hurry(&mut self, [first, second]: [Matrix; 2]) {
+    pub fn push_urgent(&mut self, [first, second]: [Matrix; 2]) {
         self.urgent = [Region::of(first), Region::of(second)];
     }
 

@@ -1,6 +1,6 @@
 //! The cube unit: `C = start + A · B` on one thread, summed in `f32`.
 //!
-//! There are three ways, chosen by shapes and strides alone:
+//! There are three methods, chosen by shapes and strides alone:
 //!
 //! - Many rows: a block of B is packed into panels that stay in the second-level cache, and each
 //!   strip of a few rows of A sweeps across them. A is read where it lies.
@@ -9,7 +9,7 @@
 //! - A few rows, and B in columns: dot products, again with B where it lies.
 //!
 //! 16-bit factors are widened, unless both are `bf16` and the CPU multiplies those in pairs. Then
-//! all three ways work on words of two, and a subnormal factor or sum counts as zero.
+//! all three methods work on words of two, and a subnormal factor or sum counts as zero.
 #![allow(unsafe_code)]
 
 mod blocked;
@@ -17,8 +17,8 @@ mod dots;
 mod format;
 mod lookahead;
 mod orientation;
+mod panel_cache;
 mod panels;
-mod recent;
 mod streamed;
 mod strip;
 #[cfg(test)]
@@ -33,6 +33,11 @@ pub use workspace::Workspace;
 
 use crate::matrix::{Matrix, copy};
 use crate::simd::Isa;
+
+/// The rows and columns of sums that `isa` keeps in registers.
+pub fn register_block(isa: Isa) -> [usize; 2] {
+    [strip::ROWS, strip::panel_width(isa)]
+}
 
 /// Where a product goes: `f32` rows that are `pitch` elements apart.
 #[derive(Clone, Copy, Debug)]
@@ -178,10 +183,10 @@ pub unsafe fn multiply(
                 is_paired: true,
                 ..problem.depth(0..paired)
             };
-            by_best_way(isa, workspace, part);
+            by_best_method(isa, workspace, part);
         }
         if paired < a.cols {
-            by_best_way(isa, workspace, problem.depth(paired..a.cols));
+            by_best_method(isa, workspace, problem.depth(paired..a.cols));
         }
     }
 }
@@ -189,7 +194,7 @@ pub unsafe fn multiply(
 /// # Safety
 ///
 /// The terms of [`multiply`] hold, and no dimension is zero.
-unsafe fn by_best_way(isa: Isa, workspace: &mut Workspace, problem: Problem) {
+unsafe fn by_best_method(isa: Isa, workspace: &mut Workspace, problem: Problem) {
     // SAFETY: the caller's promise.
     unsafe {
         if dots::suits(isa, problem) {

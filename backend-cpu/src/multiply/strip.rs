@@ -94,25 +94,28 @@ impl Strips<'_> {
     #[inline(always)]
     fn with_shape<S: Simd, B: Format, const VECTORS: usize, const STREAMS: bool>(&self, simd: S) {
         match self.problem.a.rows {
-            1 => simd.enter(Block::<B, 1, VECTORS, STREAMS>(self, PhantomData)),
-            2 => simd.enter(Block::<B, 2, VECTORS, STREAMS>(self, PhantomData)),
-            3 => simd.enter(Block::<B, 3, VECTORS, STREAMS>(self, PhantomData)),
-            4 => simd.enter(Block::<B, 4, VECTORS, STREAMS>(self, PhantomData)),
-            5 => simd.enter(Block::<B, 5, VECTORS, STREAMS>(self, PhantomData)),
-            _ => simd.enter(Block::<B, ROWS, VECTORS, STREAMS>(self, PhantomData)),
+            1 => simd.enter(RegisterBlock::<B, 1, VECTORS, STREAMS>(self, PhantomData)),
+            2 => simd.enter(RegisterBlock::<B, 2, VECTORS, STREAMS>(self, PhantomData)),
+            3 => simd.enter(RegisterBlock::<B, 3, VECTORS, STREAMS>(self, PhantomData)),
+            4 => simd.enter(RegisterBlock::<B, 4, VECTORS, STREAMS>(self, PhantomData)),
+            5 => simd.enter(RegisterBlock::<B, 5, VECTORS, STREAMS>(self, PhantomData)),
+            _ => simd.enter(RegisterBlock::<B, ROWS, VECTORS, STREAMS>(
+                self,
+                PhantomData,
+            )),
         }
     }
 }
 
 /// Strips of `ROWS` rows, whose panels are `VECTORS` registers of `B` wide, and are
 /// prefetched if B `STREAMS` from memory.
-struct Block<'a, B, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>(
+struct RegisterBlock<'a, B, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>(
     &'a Strips<'a>,
     PhantomData<B>,
 );
 
 impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Task
-    for Block<'_, B, ROWS, VECTORS, STREAMS>
+    for RegisterBlock<'_, B, ROWS, VECTORS, STREAMS>
 {
     type Output = ();
 
@@ -145,7 +148,7 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Ta
 
 #[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
 impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
-    Block<'_, B, ROWS, VECTORS, STREAMS>
+    RegisterBlock<'_, B, ROWS, VECTORS, STREAMS>
 {
     #[inline(always)]
     unsafe fn sums<S: Simd>(

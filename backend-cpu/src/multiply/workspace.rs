@@ -7,8 +7,8 @@ use tilepipe_tile::DType;
 use super::Problem;
 use super::lookahead::Lookahead;
 use super::orientation::PANEL_PITCH;
+use super::panel_cache::PanelCache;
 use super::panels::Panels;
-use super::recent::Recent;
 use crate::matrix::{Matrix, copy};
 use crate::simd::Isa;
 
@@ -17,7 +17,7 @@ use crate::simd::Isa;
 pub struct Workspace {
     pub(super) a: Buffer,
     b: Buffer,
-    pub(super) recent: Recent,
+    pub(super) panel_cache: PanelCache,
     is_b_constant: bool,
     pub(super) lookahead: Lookahead,
 }
@@ -27,7 +27,7 @@ impl Workspace {
     /// second-level cache as they compute, at about 3 bytes a cycle. It is never dereferenced.
     pub fn expect(&mut self, current: Matrix, matrix: Matrix) {
         self.lookahead.cancel(current);
-        if !self.recent.keeps(matrix) {
+        if !self.panel_cache.keeps(matrix) {
             self.lookahead.push(matrix);
         }
     }
@@ -44,7 +44,7 @@ impl Workspace {
     /// Lets go of every constant B.
     pub fn forget(&mut self) {
         self.is_b_constant = false;
-        self.recent.forget();
+        self.panel_cache.forget();
     }
 
     /// B in panels of `width` columns, valid until the next call.
@@ -62,8 +62,8 @@ impl Workspace {
         if self.is_b_constant
             && !in_place
             && let Some(kept) = self
-                .recent
-                .panels((problem.b, problem.step()), floats, pack)
+                .panel_cache
+                .panels(problem.b, problem.step(), floats, pack)
         {
             return kept;
         }

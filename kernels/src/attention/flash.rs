@@ -4,10 +4,10 @@ use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::{MatmulStage, OnlineSoftmax, ToCube, ToVector};
 
 use super::Attention;
-use super::output::Output;
+use super::output::Totals;
 use super::schedule::{KeyBlock, Queries, Schedule};
 use super::scoring::Scoring;
-use super::tiling::{AttentionTiling, Plan};
+use super::tiling::{AttentionPlan, AttentionTiling};
 
 pub(super) struct Flash<B: Backend, T> {
     q: Global<B, T>,
@@ -24,7 +24,7 @@ pub(super) struct Flash<B: Backend, T> {
     products: ToVector<B>,
     scoring: Scoring<B, T>,
     softmax: OnlineSoftmax<B>,
-    output: Output<B, T>,
+    output: Totals<B, T>,
 }
 
 impl<B: Backend, T: Float> Flash<B, T> {
@@ -64,7 +64,7 @@ impl<B: Backend, T: Float> Flash<B, T> {
         queries: &Queries<B>,
         keys: &KeyBlock<B>,
     ) {
-        let shape = [queries.count(), keys.count()];
+        let shape = [queries.count, keys.count()];
         core.cube(|cube| {
             let k = cube.fetch(&self.k_queue, keys.rows_of(&self.k));
             self.scores.send(cube, self.matmul.product(cube, q, k.t()));
@@ -75,7 +75,7 @@ impl<B: Backend, T: Float> Flash<B, T> {
             self.scoring.adjust(vector, scores.view(), queries, keys);
             self.weights.send(vector, shape, |weights| {
                 self.softmax
-                    .absorb(vector, keys.step(), scores.view(), weights.view());
+                    .absorb(vector, keys.step, scores.view(), weights.view());
             });
             vector.free(scores)
         });
@@ -85,7 +85,7 @@ impl<B: Backend, T: Float> Flash<B, T> {
     fn accumulate(&self, core: Core<'_, B, Mixed>, queries: &Queries<B>, keys: &KeyBlock<B>) {
         core.cube(|cube| {
             let v = cube.fetch(&self.v_queue, keys.rows_of(&self.v));
-            let weights = self.weights.receive(cube, [queries.count(), keys.count()]);
+            let weights = self.weights.receive(cube, [queries.count, keys.count()]);
             self.products
                 .send(cube, self.matmul.product(cube, weights.view(), v.view()));
             cube.free(weights);
@@ -94,18 +94,22 @@ impl<B: Backend, T: Float> Flash<B, T> {
         core.vector(|vector| {
             let product = self
                 .products
-                .receive(vector, (queries.count(), self.output.width()));
+                .receive(vector, (queries.count, self.output.width));
             let rows = product.shape()[0];
             let (total, correction) = (
                 self.output.total(rows),
-                self.softmax.correction(keys.step(), rows),
+                self.softmax.correction(keys.step, rows),
             );
             vector.set(total, total.mul_add(correction.per_row(), &product));
             vector.free(product)
         });
     }
 
-    pub(super) fn declare(kernel: &Attention<T>, plan: &Plan, pipe: &Pipe<'_, B>) -> Result<Self> {
+    pub(super) fn declare(
+        kernel: &Attention<T>,
+        plan: &AttentionPlan,
+        pipe: &Pipe<'_, B>,
+    ) -> Result<Self> {
         let (q, k, v) = (pipe.input("q")?, pipe.input("k")?, pipe.input("v")?);
         let schedule = Schedule::new(kernel, plan, pipe, [&q, &k, &v])?;
         let scoring = Scoring::declare(kernel, plan, pipe, &schedule)?;
@@ -127,7 +131,7 @@ impl<B: Backend, T: Float> Flash<B, T> {
             weights: ToCube::new(pipe, "weights", crossing(keys), vector_buffers),
             products: ToVector::new(pipe, "products", crossing(value), 1),
             softmax: OnlineSoftmax::new(pipe, share, scoring.remaining_scale(), lead + 1),
-            output: Output::declare(plan, pipe, &schedule)?,
+            output: Totals::declare(plan, pipe, &schedule)?,
             q,
             k,
             v,

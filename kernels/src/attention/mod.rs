@@ -95,14 +95,14 @@ impl<T: Float> Attention<T> {
 }
 
 impl<T: Float> Kernel for Attention<T> {
-    type Plan = tiling::Plan;
+    type Plan = tiling::AttentionPlan;
 
     fn name(&self) -> &str {
         "attention"
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<Self::Plan> {
-        tiling::Plan::new(self, chip, shapes)
+        tiling::AttentionPlan::new(self, chip, shapes)
     }
 
     fn run<B: Backend>(&self, plan: &Self::Plan, pipe: &Pipe<'_, B>) -> Result<()> {

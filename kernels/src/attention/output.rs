@@ -4,10 +4,10 @@ use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::OnlineSoftmax;
 
 use super::schedule::{Queries, Schedule};
-use super::tiling::Plan;
+use super::tiling::AttentionPlan;
 
-pub(super) struct Output<B: Backend, T> {
-    width: usize,
+pub(super) struct Totals<B: Backend, T> {
+    pub(super) width: usize,
     total: Scratch<B, f32>,
     out: Global<B, T, Write>,
     out_queue: Queue<B, T, VecOut>,
@@ -27,8 +27,12 @@ struct Partials<B: Backend> {
     statistics_queue: Queue<B, f32, VecIn>,
 }
 
-impl<B: Backend, T: Float> Output<B, T> {
-    pub(super) fn declare(plan: &Plan, pipe: &Pipe<'_, B>, schedule: &Schedule<B>) -> Result<Self> {
+impl<B: Backend, T: Float> Totals<B, T> {
+    pub(super) fn declare(
+        plan: &AttentionPlan,
+        pipe: &Pipe<'_, B>,
+        schedule: &Schedule<B>,
+    ) -> Result<Self> {
         let ([batches, heads, queries, _], width) = (schedule.shape, plan.value_size);
         let share = plan.tiling.queries.div_ceil(pipe.sub_cores());
         let tile = [share, width.max(1)];
@@ -57,16 +61,12 @@ impl<B: Backend, T: Float> Output<B, T> {
         })
     }
 
-    pub(super) fn width(&self) -> usize {
-        self.width
-    }
-
     pub(super) fn total(&self, rows: Int<B>) -> View<'_, B, f32, VecCalc> {
         self.total.corner((rows, self.width))
     }
 
     pub(super) fn reset(&self, vector: Core<'_, B, Vector>, queries: &Queries<B>) {
-        vector.set(self.total(vector.share(queries.count()).len()), 0.0);
+        vector.set(self.total(vector.share(queries.count).len()), 0.0);
     }
 
     pub(super) fn finish(
@@ -79,7 +79,7 @@ impl<B: Backend, T: Float> Output<B, T> {
         let Some(partials) = &self.partials else {
             return self.write(vector, queries, softmax);
         };
-        let mine = vector.share(queries.count());
+        let mine = vector.share(queries.count);
         let statistics = partials.statistics.at([task]).cols(mine);
         vector.copy(
             partials.totals.at([task]).rows(mine),
@@ -99,21 +99,16 @@ impl<B: Backend, T: Float> Output<B, T> {
         let Some(partials) = &self.partials else {
             return Ok(());
         };
-        let cores = pipe.cores_for(schedule.query_blocks(), partials.totals.element_count());
+        let cores = pipe.cores_for(schedule.query_blocks, partials.totals.element_count());
         pipe.mixed_phase(cores, |core| {
-            core.for_tiles(schedule.query_blocks(), |core, block| {
+            core.for_tiles(schedule.query_blocks, |core, block| {
                 let queries = schedule.query_block(block);
                 core.vector(|vector| {
                     softmax.reset(vector);
                     self.reset(vector, &queries);
-                    vector.for_each(schedule.splits(), |vector, split| {
-                        self.merge(
-                            vector,
-                            partials,
-                            block * schedule.splits() + split,
-                            &queries,
-                            softmax,
-                        );
+                    vector.for_each(schedule.splits, |vector, split| {
+                        let task = block * schedule.splits + split;
+                        self.merge(vector, partials, task, &queries, softmax);
                     });
                     self.write(vector, &queries, softmax);
                 });
@@ -129,7 +124,7 @@ impl<B: Backend, T: Float> Output<B, T> {
         queries: &Queries<B>,
         softmax: &OnlineSoftmax<B>,
     ) {
-        let mine = vector.share(queries.count());
+        let mine = vector.share(queries.count);
         let statistics = vector.fetch(
             &partials.statistics_queue,
             partials.statistics.at([task]).cols(mine),
@@ -150,7 +145,7 @@ impl<B: Backend, T: Float> Output<B, T> {
 
     /// `out = total / sum`
     fn write(&self, vector: Core<'_, B, Vector>, queries: &Queries<B>, softmax: &OnlineSoftmax<B>) {
-        let mine = vector.share(queries.count());
+        let mine = vector.share(queries.count);
         if let Some((lse, queue)) = &self.lse {
             vector.store(
                 queue,

@@ -4,7 +4,7 @@ use tilepipe_tile::Spans;
 use tilepipe_tile::expr::Comparison::{Equal, GreaterOrEqual};
 use tilepipe_tile::prelude::*;
 
-use super::tiling::Plan;
+use super::tiling::AttentionPlan;
 use super::{Attention, Causal};
 
 /// Further than any key can be from a query, and small enough never to overflow.
@@ -25,10 +25,10 @@ pub(super) struct Schedule<B: Backend> {
     group: Int<B>,
     /// Blocks of rows: of queries, or of one group's heads when they are folded.
     row_blocks: Spans<B>,
-    /// After this many matrices the order of their blocks of rows turns round.
+    /// The order of the row blocks is reversed after this many matrices, to even out the cores' loads.
     turn: Option<Int<B>>,
-    query_blocks: Int<B>,
-    splits: Int<B>,
+    pub(super) query_blocks: Int<B>,
+    pub(super) splits: Int<B>,
     elements: Int<B>,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Queries<B: Backend> {
     kv_head: Int<B>,
     head: Int<B>,
     query: Int<B>,
-    count: Int<B>,
+    pub(super) count: Int<B>,
     pub(super) are_heads: bool,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct Keys<B: Backend> {
 /// One of [`Keys`].
 pub(super) struct KeyBlock<B: Backend> {
     matrix: [Int<B>; 2],
-    step: Int<B>,
+    pub(super) step: Int<B>,
     pub(super) span: Span<B>,
     /// Where the task's first query stands among all keys.
     pub(super) position: Int<B>,
@@ -62,7 +62,7 @@ pub(super) struct KeyBlock<B: Backend> {
 impl<B: Backend> Schedule<B> {
     pub(super) fn new<T: Float>(
         kernel: &Attention<T>,
-        plan: &Plan,
+        plan: &AttentionPlan,
         pipe: &Pipe<'_, B>,
         [q, k, v]: [&Global<B, T>; 3],
     ) -> Result<Self> {
@@ -98,19 +98,13 @@ impl<B: Backend> Schedule<B> {
         let [left, right] = kernel
             .window
             .map(|side| side.filter(|&side| side < FURTHEST));
-        let is_uneven = kernel.causal != Causal::None && !plan.folds_heads && !pipe.chip().is_cpu();
+        let is_causal = kernel.causal != Causal::None;
+        let is_uneven = is_causal && !plan.folds_heads && !pipe.chip().steals_tasks();
         // A row of keys costs its trip from memory even if few queries use it.
         let row_cost = (queries * group).max(8) * (plan.head_size + plan.value_size);
         Ok(Self {
             shape: [batches, heads, queries, keys],
-            reach: [
-                left,
-                if kernel.causal == Causal::None {
-                    right
-                } else {
-                    Some(0)
-                },
-            ],
+            reach: [left, if is_causal { Some(0) } else { right }],
             kv_lens,
             ends_at_last_key: kernel.causal == Causal::BottomRight,
             folds_heads: plan.folds_heads,
@@ -127,14 +121,6 @@ impl<B: Backend> Schedule<B> {
     /// Each block of queries is one task for each split of its keys.
     pub(super) fn tasks(&self) -> Int<B> {
         self.query_blocks * self.splits
-    }
-
-    pub(super) fn query_blocks(&self) -> Int<B> {
-        self.query_blocks
-    }
-
-    pub(super) fn splits(&self) -> Int<B> {
-        self.splits
     }
 
     pub(super) fn cores(&self, pipe: &Pipe<'_, B>) -> Int<B> {
@@ -208,8 +194,8 @@ impl<B: Backend> Schedule<B> {
     }
 }
 
-/// A chip deals tasks to its cores in turn, so that after this many matrices of `blocks` each core
-/// gets the same rows again. A core that had long ones would always have them.
+/// After how many matrices of `blocks` row blocks each core gets the same rows again, when tasks
+/// are dealt in turn. Unless the order changes then, the same cores always get the long causal rows.
 fn period<B: Backend>(chip: &Chip, blocks: Int<B>) -> Int<B> {
     let cores = chip.cube_cores();
     let divisors = (2..=cores).filter(|&divisor| cores.is_multiple_of(divisor));
@@ -219,10 +205,6 @@ fn period<B: Backend>(chip: &Chip, blocks: Int<B>) -> Int<B> {
 }
 
 impl<B: Backend> Queries<B> {
-    pub(super) fn count(&self) -> Int<B> {
-        self.count
-    }
-
     /// These queries' rows of a `[B, Hq, Lq, _]` tensor.
     pub(super) fn rows_of<T: Element, A>(
         &self,
@@ -284,10 +266,6 @@ impl<B: Backend> Sequence<B> for Keys<B> {
 }
 
 impl<B: Backend> KeyBlock<B> {
-    pub(super) fn step(&self) -> Int<B> {
-        self.step
-    }
-
     pub(super) fn count(&self) -> Int<B> {
         self.span.len()
     }

@@ -4,7 +4,7 @@ use tilepipe_tile::prelude::*;
 
 use super::Attention;
 use super::schedule::{KeyBlock, Queries, Schedule};
-use super::tiling::Plan;
+use super::tiling::AttentionPlan;
 
 const HIDDEN: f32 = f32::NEG_INFINITY;
 
@@ -27,7 +27,7 @@ enum Mask<B: Backend, T> {
 impl<B: Backend, T: Float> Scoring<B, T> {
     pub(super) fn declare(
         kernel: &Attention<T>,
-        plan: &Plan,
+        plan: &AttentionPlan,
         pipe: &Pipe<'_, B>,
         schedule: &Schedule<B>,
     ) -> Result<Self> {
@@ -70,7 +70,7 @@ impl<B: Backend, T: Float> Scoring<B, T> {
         queries: &Queries<B>,
         keys: &KeyBlock<B>,
     ) {
-        let mine = vector.share(queries.count());
+        let mine = vector.share(queries.count);
         if let Some(cap) = self.softcap {
             vector.set(scores, (scores * (self.scale / cap)).tanh() * cap);
         } else if !self.defers_scale() {

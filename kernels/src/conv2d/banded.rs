@@ -6,8 +6,8 @@ use tilepipe_tile::stages::MatmulStage;
 use tilepipe_tile::{Blocks, Readable};
 
 use super::Conv2d;
+use super::epilogue::PatchEpilogue;
 use super::filters::Filters;
-use super::finish::Finish;
 use super::loader::BandLoader;
 use super::tiling::BandedPlan;
 use crate::window::{Band, Output, Patch};
@@ -25,7 +25,7 @@ pub(super) struct Banded<'a, B: Backend, T, A> {
     matmul: MatmulStage<B, T>,
     sums: Queue<B, f32, CubeToVector>,
     landing: Queue<B, f32, VecIn>,
-    finish: Finish<B, T>,
+    epilogue: PatchEpilogue<B, T>,
 }
 
 /// Some filters of one group, on one block of pixels of one image.
@@ -47,15 +47,14 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
                 let (image, group) = (block.matrix() / self.groups, block.matrix() % self.groups);
                 let filters = Span::new(group * per_group, per_group)
                     .slice(filter_tiles.get(task % filter_tiles.count()));
-                self.convolve(
-                    core,
-                    &Task {
-                        image,
-                        group,
-                        filters,
-                        block: [block.rows(), block.cols()],
-                    },
-                );
+                let block = [block.rows(), block.cols()];
+                let task = Task {
+                    image,
+                    group,
+                    filters,
+                    block,
+                };
+                self.convolve(core, &task);
             })
         })
     }
@@ -156,7 +155,7 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
                 row: rows.start() + row,
                 cols,
             };
-            self.finish.store(vector, &patch, sums.view());
+            self.epilogue.store(vector, &patch, sums.view());
             vector.free(sums)
         });
     }
@@ -172,12 +171,8 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
         let (what, channels) = ("the channels of each filter", filters.shape[1]);
         pipe.require(what, channels, Comparison::Greater, 0)?;
         if plan.taps_per_product > 1 {
-            pipe.require(
-                what,
-                channels,
-                Comparison::LessOrEqual,
-                plan.tiling.channels,
-            )?;
+            let most = plan.tiling.channels;
+            pipe.require(what, channels, Comparison::LessOrEqual, most)?;
         }
         let (images, [height, width]) = (out.images(), out.size);
         let [count, inner, pixels] = [plan.tiling.filters, plan.inner, plan.tiling.pixels];
@@ -197,7 +192,7 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
             matmul: MatmulStage::new(pipe, [count, inner, pixels]),
             sums: pipe.queue("sums_channel", [count, pixels]),
             landing: pipe.queue("sums", plan.epilogue_tile),
-            finish: Finish::declare(kernel, pipe, plan.epilogue_tile, out)?,
+            epilogue: PatchEpilogue::declare(kernel, pipe, plan.epilogue_tile, out)?,
         })
     }
 }

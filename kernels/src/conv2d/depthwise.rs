@@ -6,47 +6,35 @@ use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 
 use super::Conv2d;
+use super::epilogue::PatchEpilogue;
 use super::filters::Filters;
-use super::finish::Finish;
-use crate::window::{Fold, Output, Patch, Slide};
+use crate::window::{Fold, FoldPlan, Output, Patch};
 
-/// Without `has_inputs` there are no input channels at all, which leaves only the epilogue.
 pub(super) fn run<B: Backend, T: Float>(
     kernel: &Conv2d<T>,
     pipe: &Pipe<B>,
-    (slide, has_inputs): (&Slide, bool),
+    plan: &FoldPlan,
     x: Global<B, T>,
     filters: Filters<B, T>,
     out: Output<B, T>,
 ) -> Result<()> {
     let equal = |what, found, wanted: usize| pipe.require(what, found, Comparison::Equal, wanted);
-    equal(
-        "the channels of each filter",
-        filters.shape[1],
-        has_inputs.into(),
-    )?;
-    let finish = Finish::declare(kernel, pipe, slide.tile, out)?;
-    if !has_inputs {
-        return finish_zeros(pipe, slide.tile, out, &finish);
-    }
+    equal("the channels of each filter", filters.shape[1], 1)?;
+    let epilogue = PatchEpilogue::declare(kernel, pipe, plan.tile, out)?;
     equal("the number of filters", filters.shape[0], kernel.groups)?;
-    let weights = pipe.queue("weights", [slide.taps_at_once(), slide.tile[0]]);
-    slide.run(
-        pipe,
-        x,
-        out,
-        &WeightedSum {
-            filters,
-            weights,
-            finish,
-        },
-    )
+    let weights = pipe.queue("weights", [plan.taps_at_once(), plan.tile[0]]);
+    let sum = WeightedSum {
+        filters,
+        weights,
+        epilogue,
+    };
+    plan.run(pipe, x, out, &sum)
 }
 
 struct WeightedSum<B: Backend, T> {
     filters: Filters<B, T>,
     weights: Queue<B, T, VecIn>,
-    finish: Finish<B, T>,
+    epilogue: PatchEpilogue<B, T>,
 }
 
 impl<B: Backend, T: Float> Fold<B> for WeightedSum<B, T> {
@@ -76,22 +64,32 @@ impl<B: Backend, T: Float> Fold<B> for WeightedSum<B, T> {
     }
 
     fn store(&self, vector: Core<B, Vector>, patch: &Patch<B>, sums: View<B, f32, VecCalc>) {
-        self.finish.store(vector, patch, sums);
+        self.epilogue.store(vector, patch, sums);
     }
 }
 
-fn finish_zeros<B: Backend, T: Float>(
+/// Without input channels, every sum is 0.
+pub(super) fn store_epilogue<B: Backend, T: Float>(
+    kernel: &Conv2d<T>,
     pipe: &Pipe<B>,
     tile: [usize; 2],
+    filters: Filters<B, T>,
     out: Output<B, T>,
-    finish: &Finish<B, T>,
 ) -> Result<()> {
+    let channels = filters.shape[1];
+    pipe.require(
+        "the channels of each filter",
+        channels,
+        Comparison::Equal,
+        0,
+    )?;
+    let epilogue = PatchEpilogue::declare(kernel, pipe, tile, out)?;
     let (zeros, [rows, cols]) = (pipe.scratch::<f32>("sums", tile), out.size);
     let blocks = Blocks::new(out.images() * rows, [out.channels(), cols], tile);
     pipe.vector_phase(blocks.count(), |vector| {
         vector.for_tiles(blocks, |vector, block| {
             let sums = vector.set(zeros.corner(block.shape()), 0.0);
-            finish.store(vector, &Patch::of_block(block, rows), sums);
+            epilogue.store(vector, &Patch::of_block(block, rows), sums);
         })
     })
 }

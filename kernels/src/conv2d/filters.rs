@@ -44,14 +44,17 @@ impl<T: Float> Kernel for PackFilters<T> {
     }
 }
 
-/// Runs a phase that copies `filters` to `packed`, as [rows](Layout::Rows).
+/// Runs a phase that copies `filters` to `packed`, as [rows](FilterLayout::Rows).
 fn pack<B: Backend, T: Float>(
     pipe: &Pipe<B>,
     filters: &Filters<B, T>,
     packed: Global<B, T, impl Writable>,
 ) -> Result<()> {
-    // Small on a chip, because the queue keeps its UB through the phases that follow.
-    let tile = [LEAST_PANEL, if pipe.chip().is_cpu() { 256 } else { 64 }];
+    // Small where UB is limited, because the queue keeps its share through the phases that follow.
+    let tile = [
+        LEAST_PANEL,
+        pipe.chip().limit(Memory::Ub).map_or(256, |_| 64),
+    ];
     let passing = pipe.queue::<T, InPlace>("unpacked", tile);
     let taps = Int::from(filters.size[0]) * filters.size[1];
     let blocks = Blocks::new(taps, filters.shape, tile);
@@ -71,7 +74,7 @@ fn pack<B: Backend, T: Float>(
 
 /// How filters are stored, which their rank tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Layout {
+pub(super) enum FilterLayout {
     /// `[O, C, KH, KW]`.
     Plain,
     /// `[O, KH * KW * C]`.
@@ -80,7 +83,7 @@ pub(super) enum Layout {
     Panels,
 }
 
-impl Layout {
+impl FilterLayout {
     pub fn of_rank(rank: usize) -> Self {
         match rank {
             2 => Self::Rows,
@@ -95,7 +98,7 @@ pub(super) struct Filters<B: Backend, T, A = Read> {
     /// The number of filters, and the channels that each reads.
     pub shape: [Int<B>; 2],
     size: [usize; 2],
-    layout: Layout,
+    layout: FilterLayout,
 }
 
 impl<B: Backend, T: Float> Filters<B, T> {
@@ -108,13 +111,15 @@ impl<B: Backend, T: Float> Filters<B, T> {
     ) -> Result<Self> {
         let ([count, channels], [height, width]) = (shape, size.map(Int::from));
         let (layout, inner) = (
-            Layout::of_rank(weight.extents().len()),
+            FilterLayout::of_rank(weight.extents().len()),
             height * width * channels,
         );
         match layout {
-            Layout::Plain => pipe.require_shape(&weight, &[count, channels, height, width])?,
-            Layout::Rows => pipe.require_shape(&weight, &[count, inner])?,
-            Layout::Panels => {
+            FilterLayout::Plain => {
+                pipe.require_shape(&weight, &[count, channels, height, width])?
+            }
+            FilterLayout::Rows => pipe.require_shape(&weight, &[count, inner])?,
+            FilterLayout::Panels => {
                 let panel = weight.matrix_shape()[1];
                 let whole = panel.max(1).div_ceil(LEAST_PANEL) * LEAST_PANEL;
                 pipe.require_shape(&weight, &[count.div_ceil(whole), inner, whole])?;
@@ -137,7 +142,7 @@ impl<B: Backend, T: Float> Filters<B, T> {
             weight,
             shape,
             size,
-            layout: Layout::Rows,
+            layout: FilterLayout::Rows,
         })
     }
 
@@ -145,7 +150,7 @@ impl<B: Backend, T: Float> Filters<B, T> {
     /// one channel each, and are not in panels.
     pub fn taps(&self, (down, across): (Int<B>, Span<B>)) -> View<'static, B, T, Gm, Read> {
         match self.layout {
-            Layout::Plain => self.weight.across([3, 0], [0.into(), down]).rows(across),
+            FilterLayout::Plain => self.weight.across([3, 0], [0.into(), down]).rows(across),
             _ => self
                 .weight
                 .across([1, 0], [])
@@ -162,7 +167,7 @@ impl<B: Backend, T: Float, A: Readable> Filters<B, T, A> {
         filters: Span<B>,
         body: impl Fn(Core<B, Cube>, Span<B>) + Sync,
     ) {
-        if self.layout != Layout::Panels {
+        if self.layout != FilterLayout::Panels {
             return body(cube, Span::new(0, filters.len()));
         }
         let before = filters.start() % self.weight.matrix_shape()[1];
@@ -183,12 +188,12 @@ impl<B: Backend, T: Float, A: Readable> Filters<B, T, A> {
     ) -> View<'static, B, T, Gm, A> {
         let inner = || Span::new(tap * self.shape[1] + channels.start(), channels.len());
         match self.layout {
-            Layout::Plain => {
+            FilterLayout::Plain => {
                 let tap = [tap / self.size[1], tap % self.size[1]];
                 self.weight.across([0, 1], tap).rows(filters).cols(channels)
             }
-            Layout::Rows => self.weight.matrix(0).rows(filters).cols(inner()),
-            Layout::Panels => {
+            FilterLayout::Rows => self.weight.matrix(0).rows(filters).cols(inner()),
+            FilterLayout::Panels => {
                 let (first, width) = (filters.start(), self.weight.matrix_shape()[1]);
                 let panel = self.weight.across([2, 1], [first / width]);
                 panel

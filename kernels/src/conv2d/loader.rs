@@ -9,10 +9,10 @@ use super::tiling::BandedPlan;
 use crate::window::Band;
 
 /// How a row of the input passes through UB.
-enum Passage<B: Backend, T> {
+enum RowCopy<B: Backend, T> {
     /// The load picks the columns.
-    Loaded(Queue<B, T, InPlace>),
-    /// A chip loads them all, because it is slow to step across.
+    Strided(Queue<B, T, InPlace>),
+    /// All columns are loaded, and a gather picks from them.
     Gathered(Queue<B, T, VecIn>, Queue<B, T, VecOut>),
 }
 
@@ -20,26 +20,24 @@ pub struct BandLoader<B: Backend, T> {
     x: Global<B, T>,
     stride: usize,
     channels_at_once: usize,
-    passage: Passage<B, T>,
+    row_copy: RowCopy<B, T>,
     zeros: Queue<B, T, VecOut>,
 }
 
 impl<B: Backend, T: Float> BandLoader<B, T> {
     pub fn declare(plan: &BandedPlan, pipe: &Pipe<B>, x: Global<B, T>) -> Self {
         let (across, [channels, pitch]) = (plan.planes[1].axis, plan.loader_tile);
-        let passage = if across.stride == 1 || pipe.chip().is_cpu() {
-            Passage::Loaded(pipe.queue("input_row", [channels, pitch]))
+        let row_copy = if plan.gathers_columns {
+            let input = pipe.queue("input_row", [channels, across.inputs_of(pitch)]);
+            RowCopy::Gathered(input, pipe.queue("band_row", [channels, pitch]))
         } else {
-            Passage::Gathered(
-                pipe.queue("input_row", [channels, across.inputs_of(pitch)]),
-                pipe.queue("band_row", [channels, pitch]),
-            )
+            RowCopy::Strided(pipe.queue("input_row", [channels, pitch]))
         };
         Self {
             x,
             stride: across.stride,
             channels_at_once: channels,
-            passage,
+            row_copy,
             zeros: pipe.queue("zeros", Buffers::single(plan.zeros_tile)),
         }
     }
@@ -69,17 +67,16 @@ impl<B: Backend, T: Float> BandLoader<B, T> {
         destination: View<B, T, VectorToCube>,
         source: View<B, T, Gm, Read>,
     ) {
-        match &self.passage {
-            Passage::Loaded(queue) => vector.load(queue, source.step_by([1, self.stride]), |row| {
-                vector.copy(destination, &row);
-                vector.free(row)
-            }),
-            Passage::Gathered(input, output) => vector.load(input, source, |row| {
-                vector.store(
-                    output,
-                    destination,
-                    row.gather(col_index() * self.stride as i32),
-                );
+        match &self.row_copy {
+            RowCopy::Strided(queue) => {
+                vector.load(queue, source.step_by([1, self.stride]), |row| {
+                    vector.copy(destination, &row);
+                    vector.free(row)
+                })
+            }
+            RowCopy::Gathered(input, output) => vector.load(input, source, |row| {
+                let picked = row.gather(col_index() * self.stride as i32);
+                vector.store(output, destination, picked);
                 vector.free(row)
             }),
         };

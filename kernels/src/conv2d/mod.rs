@@ -4,8 +4,8 @@
 
 mod banded;
 mod depthwise;
+mod epilogue;
 mod filters;
-mod finish;
 mod loader;
 mod tiling;
 
@@ -18,7 +18,7 @@ pub use tiling::Conv2dTiling;
 
 use self::banded::Banded;
 use self::filters::Filters;
-use self::tiling::{Method, Plan};
+use self::tiling::{Conv2dPlan, Method};
 use crate::Activation;
 use crate::window::{Output, Window};
 
@@ -89,17 +89,17 @@ impl<T: Float> Conv2d<T> {
 }
 
 impl<T: Float> Kernel for Conv2d<T> {
-    type Plan = Plan;
+    type Plan = Conv2dPlan;
 
     fn name(&self) -> &str {
         "conv2d"
     }
 
-    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<Plan> {
-        Plan::new(self, chip, shapes)
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<Conv2dPlan> {
+        Conv2dPlan::new(self, chip, shapes)
     }
 
-    fn run<B: Backend>(&self, plan: &Plan, pipe: &Pipe<B>) -> Result<()> {
+    fn run<B: Backend>(&self, plan: &Conv2dPlan, pipe: &Pipe<B>) -> Result<()> {
         let (x, out) = (pipe.input::<T>("x")?, pipe.output::<T>("out")?);
         let out = Output::new(pipe, self.window.axes()?, &x, out)?;
         let (channels, count) = (x.shape::<4>()?[1], out.channels());
@@ -113,9 +113,10 @@ impl<T: Float> Kernel for Conv2d<T> {
         let shape = [count, channels / self.groups];
         let filters = Filters::new(pipe, pipe.input::<T>("weight")?, shape, self.window.size())?;
         match &plan.0 {
-            Method::Depthwise { slide, has_inputs } => {
-                depthwise::run(self, pipe, (slide, *has_inputs), x, filters, out)
+            Method::EpilogueOnly(tile) => {
+                depthwise::store_epilogue(self, pipe, *tile, filters, out)
             }
+            Method::Depthwise(plan) => depthwise::run(self, pipe, plan, x, filters, out),
             Method::Banded(plan) if plan.packs_filters => {
                 let filters = filters.pack_into_workspace(pipe)?;
                 Banded::declare(self, plan, pipe, x, filters, out)?.run(pipe)

@@ -18,10 +18,10 @@ use tiling::MatmulPlan;
 pub use tiling::MatmulTiling;
 
 use self::factors::Factors;
-use self::product::{CubeBias, Product};
+use self::product::{CubeBias, KLoop};
 use self::tiling::Route;
 use crate::Activation;
-use crate::epilogue::Epilogue;
+use crate::epilogue::{Addends, Epilogue};
 
 /// `out = activation(a · b + bias) + residual`, summed in `f32`.
 ///
@@ -98,14 +98,7 @@ impl<T: Float, W: Float> Matmul<T, W> {
     ) -> Result<()> {
         let (a, out) = (pipe.input::<T>("a")?, pipe.output::<T>("out")?);
         let factors = Factors::new(pipe, (a, self.transpose_a), (b, self.layout), &out)?;
-        let bias = pipe.optional_input::<T>("bias")?;
-        let residual = pipe.optional_input::<T>("residual")?;
-        bias.map_or(Ok(()), |bias| {
-            pipe.require_shape(&bias, &out.matrix_shape()[1..])
-        })?;
-        residual.map_or(Ok(()), |residual| {
-            pipe.require_shape(&residual, out.extents())
-        })?;
+        let addends = Addends::declare(pipe, out.matrix_shape()[1], out.extents())?;
         let has_inner = if plan.route == Route::Vector {
             Comparison::Equal
         } else {
@@ -114,28 +107,17 @@ impl<T: Float, W: Float> Matmul<T, W> {
         pipe.require("the inner length", factors.inner(), has_inner, 0)?;
 
         let blocks = plan.blocks(pipe, &out, factors.inner());
-        let bias_of = |block: Block<B>| bias.map(|bias| bias.matrix(0).cols(block.cols()));
         let [rows, _, cols] = plan.tiling.shape();
-        let new_epilogue = || {
-            let terms = [bias.is_some(), residual.is_some()];
-            Epilogue::new(
-                pipe,
-                [plan.epilogue_rows, cols],
-                self.activation,
-                PerCol,
-                terms,
-            )
-        };
-        let residual_of = |block| residual.map(|residual| residual.tile(block));
+        let band_tile = [plan.epilogue_rows, cols];
+        let new_epilogue = || Epilogue::new(pipe, band_tile, self.activation, PerCol, &addends);
 
         match plan.route {
             Route::Cube => {
-                let product = Product::new(pipe, factors, plan.tiling);
-                let cube_bias = bias.map(|_| CubeBias::new(pipe, cols));
+                let product = KLoop::new(pipe, factors, plan.tiling);
+                let cube_bias = addends.bias.map(|bias| CubeBias::new(pipe, bias, cols));
                 pipe.cube_phase(blocks.count(), |cube| {
                     cube.for_tiles(blocks, |cube, block| {
-                        let bias = cube_bias.as_ref().zip(bias_of(block));
-                        let bias = bias.map(|(queues, bias)| queues.fetch(cube, bias));
+                        let bias = cube_bias.as_ref().map(|it| it.fetch(cube, block.cols()));
                         let start = bias.as_ref().map_or(Start::zero(), Start::bias);
                         let sums = product.of(cube, block, Span::new(0, factors.inner()), start);
                         match self.activation {
@@ -148,9 +130,9 @@ impl<T: Float, W: Float> Matmul<T, W> {
                 })
             }
             Route::Mixed => {
-                let product = Product::new(pipe, factors, plan.tiling);
+                let product = KLoop::new(pipe, factors, plan.tiling);
                 let channel = pipe.queue::<f32, CubeToVector>("sums_channel", [rows, cols]);
-                let landing = pipe.queue::<f32, VecIn>("sums", [plan.epilogue_rows, cols]);
+                let landing = pipe.queue::<f32, VecIn>("sums", band_tile);
                 let epilogue = new_epilogue();
                 pipe.mixed_phase(blocks.count(), |core| {
                     core.for_tiles(blocks, |core, block| {
@@ -166,13 +148,7 @@ impl<T: Float, W: Float> Matmul<T, W> {
                             vector.for_each(bands, |vector, band| {
                                 let sums = vector.fetch(&landing, whole.rows(band));
                                 let band = block.with_rows(block.rows().slice(band));
-                                epilogue.store(
-                                    vector,
-                                    out.tile(band),
-                                    sums.view(),
-                                    bias_of(band),
-                                    residual_of(band),
-                                );
+                                epilogue.store_block(vector, &out, band, sums.view());
                                 vector.free(sums)
                             });
                             vector.free(whole)
@@ -181,19 +157,13 @@ impl<T: Float, W: Float> Matmul<T, W> {
                 })
             }
             Route::Vector => {
-                let zeros = pipe.scratch::<f32>("sums", [plan.epilogue_rows, cols]);
+                let zeros = pipe.scratch::<f32>("sums", band_tile);
                 let epilogue = new_epilogue();
-                let blocks = out.blocks([plan.epilogue_rows, cols]);
+                let blocks = out.blocks(band_tile);
                 pipe.vector_phase(blocks.count(), |vector| {
                     vector.for_tiles(blocks, |vector, block| {
                         let sums = vector.set(zeros.corner(block.shape()), 0.0);
-                        epilogue.store(
-                            vector,
-                            out.tile(block),
-                            sums,
-                            bias_of(block),
-                            residual_of(block),
-                        );
+                        epilogue.store_block(vector, &out, block, sums);
                     })
                 })
             }

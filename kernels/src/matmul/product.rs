@@ -7,7 +7,7 @@ use tilepipe_tile::{Dequeued, QueueTile, Readable};
 use super::MatmulTiling;
 use super::factors::{Factors, swapped_if};
 
-pub(super) struct Product<B: Backend, L, R, A> {
+pub(super) struct KLoop<B: Backend, L, R, A> {
     factors: Factors<B, L, R, A>,
     step: usize,
     lead: usize,
@@ -16,12 +16,12 @@ pub(super) struct Product<B: Backend, L, R, A> {
     stage: MatmulStage<B, L, R>,
 }
 
-impl<B: Backend, L: Float, R: Float, A: Readable> Product<B, L, R, A> {
+impl<B: Backend, L: Float, R: Float, A: Readable> KLoop<B, L, R, A> {
     pub fn new(pipe: &Pipe<B>, factors: Factors<B, L, R, A>, tiling: MatmulTiling) -> Self {
         let [rows, step, cols] = tiling.shape();
         // A second buffer is not enough on a chip: one step's instructions fill MTE1's queue, so
         // the next loads would be issued only when that step is nearly done.
-        let lead = usize::from(!pipe.chip().is_cpu());
+        let lead = usize::from(pipe.chip().overlaps_copies());
         let buffers =
             |is_transposed, shape| Buffers::leading_by(lead, swapped_if(is_transposed, shape));
         Self {
@@ -72,27 +72,25 @@ impl<B: Backend, L: Float, R: Float, A: Readable> Product<B, L, R, A> {
     }
 }
 
-/// The way of a bias into the cube's bias table.
+/// The queues that bring a bias into the cube's bias table.
 pub(super) struct CubeBias<B: Backend, T> {
+    bias: Global<B, T>,
     staged: Queue<B, T, C1>,
     table: Queue<B, f32, C2>,
 }
 
 impl<B: Backend, T: Float> CubeBias<B, T> {
-    pub fn new(pipe: &Pipe<B>, cols: usize) -> Self {
+    pub fn new(pipe: &Pipe<B>, bias: Global<B, T>, cols: usize) -> Self {
         Self {
+            bias,
             staged: pipe.queue("bias_l1", Buffers::single([1, cols])),
             table: pipe.queue("bias_table", Buffers::single([1, cols])),
         }
     }
 
     /// The caller frees the tile.
-    pub fn fetch(
-        &self,
-        cube: Core<B, Cube>,
-        bias: View<B, T, Gm, Read>,
-    ) -> QueueTile<B, f32, C2, Dequeued> {
-        let staged = cube.fetch(&self.staged, bias);
+    pub fn fetch(&self, cube: Core<B, Cube>, cols: Span<B>) -> QueueTile<B, f32, C2, Dequeued> {
+        let staged = cube.fetch(&self.staged, self.bias.matrix(0).cols(cols));
         let loaded = cube.fetch(&self.table, &staged);
         cube.free(staged);
         loaded

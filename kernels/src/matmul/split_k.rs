@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use tilepipe_tile::prelude::*;
 
 use super::factors::{Factors, swapped_if};
-use super::product::Product;
+use super::product::KLoop;
 use super::{MatmulTiling, WeightLayout};
 
 /// `out = a · b` for a small output and a long inner axis, which would leave most cores idle.
@@ -82,16 +82,10 @@ impl<T: Float> Kernel for SplitKMatmul<T> {
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<MatmulTiling> {
         let [rows, cols] = shapes.get("out")?.matrix();
         let inner = swapped_if(self.transpose_a, shapes.get("a")?.matrix())[1];
-        Ok(match self.tiling {
-            Some(tiling) => tiling,
-            None if chip.is_cpu() => MatmulTiling::for_cpu(
-                chip,
-                self.parts.max(1),
-                [rows, inner, cols],
-                (self.layout(), usize::MAX),
-            ),
-            None => MatmulTiling::for_cube(chip, T::DTYPE),
-        })
+        let (parts, shape) = (self.parts.max(1), [rows, inner, cols]);
+        let choose =
+            || MatmulTiling::choose(chip, T::DTYPE, parts, shape, self.layout(), usize::MAX);
+        Ok(self.tiling.unwrap_or_else(choose))
     }
 
     fn run<B: Backend>(&self, &tiling: &MatmulTiling, pipe: &Pipe<B>) -> Result<()> {
@@ -112,7 +106,7 @@ impl<T: Float> Kernel for SplitKMatmul<T> {
             },
         )?;
 
-        let product = Product::new(pipe, factors, tiling);
+        let product = KLoop::new(pipe, factors, tiling);
         let blocks = out.blocks([rows, cols]);
         let parts = factors
             .inner()

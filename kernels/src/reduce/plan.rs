@@ -2,12 +2,10 @@
 
 use tilepipe_tile::expr::Axis;
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::side::SideKind;
 
 /// A part shorter than this many tiles does not repay the second phase.
 pub(super) const LEAST_PIECES: usize = 4;
-
-/// Enough tasks for the threads of most CPUs. The true count must not change a result.
-const CPU_TASKS: usize = 32;
 
 /// The plan of [`Reduce`](super::Reduce) and [`Argmax`](super::Argmax).
 #[derive(Clone, Copy, Debug)]
@@ -21,22 +19,18 @@ impl ReducePlan {
     pub(super) fn new<T: Float>(axis: Axis, chip: &Chip, shapes: &Shapes) -> Result<Self> {
         let x = shapes.get("x")?;
         let [rows, cols] = x.matrix();
-        let tile_for = |bytes| match axis {
-            Axis::Row if chip.is_cpu() => chip.elementwise_tile(cols, bytes),
-            Axis::Row => chip.row_tile(cols, bytes),
+        let tile_for = |bytes| match (axis, chip.is_cpu()) {
+            (Axis::Row, true) => chip.elementwise_tile(cols, bytes),
+            (Axis::Row, false) => chip.row_tile(cols, bytes),
             // A tile's column is summed in order, so taller ones would lose accuracy.
-            Axis::Col if chip.is_cpu() => [rows.clamp(1, 256), cols.clamp(1, 512)],
-            Axis::Col => chip.row_tile(128, bytes),
+            (Axis::Col, true) => [rows.clamp(1, 256), cols.clamp(1, 512)],
+            (Axis::Col, false) => chip.row_tile(128, bytes),
         };
         // Two buffers, with a little for the results. A split needs as much again for its parts.
         let bytes = 2 * size_of::<T>() + 1;
         let [tile, smaller] = [bytes, 2 * bytes].map(tile_for);
 
-        let tasks = if chip.is_cpu() {
-            CPU_TASKS
-        } else {
-            chip.vector_cores()
-        };
+        let tasks = chip.reduction_tasks(SideKind::Vector);
         let count = |side: usize| [rows, cols][side].div_ceil(smaller[side]);
         let matrices: usize = x.shape().iter().rev().skip(2).product();
         let (blocks, pieces) = (matrices * count(axis as usize), count(1 - axis as usize));

@@ -110,9 +110,9 @@ impl<B: Backend> Band<B> {
         ]
     }
 
-    /// Goes through the `mine` of the channels, from an input of `size`. It has `clear` fill the
-    /// band's rows for each plane that holds any padding. Then it has `pass` fill rows and columns
-    /// of the band from a patch of the input, `at_once` channels at a time.
+    /// Fills the band for the channels `mine`, from an input of `height` and `width`. For each
+    /// plane, `clear` first gets the band's rows if the plane holds any padding. Then `pass` gets
+    /// rows and columns of the band with their patch of the input, `at_once` channels at a time.
     pub fn for_parts(
         &self,
         vector: Core<B, Vector>,

@@ -1,7 +1,9 @@
 //! Ops on the vector cores that fold each window into one value, and keep the channels apart.
 
+use tilepipe_tile::TensorInfo;
 use tilepipe_tile::prelude::*;
 
+use super::shifted::ShiftedPlan;
 use super::{Axis, Output, Patch, gathered, shifted};
 
 /// What such an op does with the samples under a window.
@@ -34,25 +36,24 @@ pub trait Fold<B: Backend>: Sync {
 
 /// The plan of an op that folds windows.
 #[derive(Debug)]
-pub struct Slide {
-    axes: [Axis; 2],
+pub struct FoldPlan {
+    pub(crate) axes: [Axis; 2],
     /// The most channels and pixels of a patch.
     pub(crate) tile: [usize; 2],
-    shifted: Option<shifted::Plan>,
+    shifted: Option<ShiftedPlan>,
 }
 
-impl Slide {
-    /// For an output of `shape`, whose rows may be joined, in patches of `tile` if that is given.
+impl FoldPlan {
+    /// For the tensor `out`, whose shape is `shape` unless its rows are joined, in patches of `tile`
+    /// if that is given.
     pub(crate) fn new(
         chip: &Chip,
         axes: [Axis; 2],
-        (shape, is_joined): ([usize; 4], bool),
+        shape: [usize; 4],
+        out: &TensorInfo,
         tile: Option<[usize; 2]>,
     ) -> Self {
-        let shifted = tile
-            .is_none()
-            .then(|| shifted::Plan::new(chip, axes, (shape, is_joined)))
-            .flatten();
+        let shifted = ShiftedPlan::new(chip, axes, shape, out).filter(|_| tile.is_none());
         let tile = match (&shifted, tile) {
             (Some(plan), _) => plan.patch(),
             (_, Some([channels, cols])) => [
@@ -75,10 +76,6 @@ impl Slide {
         } else {
             1
         }
-    }
-
-    pub(crate) fn axes(&self) -> [Axis; 2] {
-        self.axes
     }
 
     /// Runs a phase that folds the windows of `x`.

@@ -32,28 +32,21 @@ pub fn run<B: Backend, T: Float, F: Fold<B>>(
         let Reach { hits, inputs: cols } = across.reach(patch.cols, tap_col, width);
         vector.when(hits.len().gt(0), |vector| {
             let row = down.input(patch.row, tap_row);
-            let inputs = vector.fetch(
-                &inputs,
-                Patch {
-                    row,
-                    cols,
-                    ..*patch
-                }
-                .of(&x),
-            );
+            let source = Patch {
+                row,
+                cols,
+                ..*patch
+            };
+            let inputs = vector.fetch(&inputs, source.of(&x));
             let hit = col_index() - hits.start();
             let nearest = hit.max(0).min(hits.len() - 1);
             let picked = inputs.gather(nearest * across.stride as i32);
             let samples = select(hit.equals(nearest), picked, F::NEUTRAL);
             let results = results.corner(patch.shape());
-            fold.with_weights(
-                vector,
-                (tap_row, Span::new(tap_col, 1)),
-                patch.channels,
-                |weights| {
-                    vector.set(results, F::step(weights, 0, results, samples));
-                },
-            );
+            let tap = (tap_row, Span::new(tap_col, 1));
+            fold.with_weights(vector, tap, patch.channels, |weights| {
+                vector.set(results, F::step(weights, 0, results, samples));
+            });
             vector.free(inputs)
         });
     };
@@ -65,11 +58,8 @@ pub fn run<B: Backend, T: Float, F: Fold<B>>(
             let tap_cols = across.useful_taps(patch.cols, width);
             vector.for_each(tap_rows.len() * tap_cols.len(), |vector, tap| {
                 let (row, col) = (tap / tap_cols.len(), tap % tap_cols.len());
-                add_tap(
-                    vector,
-                    &patch,
-                    [tap_rows.start() + row, tap_cols.start() + col],
-                );
+                let tap = [tap_rows.start() + row, tap_cols.start() + col];
+                add_tap(vector, &patch, tap);
             });
             fold.store(vector, &patch, results);
         })

@@ -10,7 +10,7 @@ mod shifted;
 pub(crate) use axis::{Axis, Reach};
 pub(crate) use band::{Band, Planes};
 pub(crate) use fold::Fold;
-pub use fold::Slide;
+pub use fold::FoldPlan;
 pub(crate) use output::{Output, Patch};
 use tilepipe_tile::error::ArgumentError;
 

@@ -1,8 +1,8 @@
 //! Folding windows over a [`Band`] in UB, where a tap is a shift for many output rows at once.
-//! Only a CPU can start an operand at any column.
+//! It needs operands that may start at any column, as on a CPU.
 
-use tilepipe_tile::Blocks;
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::{Blocks, TensorInfo};
 
 use super::{Axis, Band, Fold, Output, Patch, Planes};
 
@@ -16,7 +16,7 @@ const ROWS: usize = 16;
 const COLS: usize = 1024;
 
 #[derive(Debug)]
-pub struct Plan {
+pub struct ShiftedPlan {
     planes: [Planes; 2],
     channels: usize,
     /// The output's rows and columns.
@@ -25,14 +25,15 @@ pub struct Plan {
     joins_rows: bool,
 }
 
-impl Plan {
-    /// For an output of `shape`, if this way suits the chip and the window.
+impl ShiftedPlan {
+    /// As for [`FoldPlan::new`](super::FoldPlan::new), if this method suits the chip and the window.
     pub fn new(
         chip: &Chip,
         axes: [Axis; 2],
-        ([images, channels, rows, cols], is_joined): ([usize; 4], bool),
+        [images, channels, rows, cols]: [usize; 4],
+        out: &TensorInfo,
     ) -> Option<Self> {
-        if !chip.is_cpu() || axes[0].taps.saturating_mul(axes[1].taps) > MOST_TAPS {
+        if chip.alignment() > 1 || axes[0].taps.saturating_mul(axes[1].taps) > MOST_TAPS {
             return None;
         }
         let even = |len: usize, most: usize| len.div_ceil(len.div_ceil(most.max(1)).max(1)).max(1);
@@ -40,11 +41,11 @@ impl Plan {
             planes: axes.map(Planes::shared),
             channels: 1,
             block: [even(rows, ROWS), even(cols, COLS)],
-            joins_rows: is_joined && rows > 1 && cols <= COLS,
+            joins_rows: out.shape().len() == 3 && rows > 1 && cols <= COLS,
         };
         let [planes, positions] = plan.band();
         // The band and the results take a quarter of the second-level cache.
-        let fitting = chip.capacity(Memory::L1) / 4 / size_of::<f32>() / ((planes + 1) * positions);
+        let fitting = chip.core_cache() / 4 / size_of::<f32>() / ((planes + 1) * positions);
         let blocks = images.saturating_mul(rows.div_ceil(plan.block[0])).max(1);
         let shared = channels.div_ceil((2 * chip.host_cores()).div_ceil(blocks));
         plan.channels = even(channels, fitting.min(shared));
@@ -69,7 +70,7 @@ impl Plan {
 
 pub fn run<B: Backend, T: Float, F: Fold<B>>(
     pipe: &Pipe<B>,
-    plan: &Plan,
+    plan: &ShiftedPlan,
     x: Global<B, T>,
     out: Output<B, T>,
     fold: &F,
@@ -128,7 +129,7 @@ pub fn run<B: Backend, T: Float, F: Fold<B>>(
 
 fn add_taps<B: Backend, T: Float, F: Fold<B>>(
     vector: Core<B, Vector>,
-    plan: &Plan,
+    plan: &ShiftedPlan,
     fold: &F,
     (band, tile): (&Band<B>, View<B, T, VecIn>),
     results: View<B, f32, VecCalc>,
@@ -149,14 +150,10 @@ fn add_taps<B: Backend, T: Float, F: Fold<B>>(
             });
         }
         for col in grouped..across {
-            fold.with_weights(
-                vector,
-                (row, Span::new(col, 1)),
-                band.channels(),
-                |weights| {
-                    vector.set(results, F::step(weights, 0, results, samples(col)));
-                },
-            );
+            let tap = (row, Span::new(col, 1));
+            fold.with_weights(vector, tap, band.channels(), |weights| {
+                vector.set(results, F::step(weights, 0, results, samples(col)));
+            });
         }
     });
 }

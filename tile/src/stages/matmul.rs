@@ -3,9 +3,6 @@
 use crate::prelude::*;
 use crate::{Allocated, Dequeued, IntoShape, QueueTile};
 
-/// The side of a fractal, to which the cube pads every length.
-const FRACTAL: usize = 16;
-
 /// Multiplies L1 tiles of any inner length, by streaming slices of them through L0A and L0B.
 ///
 /// It owns four of the five buffers that a chip allows in L0A, L0B and the bias table together, so
@@ -20,18 +17,20 @@ impl<B: Backend, L: Float, R: Float> MatmulStage<B, L, R> {
     /// Declares the L0 queues for products of up to `m × k` by `k × n`.
     #[track_caller]
     pub fn new(pipe: &Pipe<'_, B>, [m, k, n]: [usize; 3]) -> Self {
-        let chip = pipe.chip();
+        let (chip, fractal) = (pipe.chip(), pipe.chip().fractal_side());
         let [padded_m, padded_n] =
-            [m, n].map(|len| len.max(1).div_ceil(FRACTAL).saturating_mul(FRACTAL));
-        let half = |memory, element: usize| chip.capacity(memory) / 2 / element;
-        let fitting = (half(Memory::L0A, size_of::<L>()) / padded_m)
-            .min(half(Memory::L0B, size_of::<R>()) / padded_n);
-        let slice = if chip.is_cpu() {
-            k
-        } else {
-            k.min((fitting / FRACTAL).max(1) * FRACTAL)
+            [m, n].map(|len| len.max(1).div_ceil(fractal).saturating_mul(fractal));
+        // The inner length at which two buffers of `width` fill `memory`.
+        let fitting = |memory, element: usize, width: usize| {
+            let whole_fractals = |bytes: usize| (bytes / 2 / element / width / fractal).max(1);
+            chip.limit(memory)
+                .map_or(k, |bytes| whole_fractals(bytes) * fractal)
         };
-        let fit_twice = padded_m.saturating_mul(padded_n) <= half(Memory::L0C, size_of::<f32>());
+        let slice = k
+            .min(fitting(Memory::L0A, size_of::<L>(), padded_m))
+            .min(fitting(Memory::L0B, size_of::<R>(), padded_n));
+        let fit_twice =
+            padded_m.saturating_mul(padded_n) <= chip.capacity(Memory::L0C) / 2 / size_of::<f32>();
         Self {
             left: pipe.queue("left_l0", [m, slice]),
             right: pipe.queue("right_l0", [slice, n]),

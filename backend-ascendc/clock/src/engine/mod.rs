@@ -41,7 +41,7 @@ const OTHER_SPANS: usize = 30_000;
 /// All that a run leaves behind.
 pub struct Run {
     pub end: Cycles,
-    pub cores: Vec<(Seat, Recorder)>,
+    pub cores: Vec<(CoreIndex, Recorder)>,
     pub labels: Vec<Label>,
     pub totals: Totals,
     pub assumed: Vec<TensorId>,
@@ -49,14 +49,14 @@ pub struct Run {
 
 /// Which core of the launch one is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Seat {
+pub struct CoreIndex {
     pub block: usize,
     /// `None` for the cube core.
     pub sub_block: Option<usize>,
 }
 
 struct Core<'a> {
-    seat: Seat,
+    core_index: CoreIndex,
     interpreter: Interpreter<'a>,
     pipes: Pipes,
 }
@@ -85,7 +85,7 @@ pub fn run(program: &Program, workload: &Workload<'_>, step_limit: u64) -> Resul
     let cores = cores(program, &code, evaluator);
     let number = |tensor, offset| workload.number(tensor, offset);
     let mut engine = Engine {
-        cube_cores: cores.partition_point(|core| core.seat.sub_block.is_none()),
+        cube_cores: cores.partition_point(|core| core.core_index.sub_block.is_none()),
         task_ratio: program.task_ratio(),
         common: Common {
             number: &number,
@@ -105,7 +105,7 @@ pub fn run(program: &Program, workload: &Workload<'_>, step_limit: u64) -> Resul
     let end = ends.fold(0.0, f64::max);
     let finish = |mut core: Core<'_>| {
         core.pipes.recorder.finish();
-        (core.seat, core.pipes.recorder)
+        (core.core_index, core.pipes.recorder)
     };
     Ok(Run {
         end,
@@ -135,7 +135,7 @@ fn cores<'a>(
             _ => OTHER_SPANS / seats.len(),
         };
         Core {
-            seat: Seat { block, sub_block },
+            core_index: CoreIndex { block, sub_block },
             interpreter: Interpreter::new(program, steps, evaluator.clone()),
             pipes: Pipes::new(Recorder::new(spans)),
         }
@@ -208,7 +208,7 @@ impl Engine<'_> {
     /// The cores that must set a flag along with core `index`, and those that then see it.
     fn groups(&self, index: usize, scope: Scope) -> (Range<usize>, Range<usize>) {
         let (cubes, all) = (self.cube_cores, self.cores.len());
-        let Seat { block, sub_block } = self.cores[index].seat;
+        let CoreIndex { block, sub_block } = self.cores[index].core_index;
         let cube = block.min(cubes)..(block + 1).min(cubes);
         let first_vector = cubes + block * self.task_ratio;
         let vectors = first_vector.min(all)..(first_vector + self.task_ratio).min(all);
@@ -227,7 +227,7 @@ impl Engine<'_> {
 
 impl Core<'_> {
     fn id(&self) -> CoreId {
-        CoreId::new(self.seat.block, self.seat.sub_block)
+        CoreId::new(self.core_index.block, self.core_index.sub_block)
     }
 
     /// With no event left, a core that is not done never will be.

@@ -12,7 +12,7 @@ pub use timeline::Timeline;
 pub use unit::Unit;
 
 use super::a2::{CYCLES_PER_MICROSECOND, Cycles};
-use super::engine::{Label, Seat, Span};
+use super::engine::{CoreIndex, Label, Span};
 
 /// The estimate for one launch. Its `Display` is a table for people.
 ///
@@ -128,7 +128,7 @@ struct Detail {
 /// The first instructions of one pipe of one core.
 #[derive(Clone)]
 struct Lane {
-    seat: Seat,
+    core_index: CoreIndex,
     unit: Unit,
     spans: Vec<Span>,
     /// Where the core's record ends, if that is before the core does.
@@ -159,7 +159,7 @@ impl Profile {
     }
 }
 
-impl Seat {
+impl CoreIndex {
     fn name(self, profile: &Profile) -> String {
         match self.sub_block {
             None => format!("cube core {}", self.block),

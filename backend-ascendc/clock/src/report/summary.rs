@@ -48,7 +48,8 @@ impl Profile {
 
 fn tracks(run: &Run, unit: Unit) -> Vec<&Track> {
     let cores = run.cores.iter();
-    let cores = cores.filter(|(seat, _)| seat.sub_block.is_none() == unit.is_on_cube_core());
+    let cores =
+        cores.filter(|(core_index, _)| core_index.sub_block.is_none() == unit.is_on_cube_core());
     (cores.map(|(_, core)| &core.tracks[unit.pipe() as usize])).collect()
 }
 
@@ -170,12 +171,12 @@ fn lines(run: &Run) -> Vec<LineUsage> {
 /// By block, and within one the cube core first.
 fn lanes(run: &mut Run) -> Vec<Lane> {
     let mut lanes = Vec::new();
-    for (seat, core) in &mut run.cores {
+    for (core_index, core) in &mut run.cores {
         for unit in Unit::ALL {
             let track = &mut core.tracks[unit.pipe() as usize];
-            if seat.sub_block.is_none() == unit.is_on_cube_core() && track.busy > 0.0 {
+            if core_index.sub_block.is_none() == unit.is_on_cube_core() && track.busy > 0.0 {
                 lanes.push(Lane {
-                    seat: *seat,
+                    core_index: *core_index,
                     unit,
                     spans: std::mem::take(&mut track.spans),
                     cut: core.cut,
@@ -183,6 +184,6 @@ fn lanes(run: &mut Run) -> Vec<Lane> {
             }
         }
     }
-    lanes.sort_by_key(|lane| lane.seat.block);
+    lanes.sort_by_key(|lane| lane.core_index.block);
     lanes
 }

@@ -74,7 +74,7 @@ impl fmt::Display for Timeline<'_> {
 }
 
 fn first_block(profile: &Profile) -> impl Iterator<Item = &Lane> {
-    (profile.detail.lanes.iter()).take_while(|lane| lane.seat.block == 0)
+    (profile.detail.lanes.iter()).take_while(|lane| lane.core_index.block == 0)
 }
 
 /// How much of the launch can be shown in detail, unless that is all of it.
@@ -116,14 +116,14 @@ impl Canvas {
             let heading = format!("Instructions of block 0 in the first {window:.1} µs");
             self.line(r#"font-weight="bold""#, &heading)?;
         }
-        let mut seat = None;
+        let mut core_index = None;
         for lane in first_block(profile) {
-            if seat.replace(lane.seat) != Some(lane.seat) {
+            if core_index.replace(lane.core_index) != Some(lane.core_index) {
                 self.y += 6.0;
                 self.text(
                     [12.0, self.y + 12.0],
                     r##"fill="#666""##,
-                    &lane.seat.name(profile),
+                    &lane.core_index.name(profile),
                 )?;
             }
             self.instructions(profile, lane, window)?;

@@ -27,13 +27,16 @@ impl Profile {
             &format!("{}: all cores", self.kernel),
         ));
         self.counters().for_each(&mut add);
-        let cores = self.detail.lanes.chunk_by(|a, b| a.seat == b.seat);
+        let cores = self
+            .detail
+            .lanes
+            .chunk_by(|a, b| a.core_index == b.core_index);
         let mut threads = 1000..;
         for (lanes, process) in cores.zip(ALL_CORES + 1..) {
             add(naming(
                 "process_name",
                 [process, 0],
-                &lanes[0].seat.name(self),
+                &lanes[0].core_index.name(self),
             ));
             for (lane, thread) in lanes.iter().zip(&mut threads) {
                 add(naming(

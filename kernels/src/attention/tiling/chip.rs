@@ -1,8 +1,9 @@
 //! Attention's block sizes on an Ascend chip, chosen with the emulator's clock.
 
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::side::SideKind;
 
-use super::{AttentionTiling, Plan, Problem, Splitting};
+use super::{AttentionPlan, AttentionTiling, Problem, Splitting};
 
 /// A block crosses between the cube and the vector cores three times. With less lead each side
 /// waits for the other, which costs a third; more gains nothing.
@@ -26,7 +27,7 @@ const SIZES: [[usize; 2]; 10] = [
 impl Problem {
     /// Depends on the lengths only through whether this is decoding, so that one emitted source is
     /// right for all of them.
-    pub(super) fn for_chip(&self, chip: &Chip) -> Plan {
+    pub(super) fn for_chip(&self, chip: &Chip) -> AttentionPlan {
         let is_decoding = self.queries == 1;
         let sizes = SIZES.into_iter();
         let sizes = sizes.filter(|&[queries, _]| !is_decoding || queries == 16);
@@ -38,10 +39,16 @@ impl Problem {
         let tiling = candidates.find(|tiling| self.fits(chip, tiling, is_decoding));
         let tiling = tiling.unwrap_or(AttentionTiling::new(16, 16).lead(LEAD));
         let splitting = Splitting {
-            tasks: chip.cube_cores(),
+            tasks: chip.reduction_tasks(SideKind::Mixed),
             keys: 512,
         };
-        self.plan(tiling, is_decoding, is_decoding.then_some(splitting))
+        AttentionPlan {
+            tiling,
+            head_size: self.head_size,
+            value_size: self.value_size,
+            folds_heads: is_decoding,
+            splitting: is_decoding.then_some(splitting),
+        }
     }
 
     fn fits(&self, chip: &Chip, tiling: &AttentionTiling, splits: bool) -> bool {
@@ -52,8 +59,8 @@ impl Problem {
             vector_buffers,
             ..
         } = *tiling;
-        let [head, value] =
-            [self.head_size, self.value_size].map(|size| size.min(1 << 20).next_multiple_of(16));
+        let [head, value] = [self.head_size, self.value_size]
+            .map(|size| size.min(1 << 20).next_multiple_of(chip.fractal_side()));
         let per_key = vector_buffers * (F32 + self.element) + self.mask_element;
         let per_value = (2 + usize::from(splits)) * F32 + self.element;
         let statistics = 8 * F32;

@@ -3,8 +3,10 @@
 mod chip;
 
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::side::SideKind;
 
 use super::{Attention, Causal};
+use crate::MatmulTiling;
 
 /// The block sizes of [`Attention`], to override its own choice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +50,7 @@ impl AttentionTiling {
 
 /// All that attention fixes before it runs.
 #[derive(Clone, Copy, Debug)]
-pub struct Plan {
+pub struct AttentionPlan {
     pub(super) tiling: AttentionTiling,
     pub(super) head_size: usize,
     pub(super) value_size: usize,
@@ -80,7 +82,7 @@ struct Problem {
     band: Option<usize>,
 }
 
-impl Plan {
+impl AttentionPlan {
     pub(super) fn new<T: Float>(
         kernel: &Attention<T>,
         chip: &Chip,
@@ -114,22 +116,7 @@ impl Plan {
 }
 
 impl Problem {
-    fn plan(
-        &self,
-        tiling: AttentionTiling,
-        folds_heads: bool,
-        splitting: Option<Splitting>,
-    ) -> Plan {
-        Plan {
-            tiling,
-            head_size: self.head_size,
-            value_size: self.value_size,
-            folds_heads,
-            splitting,
-        }
-    }
-
-    fn for_cpu(&self, chip: &Chip) -> Plan {
+    fn for_cpu(&self, chip: &Chip) -> AttentionPlan {
         let folds_heads = self.queries < self.group;
         let (rows, others) = if folds_heads {
             (self.group, self.queries)
@@ -138,7 +125,7 @@ impl Problem {
         };
         // Short blocks waste less beyond the diagonal. Tall ones spread the cost of packing K and V,
         // which only matters once those are too large for the device to keep packed.
-        let cache = chip.capacity(Memory::L1);
+        let cache = chip.core_cache();
         let per_row =
             size_of::<f32>().saturating_mul(self.head_size.saturating_add(self.value_size));
         let stay_packed = self.keys.saturating_mul(per_row) <= 3 * cache;
@@ -148,20 +135,26 @@ impl Problem {
             None => 192,
         };
         let blocks = rows.div_ceil(tallest).max(1);
-        let queries = rows.div_ceil(blocks).next_multiple_of(6).min(rows.max(1));
+        let queries = rows
+            .div_ceil(blocks)
+            .next_multiple_of(chip.multiply_block()[0])
+            .min(rows.max(1));
         // The scores, the weights and a block each of K and V fit the second-level cache.
         let per_key = per_row.saturating_add(2 * size_of::<f32>() * queries);
-        let keys = (cache * 7 / 8 / per_key / 64).clamp(1, 8) * 64;
+        let panel = MatmulTiling::panel_width(chip);
+        let keys = (cache * 7 / 8 / per_key / panel).clamp(1, 8) * panel;
         let splitting = Splitting {
-            tasks: 32,
+            tasks: chip.reduction_tasks(SideKind::Mixed),
             keys: 512,
         };
         let tasks = self.matrices.saturating_mul(others).saturating_mul(blocks);
         let splits = tasks < splitting.tasks && self.keys >= 2 * splitting.keys;
-        self.plan(
-            AttentionTiling::new(queries.max(1), keys),
+        AttentionPlan {
+            tiling: AttentionTiling::new(queries.max(1), keys),
+            head_size: self.head_size,
+            value_size: self.value_size,
             folds_heads,
-            splits.then_some(splitting),
-        )
+            splitting: splits.then_some(splitting),
+        }
     }
 }

@@ -1,11 +1,10 @@
-//! Tile sizes for a CPU.
+//! The plan for a CPU.
 
 use tilepipe_tile::prelude::*;
 
-use super::{Layout, Problem};
+use super::{BandedPlan, Conv2dTiling, FilterLayout, Problem};
+use crate::MatmulTiling;
 
-/// Filters or pixels that fill the widest register block.
-pub const PANEL: usize = 64;
 /// Multiply-adds below which another task costs more than it saves.
 const TASK_WORK: usize = 1 << 21;
 /// The tasks that each core gets even if that makes tiles smaller than its caches.
@@ -23,33 +22,63 @@ struct Cuts {
 }
 
 impl Problem {
+    pub(super) fn cpu_plan(
+        self,
+        chip: &Chip,
+        dtype: DType,
+        tiling: Option<Conv2dTiling>,
+    ) -> BandedPlan {
+        let tiling = tiling.unwrap_or_else(|| self.cpu_tiling(chip, dtype));
+        let taps_per_product = self.taps_per_product(tiling);
+        let [filters, channels, pixels] = tiling.shape();
+        let widest = self.output[1].clamp(1, pixels);
+        let band_cols = self.band_cols(pixels, widest);
+        let joins_rows = self.is_joined && widest == self.output[1];
+        BandedPlan {
+            tiling,
+            planes: self.planes,
+            taps_per_product,
+            // Any filters are read where they lie, but plain ones only one tap at a time.
+            packs_filters: self.layout == FilterLayout::Plain && taps_per_product > 1,
+            gathers_columns: false,
+            joins_rows,
+            inner: channels.saturating_mul(taps_per_product),
+            widest,
+            panel: Some(MatmulTiling::panel_width(chip)),
+            band_capacity: [channels.saturating_mul(self.plane_count()), band_cols],
+            loader_tile: [channels, widest + self.planes[1].halo()],
+            zeros_tile: [channels, band_cols],
+            epilogue_tile: [filters, if joins_rows { pixels } else { widest }],
+        }
+    }
+
     /// Halves the filters or the pixels, whichever repeats less work, until the sums and a band stay in cache
     /// and there are enough tasks.
-    pub(super) fn for_cpu(&self, chip: &Chip, dtype: DType) -> [usize; 3] {
-        let [height, width] = self.output;
+    fn cpu_tiling(&self, chip: &Chip, dtype: DType) -> Conv2dTiling {
+        let ([height, width], panel) = (self.output, MatmulTiling::panel_width(chip));
         let lengths = [self.filters, self.channels, height, width, self.taps()];
         let work = lengths.into_iter().fold(self.count, usize::saturating_mul);
         let wanted = (work / TASK_WORK).clamp(1, TASKS_PER_CORE * chip.host_cores());
         let room = chip.capacity(Memory::L0C) / 2 / size_of::<f32>();
-        let per_plane = chip.capacity(Memory::L1) / 4 * 3 / dtype.size() / self.plane_count();
+        let per_plane = chip.core_cache() / 4 * 3 / dtype.size() / self.plane_count();
         let mut cuts = Cuts {
             filters: 1,
             pixels: 1,
         };
         loop {
-            let [filters, pixels] = self.tile(cuts);
+            let [filters, pixels] = self.tile(cuts, panel);
             let tasks = self.count.saturating_mul(cuts.filters * cuts.pixels);
             let fitting = (per_plane / self.band_cols(pixels, pixels.min(width))).max(1);
             let is_cached = filters.saturating_mul(pixels) <= room;
             let has_room = fitting >= self.channels.min(AMPLE_CHANNELS);
             let is_done = tasks >= wanted && is_cached && has_room;
-            let fewer_filters = (filters > PANEL
-                && (has_room || pixels <= PANEL && tasks < wanted))
+            let fewer_filters = (filters > panel
+                && (has_room || pixels <= panel && tasks < wanted))
                 .then_some(Cuts {
                     filters: 2 * cuts.filters,
                     ..cuts
                 });
-            let fewer_pixels = (pixels > PANEL).then_some(Cuts {
+            let fewer_pixels = (pixels > panel).then_some(Cuts {
                 pixels: 2 * cuts.pixels,
                 ..cuts
             });
@@ -57,11 +86,8 @@ impl Problem {
             match choices.min_by(|&one, &other| self.traffic(one).total_cmp(&self.traffic(other))) {
                 Some(finer) if !is_done => cuts = finer,
                 _ => {
-                    return [
-                        filters,
-                        self.channels.div_ceil(self.channels.div_ceil(fitting)),
-                        pixels,
-                    ];
+                    let channels = self.channels.div_ceil(self.channels.div_ceil(fitting));
+                    return Conv2dTiling::new([filters, channels, pixels]);
                 }
             }
         }
@@ -75,13 +101,13 @@ impl Problem {
     }
 
     /// The filters and pixels of a task. It has whole rows, or part of one.
-    fn tile(&self, cuts: Cuts) -> [usize; 2] {
+    fn tile(&self, cuts: Cuts, panel: usize) -> [usize; 2] {
         let [height, width] = self.output.map(|length| length.max(1));
-        let part = |whole: usize, parts| whole.div_ceil(parts).next_multiple_of(PANEL).min(whole);
+        let part = |whole: usize, parts| whole.div_ceil(parts).next_multiple_of(panel).min(whole);
         let pixels = match cuts.pixels / height {
             0 | 1 => height.div_ceil(cuts.pixels) * width,
             // Whole panels would make short parts too unequal.
-            parts if width / parts < 4 * PANEL => width.div_ceil(parts),
+            parts if width / parts < 4 * panel => width.div_ceil(parts),
             parts => part(width, parts),
         };
         [part(self.filters.max(1), cuts.filters), pixels]
@@ -92,7 +118,7 @@ impl Problem {
     fn traffic(&self, cuts: Cuts) -> f64 {
         let [height, width] = self.output;
         // Plain filters are picked apart one element at a time.
-        let weight_cost = if self.layout == Layout::Plain {
+        let weight_cost = if self.layout == FilterLayout::Plain {
             8.0
         } else {
             1.0

@@ -1,14 +1,14 @@
 //! Tile sizes of a convolution, and which units compute it.
 
 mod cpu;
+mod cube;
 
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::prelude::*;
 
 use super::Conv2d;
-use super::filters::Layout;
-use crate::window::{Planes, Slide, require_range};
-use crate::{FRACTAL, MatmulTiling, epilogue};
+use super::filters::FilterLayout;
+use crate::window::{FoldPlan, Planes, require_range};
 
 /// With fewer channels than this, one tap is too short an inner axis, and a product takes several.
 const FEW_CHANNELS: usize = 32;
@@ -45,7 +45,7 @@ impl Conv2dTiling {
 
 /// The plan of a [`Conv2d`].
 #[derive(Debug)]
-pub struct Plan(pub(super) Method);
+pub struct Conv2dPlan(pub(super) Method);
 
 #[derive(Debug)]
 #[allow(
@@ -53,7 +53,9 @@ pub struct Plan(pub(super) Method);
     reason = "a launch has one plan, and boxing it would allocate"
 )]
 pub(super) enum Method {
-    Depthwise { slide: Slide, has_inputs: bool },
+    /// There are no input channels. These are the channels and columns of a patch.
+    EpilogueOnly([usize; 2]),
+    Depthwise(FoldPlan),
     Banded(BandedPlan),
 }
 
@@ -64,12 +66,16 @@ pub(super) struct BandedPlan {
     pub taps_per_product: usize,
     /// Whether a first phase packs the filters.
     pub packs_filters: bool,
+    /// Whether the loader takes whole rows and gathers from them, because strided copies are slow.
+    pub gathers_columns: bool,
     /// Whether the epilogue takes all rows of a block at once.
     pub joins_rows: bool,
     /// The most of a product's inner axis that L1 holds.
     pub inner: usize,
     /// The most output columns of a block.
     widest: usize,
+    /// What the columns of a block are rounded up to, if anything.
+    panel: Option<usize>,
     pub band_capacity: [usize; 2],
     pub loader_tile: [usize; 2],
     pub zeros_tile: [usize; 2],
@@ -86,19 +92,18 @@ struct Problem {
     output: [usize; 2],
     /// Whether the output has its rows joined.
     is_joined: bool,
-    layout: Layout,
+    layout: FilterLayout,
 }
 
-impl Plan {
+impl Conv2dPlan {
     pub(super) fn new<T: Float>(kernel: &Conv2d<T>, chip: &Chip, shapes: &Shapes) -> Result<Self> {
         require_range("groups", &[kernel.groups], 1)?;
         let [down, across] = kernel.window.axes()?;
-        let ([images, channels, height, width], out) =
-            (shapes.of("x")?, shapes.get("out")?.shape());
+        let ([images, channels, height, width], out) = (shapes.of("x")?, shapes.get("out")?);
         let [height, width] = kernel.window.output_size([height, width])?;
-        let all_filters = out.get(1).copied().unwrap_or(0);
-        let layout = Layout::of_rank(shapes.get("weight")?.shape().len());
-        if layout == Layout::Panels && channels / kernel.groups <= 1 {
+        let all_filters = out.shape().get(1).copied().unwrap_or(0);
+        let layout = FilterLayout::of_rank(shapes.get("weight")?.shape().len());
+        if layout == FilterLayout::Panels && channels / kernel.groups <= 1 {
             let (tensor, found, expected) = ("weight".into(), 3, 2);
             return Err(ArgumentError::Rank {
                 tensor,
@@ -110,48 +115,31 @@ impl Plan {
         let (channels, filters) = (channels / kernel.groups, all_filters / kernel.groups);
         if channels == 0 || (channels == 1 && filters == 1) {
             let tile = kernel.tiling.map(|tiling| [tiling.filters, tiling.pixels]);
-            return Ok(Self(Method::Depthwise {
-                slide: Slide::new(
-                    chip,
-                    [down, across],
-                    ([images, all_filters, height, width], out.len() == 3),
-                    tile,
-                ),
-                has_inputs: channels > 0,
+            let shape = [images, all_filters, height, width];
+            let plan = FoldPlan::new(chip, [down, across], shape, out, tile);
+            return Ok(Self(if channels == 0 {
+                Method::EpilogueOnly(plan.tile)
+            } else {
+                Method::Depthwise(plan)
             }));
         }
 
-        let across = if shares_planes(chip, channels) {
-            Planes::shared(across)
-        } else {
-            Planes::separate(across)
-        };
         let problem = Problem {
-            planes: [Planes::shared(down), across],
+            planes: [Planes::shared(down), Planes::separate(across)],
             count: images.saturating_mul(kernel.groups),
             filters,
             channels,
             output: [height, width],
-            is_joined: out.len() == 3,
+            is_joined: out.shape().len() == 3,
             layout,
         };
-        let tiling = kernel.tiling.map_or_else(
-            || problem.tiling(chip, T::DTYPE),
-            Conv2dTiling::within_reason,
-        );
-        Ok(Self(Method::Banded(BandedPlan::new(
-            chip,
-            T::DTYPE,
-            &problem,
-            tiling,
-        ))))
+        let tiling = kernel.tiling.map(Conv2dTiling::within_reason);
+        Ok(Self(Method::Banded(if chip.is_cpu() {
+            problem.cpu_plan(chip, T::DTYPE, tiling)
+        } else {
+            problem.cube_plan(chip, T::DTYPE, tiling)
+        })))
     }
-}
-
-/// Whether the taps along a row share planes. Separate ones cost copies, but leave no outputs to
-/// drop, and let a product take several taps.
-fn shares_planes(chip: &Chip, channels: usize) -> bool {
-    channels >= FEW_CHANNELS && !chip.is_cpu()
 }
 
 impl Problem {
@@ -159,11 +147,11 @@ impl Problem {
         self.planes[0].count * self.planes[1].count
     }
 
-    fn taps_per_product(&self, chip: &Chip, tiling: Conv2dTiling) -> usize {
+    /// How many taps one product takes, if those along a row have separate planes.
+    fn taps_per_product(&self, tiling: Conv2dTiling) -> usize {
         // Several taps need packed filters, which only a short inner axis is worth packing them for.
-        let is_wanted = self.channels < FEW_CHANNELS || self.layout != Layout::Plain;
-        let is_possible = !shares_planes(chip, self.channels) && self.channels <= tiling.channels;
-        if is_wanted && is_possible {
+        let is_wanted = self.channels < FEW_CHANNELS || self.layout != FilterLayout::Plain;
+        if is_wanted && self.channels <= tiling.channels {
             self.plane_count()
         } else {
             1
@@ -179,88 +167,16 @@ impl Problem {
             .saturating_add(pixels)
             .saturating_add(across)
     }
-
-    fn tiling(&self, chip: &Chip, dtype: DType) -> Conv2dTiling {
-        if chip.is_cpu() {
-            return Conv2dTiling::new(self.for_cpu(chip, dtype));
-        }
-        let [filters, channels, pixels] = MatmulTiling::for_cube(chip, dtype).shape();
-        // A band should stay in the cache that it passes through, however many planes it has.
-        let per_plane = chip.capacity(Memory::L1) / dtype.size() / self.plane_count();
-        let pixels = pixels.min((per_plane / self.channels.min(FEW_CHANNELS)).max(FRACTAL));
-        let fitting = per_plane / self.band_cols(pixels, pixels) / FRACTAL * FRACTAL;
-        let channels = if self.channels < FEW_CHANNELS {
-            self.channels
-        } else {
-            fitting.max(FEW_CHANNELS).min(channels)
-        };
-        Conv2dTiling::new([filters, channels, pixels])
-    }
 }
 
 impl BandedPlan {
-    fn new(chip: &Chip, dtype: DType, problem: &Problem, tiling: Conv2dTiling) -> Self {
-        let taps_per_product = problem.taps_per_product(chip, tiling);
-        // A CPU reads any filters where they lie, but plain ones only one tap at a time.
-        let packs_filters = match chip.is_cpu() {
-            true => problem.layout == Layout::Plain && taps_per_product > 1,
-            false => problem.layout != Layout::Rows,
-        };
-        let Conv2dTiling {
-            filters,
-            channels,
-            pixels,
-        } = tiling;
-        let across = problem.planes[1];
-        let product = channels.saturating_mul(taps_per_product);
-        // Each of the loader's five buffers. With the epilogue's half, they leave room for temporaries.
-        let buffer = chip.capacity(Memory::Ub) / 24 / dtype.size();
-        let widest = match chip.is_cpu() {
-            true => problem.output[1],
-            false => across
-                .axis
-                .positions_within(buffer)
-                .saturating_sub(across.halo()),
-        };
-        let widest = widest.clamp(1, pixels);
-        let (pitch, band_cols) = (widest + across.halo(), problem.band_cols(pixels, widest));
-        let (inner, loader_rows, zeros_tile) = if chip.is_cpu() {
-            (product, channels, [channels, band_cols])
-        } else {
-            let inner = MatmulTiling::for_cube(chip, dtype).shape()[1];
-            let rows_of = |cols: usize| (buffer / cols.next_multiple_of(FRACTAL)).max(1);
-            let zero_cols = band_cols.min(buffer);
-            (
-                inner.min(product),
-                rows_of(across.axis.inputs_of(pitch)),
-                [rows_of(zero_cols), zero_cols],
-            )
-        };
-        // Only on a CPU is the plan sure to see the launch's own width.
-        let joins_rows = chip.is_cpu() && problem.is_joined && widest == problem.output[1];
-        let run = if joins_rows { pixels } else { widest };
-        Self {
-            tiling,
-            joins_rows,
-            planes: problem.planes,
-            taps_per_product,
-            packs_filters,
-            inner,
-            widest,
-            band_capacity: [channels.saturating_mul(problem.plane_count()), band_cols],
-            loader_tile: [loader_rows, pitch],
-            zeros_tile,
-            epilogue_tile: [epilogue::rows(chip, [filters, run]), run],
-        }
-    }
-
     /// The schedule: the rows and columns of a block of an `output`, as even as they can be.
     pub fn block<B: Backend>(&self, pipe: &Pipe<B>, [height, width]: [Int<B>; 2]) -> [Int<B>; 2] {
         let even = |len: Int<B>, most: Int<B>| len.div_ceil(len.div_ceil(most).max(1)).max(1);
         let (mut cols, halo) = (even(width, self.widest.into()), self.planes[1].halo());
-        if pipe.chip().is_cpu() {
+        if let Some(panel) = self.panel {
             // Then only the last block of a long row has a ragged panel.
-            cols = (cols.div_ceil(cpu::PANEL) * cpu::PANEL)
+            cols = (cols.div_ceil(panel) * panel)
                 .min(self.widest)
                 .min(width.max(1));
         }

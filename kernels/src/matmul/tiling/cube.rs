@@ -4,10 +4,6 @@ use tilepipe_tile::Blocks;
 use tilepipe_tile::prelude::*;
 
 use super::{MatmulPlan, MatmulTiling};
-use crate::FRACTAL;
-
-/// The part of `b` that can stay in L2 while `a` and the output pass through.
-const RESIDENT_BYTES: usize = 128 << 20;
 
 impl MatmulTiling {
     /// The largest tiles for operands of `dtype`: they fill L0C, and L1 twice over.
@@ -39,8 +35,10 @@ impl MatmulPlan {
             Narrowing::Never => cols.into(),
             _ => pipe.named("block_cols", self.width(pipe.chip(), matrices, shape)),
         };
+        // The part of `b` that can stay in L2 while `a` and the output pass through.
+        let resident = pipe.chip().shared_cache() / 3 * 2;
         let strip = || {
-            let fitting = Int::from(RESIDENT_BYTES / size_of::<T>() / cols) / inner.max(1);
+            let fitting = Int::from(resident / size_of::<T>() / cols) / inner.max(1);
             let [down, across] = [shape[0].div_ceil(rows), shape[1].div_ceil(width)];
             [
                 down,
@@ -50,7 +48,7 @@ impl MatmulPlan {
         };
         Strips {
             blocks: Blocks::new(matrices, shape, (rows, width)),
-            counts: (!pipe.chip().is_cpu()).then(strip),
+            counts: (resident > 0).then(strip),
         }
     }
 
@@ -59,14 +57,18 @@ impl MatmulPlan {
     fn width<B: Backend>(&self, chip: &Chip, matrices: Int<B>, shape: [Int<B>; 2]) -> Int<B> {
         let MatmulTiling { rows, cols, .. } = self.tiling;
         let halves = std::iter::successors(Some(cols), |&cols| {
-            cols.is_multiple_of(4 * FRACTAL).then_some(cols / 2)
+            cols.is_multiple_of(4 * chip.fractal_side())
+                .then_some(cols / 2)
         });
         let between = (self.narrowing == Narrowing::Freely).then_some(cols / 4 * 3);
         let (bands, height) = (matrices * shape[0].div_ceil(rows), shape[0].min(rows));
         let with_cost = |width: usize| {
             let rounds = (bands * shape[1].div_ceil(width)).div_ceil(chip.cube_cores());
             // Each block also has costs of its own, about those of one more fractal.
-            (Int::from(width), rounds * (height + width + FRACTAL))
+            (
+                Int::from(width),
+                rounds * (height + width + chip.fractal_side()),
+            )
         };
         let narrower = between.into_iter().chain(halves.skip(1)).map(with_cost);
         let cheapest = narrower.fold(with_cost(cols), |(width, least), (other, cost)| {
@@ -89,7 +91,7 @@ pub(super) enum Narrowing {
 /// the strip's part of `b` again, and then finds it in L2.
 pub(in crate::matmul) struct Strips<B: Backend> {
     blocks: Blocks<B>,
-    /// The blocks down and across a matrix, and across a strip. A CPU has no strips.
+    /// The blocks down and across a matrix, and across a strip. Strips need a shared cache.
     counts: Option<[Int<B>; 3]>,
 }
 

@@ -38,10 +38,27 @@ impl MatmulTiling {
     /// The width of the [panels](WeightLayout::Panels) that `chip` reads fastest.
     pub fn panel_width(chip: &Chip) -> usize {
         if chip.is_cpu() {
-            cpu::PANEL
+            cpu::NARROWEST.next_multiple_of(chip.multiply_block()[1])
         } else {
             Self::for_cube(chip, DType::F16).cols
         }
+    }
+
+    /// Tiles of at most `widest` columns, for `matrices` products of `shape` with operands of `dtype`.
+    pub(super) fn choose(
+        chip: &Chip,
+        dtype: DType,
+        matrices: usize,
+        shape: [usize; 3],
+        layout: WeightLayout,
+        widest: usize,
+    ) -> Self {
+        let tiling = if chip.is_cpu() {
+            Self::for_cpu(chip, matrices, shape, layout, widest)
+        } else {
+            Self::for_cube(chip, dtype)
+        };
+        Self::new([tiling.rows, tiling.inner, tiling.cols.min(widest)])
     }
 }
 
@@ -81,16 +98,15 @@ impl MatmulPlan {
         };
         let widest = panel.unwrap_or(usize::MAX);
         let tiling = kernel.tiling.unwrap_or_else(|| {
-            let tiling = if chip.is_cpu() {
-                let matrices = out.shape().iter().rev().skip(2).product();
-                MatmulTiling::for_cpu(chip, matrices, [rows, inner, cols], (kernel.layout, widest))
-            } else {
-                MatmulTiling::for_cube(chip, T::DTYPE)
-            };
-            MatmulTiling {
-                cols: tiling.cols.min(widest),
-                ..tiling
-            }
+            let matrices = out.shape().iter().rev().skip(2).product();
+            MatmulTiling::choose(
+                chip,
+                T::DTYPE,
+                matrices,
+                [rows, inner, cols],
+                kernel.layout,
+                widest,
+            )
         });
         if let Some(width) = panel.filter(|width| !width.is_multiple_of(tiling.cols)) {
             let (option, value) = ("the panel width".into(), width.to_string());
@@ -102,12 +118,9 @@ impl MatmulPlan {
             }
             .into());
         }
-        let has_bias_table = chip.is_cpu()
-            || T::DTYPE != DType::Bf16
-                && tiling.cols <= chip.capacity(Memory::Bias) / size_of::<f32>();
         let suits_cube = matches!(kernel.activation, Activation::None | Activation::Relu)
             && shapes.find("residual").is_none()
-            && (shapes.find("bias").is_none() || has_bias_table);
+            && (shapes.find("bias").is_none() || chip.takes_bias(T::DTYPE, tiling.cols));
         Ok(Self {
             tiling,
             route: match inner {
@@ -117,7 +130,7 @@ impl MatmulPlan {
             },
             epilogue_rows: epilogue::rows(chip, [tiling.rows, tiling.cols]),
             narrowing: match panel {
-                _ if kernel.tiling.is_some() || chip.is_cpu() => Narrowing::Never,
+                _ if kernel.tiling.is_some() || chip.steals_tasks() => Narrowing::Never,
                 Some(_) => Narrowing::ByHalves,
                 None => Narrowing::Freely,
             },

@@ -1,7 +1,8 @@
-//! Blocks of a constant B that stay packed, because the multiplies keep coming back to them.
+//! A cache of packed blocks of a constant B.
 //!
-//! Packing into memory that is never read again is slower than reusing one warm buffer. So a block
-//! is only noted at first, and is kept when it returns or when the blocks before it did.
+//! Packing into memory that is never read again is slower than reusing one warm buffer. So a new
+//! block only gets an entry. It is packed into the cache when it is used again, or at once if
+//! earlier blocks were.
 
 use std::collections::VecDeque;
 
@@ -11,28 +12,28 @@ use crate::matrix::Matrix;
 
 /// The room for packed blocks, in second-level caches: about a core's share of the third level.
 const CACHES: usize = 4;
-/// The most blocks that are noted, which bounds a search.
-const NOTED: usize = 64;
+/// This bounds a search.
+const MOST_ENTRIES: usize = 64;
 
-/// The blocks lie one after another in a ring, oldest first, whether they are kept or only noted.
+/// The blocks lie one after another in a ring, oldest first, whether they are packed yet or not.
 #[derive(Default)]
-pub struct Recent {
+pub struct PanelCache {
     ring: Buffer,
-    blocks: VecDeque<Noted>,
+    blocks: VecDeque<Entry>,
     /// Where the next block goes, in floats and without wrapping around.
     end: usize,
-    /// How many new blocks may be kept on trust. Each reuse earns one.
+    /// How many new blocks may be packed at their first use. Each hit adds one.
     credit: usize,
 }
 
-struct Noted {
+struct Entry {
     b: Matrix,
     step: usize,
     start: usize,
     panels: Option<Panels>,
 }
 
-impl Noted {
+impl Entry {
     fn starts_with(&self, b: Matrix) -> bool {
         self.b.pointer == b.pointer
             && b.rows <= self.b.rows
@@ -41,7 +42,7 @@ impl Noted {
     }
 }
 
-impl Recent {
+impl PanelCache {
     pub fn forget(&mut self) {
         self.blocks.clear();
         (self.end, self.credit) = (0, 0);
@@ -57,15 +58,16 @@ impl Recent {
     /// the next call. `pack` lays out a block that starts with `b`, in the `floats` it asks for.
     pub fn panels(
         &mut self,
-        (b, step): (Matrix, usize),
+        b: Matrix,
+        step: usize,
         floats: usize,
         pack: impl FnOnce(Matrix, *mut f32) -> Panels,
     ) -> Option<Panels> {
         let capacity = CACHES * crate::caches::second_level_bytes() / size_of::<f32>();
-        let is_match = |block: &Noted| block.starts_with(b) && block.step == step;
+        let is_match = |block: &Entry| block.starts_with(b) && block.step == step;
         let index = match self.blocks.iter().rposition(is_match) {
             Some(index) => {
-                self.credit = NOTED.min(self.credit + 1);
+                self.credit = MOST_ENTRIES.min(self.credit + 1);
                 index
             }
             None if floats > capacity => return None,
@@ -88,12 +90,12 @@ impl Recent {
         let start = self.end.next_multiple_of(if wraps { capacity } else { 1 });
         self.end = (start + floats).next_multiple_of(16);
         while let Some(oldest) = self.blocks.front()
-            && (oldest.start + capacity < self.end || self.blocks.len() >= NOTED)
+            && (oldest.start + capacity < self.end || self.blocks.len() >= MOST_ENTRIES)
         {
             self.blocks.pop_front();
         }
         let panels = None;
-        self.blocks.push_back(Noted {
+        self.blocks.push_back(Entry {
             b,
             step,
             start,
@@ -145,20 +147,23 @@ mod tests {
                     let kept = product(isa, &mut keeping, a.matrix, b);
                     assert_eq!(kept, product(isa, &mut plain, a.matrix, b), "{isa} {b:?}");
                 }
-                assert!(keeping.recent.keeps(b.matrix), "{isa} {dtype} {layout:?}");
+                assert!(
+                    keeping.panel_cache.keeps(b.matrix),
+                    "{isa} {dtype} {layout:?}"
+                );
             }
         }
     }
 
     #[test]
     fn noted_blocks_never_overlap_or_leave_the_ring() {
-        let (mut random, mut recent, capacity) = (Random::new(6), Recent::default(), 4096);
+        let (mut random, mut panel_cache, capacity) = (Random::new(6), PanelCache::default(), 4096);
         for _ in 0..1000 {
             let floats = random.pick(&[1, 16, 100, 1000, 2048, 4096]);
             let b = Matrix::row_major(std::ptr::null(), DType::F32, 1, floats, floats);
-            recent.note(b, 1, floats, capacity);
-            let place = |block: &Noted| (block.start % capacity, block.b.cols);
-            let mut places: Vec<_> = recent.blocks.iter().map(place).collect();
+            panel_cache.note(b, 1, floats, capacity);
+            let place = |block: &Entry| (block.start % capacity, block.b.cols);
+            let mut places: Vec<_> = panel_cache.blocks.iter().map(place).collect();
             places.push((capacity, 0));
             places.sort_unstable();
             assert!(places.windows(2).all(|two| two[0].0 + two[0].1 <= two[1].0));
