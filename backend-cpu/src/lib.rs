@@ -12,6 +12,7 @@ mod emulator;
 mod launch;
 #[doc(hidden)]
 pub mod limits;
+mod lines;
 mod matrix;
 mod multiply;
 mod pages;

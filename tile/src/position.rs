@@ -197,8 +197,8 @@ marker!(InUb: VecIn VecOut VecCalc InPlace);
 
 /// A position whose tiles can be transposed on their way out.
 #[diagnostic::on_unimplemented(
-    message = "a tile at `{Self}` cannot be transposed",
-    note = "LoadData transposes between L1 and L0, so transpose the A1 or B1 tile"
+    message = "a tile at `{Self}` has no transposed view",
+    note = "LoadData transposes between L1 and L0, so transpose the A1 or B1 tile; in UB, `t()` is an expression"
 )]
 pub trait InL1: Position {}
 

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::backend::{Base, RawView, Region, Scalar};
-use crate::expr::{self, Expr, Gather, IntoExpr, Leaf};
+use crate::expr::{self, Expr, Gather, IntoExpr, Leaf, Transpose};
 use crate::position::{Gm, InL1, InUb, Position};
 use crate::sealed::Sealed;
 use crate::{Backend, Brand, Element, Float, Int, IntoShape, Span, always_copy};
@@ -93,6 +93,17 @@ impl<B: Backend, T: Element, P: Position, A> View<'_, B, T, P, A> {
     }
 }
 
+impl<'a, B: Backend, T, P, A> View<'a, B, T, P, A> {
+    /// The same bits, as another type of the same size.
+    pub(crate) fn seen_as<U: Element>(mut self) -> View<'a, B, U, P, A> {
+        self.raw.dtype = U::DTYPE;
+        View {
+            raw: self.raw,
+            brand: PhantomData,
+        }
+    }
+}
+
 impl<B: Backend, T: Element, A> View<'_, B, T, Gm, A> {
     /// Every `steps[0]`-th row and `steps[1]`-th column, from the first. A step counts as at least
     /// 1. Stepping columns is slow on a chip.
@@ -166,15 +177,16 @@ pub trait Tile<'a, B: Backend>: Sealed + Sized {
         self.rows(Span::new(0, rows)).cols(Span::new(0, cols))
     }
 
-    /// The transpose of an L1 tile, for loading into L0.
-    fn t(self) -> ViewOf<'a, B, Self>
+    /// The transpose. In L1 it is a view, for loading into L0. In UB it is an expression, as in
+    /// `core.set(&y, x.t())`, for which a chip needs temporaries as large as the tile.
+    fn t<Unit>(self) -> <ViewOf<'a, B, Self> as Transpose<Unit>>::Output
     where
-        Self::Position: InL1,
+        ViewOf<'a, B, Self>: Transpose<Unit>,
     {
-        self.t_if(true)
+        self.view().transpose()
     }
 
-    /// The transpose if `condition` holds, else the tile as it is.
+    /// The transpose of an L1 tile if `condition` holds, else the tile as it is.
     fn t_if(self, condition: bool) -> ViewOf<'a, B, Self>
     where
         Self::Position: InL1,

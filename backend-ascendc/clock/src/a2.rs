@@ -43,6 +43,14 @@ pub const GATHER_RATE: f64 = 5.0;
 /// For each repeat of a `WholeReduce`, and of a 16-bit `BlockReduce`.
 pub const REDUCTION_REPEAT: Cycles = 7.0;
 pub const MULTIPLY_ADD_REPEAT: Cycles = 2.0;
+/// Published, as is the next: records per cycle of `Sort32` and `MrgSort`.
+pub const SORT_RATE: f64 = 2.0;
+/// Elements of 32 bits per cycle of `GatherMask`.
+pub const PACK_RATE: f64 = 32.0;
+/// Published: each repeat of `TransDataTo5HD`.
+pub const TRANSPOSE_REPEAT: Cycles = 2.0;
+/// Working out the 32 addresses of a `TransDataTo5HD`. Assumed.
+pub const ADDRESS_LISTS: Cycles = 64.0;
 
 // The cube.
 

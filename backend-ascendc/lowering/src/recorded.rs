@@ -2,7 +2,7 @@
 
 use super::terms::{Term, Terms};
 use super::{Check, Program, QueueStep, Statement, Tile, Value};
-use tilepipe_tile::backend::{Matrix, Region, Spread};
+use tilepipe_tile::backend::{LineOperation, Matrix, Region, Spread};
 use tilepipe_tile::expr::{Axis, Reduction};
 use tilepipe_tile::position::Place;
 use tilepipe_tile::side::SideKind;
@@ -33,6 +33,7 @@ pub(super) enum Work {
     Copy(SideKind, Box<Transfer>),
     Product(Box<Product>),
     Assign(Box<Assignment>),
+    Lines(Box<Lines>),
     Print(Site, String, Box<View>),
 }
 
@@ -44,6 +45,7 @@ impl Work {
             Self::Copy(_, transfer) => transfer.site,
             Self::Product(product) => product.site,
             Self::Assign(assignment) => assignment.site,
+            Self::Lines(lines) => lines.site,
             Self::Print(site, ..) => site,
         }
     }
@@ -52,7 +54,7 @@ impl Work {
         match self {
             Self::Queue(side, _) | Self::Check(side, _) | Self::Copy(side, _) => *side,
             Self::Product(_) => SideKind::Cube,
-            Self::Assign(_) | Self::Print(..) => SideKind::Vector,
+            Self::Assign(_) | Self::Lines(_) | Self::Print(..) => SideKind::Vector,
         }
     }
 
@@ -69,6 +71,10 @@ impl Work {
                 let inputs = assignment.inputs.iter().filter_map(Input::view);
                 inputs.chain(assignment.written()).collect()
             }
+            Self::Lines(lines) => {
+                let read = [lines.source].into_iter().chain(lines.carry);
+                read.chain(self.written()).collect()
+            }
             Self::Print(.., view) => vec![**view],
         }
     }
@@ -80,6 +86,10 @@ impl Work {
             Self::Copy(_, transfer) => vec![transfer.destination],
             Self::Product(product) => vec![product.accumulator],
             Self::Assign(assignment) => assignment.written().collect(),
+            Self::Lines(lines) => {
+                let others = lines.indices.into_iter().chain(lines.carry);
+                others.chain([lines.results]).collect()
+            }
         };
         views.into_iter()
     }
@@ -172,6 +182,18 @@ impl Assignment {
         let results = self.reduced.map(|(view, ..)| view);
         self.destination.into_iter().chain(results)
     }
+}
+
+/// A sort or a cumulative sum. See [`LineStatement`](tilepipe_tile::backend::LineStatement).
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Lines {
+    pub(super) site: Site,
+    pub(super) operation: LineOperation,
+    pub(super) axis: Axis,
+    pub(super) source: View,
+    pub(super) results: View,
+    pub(super) indices: Option<View>,
+    pub(super) carry: Option<View>,
 }
 
 /// What one slot of an expression reads.

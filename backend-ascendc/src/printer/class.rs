@@ -151,11 +151,17 @@ fn init(unit: &Unit<'_>, lines: &mut Lines) {
             }
         }
         let buffers = unit.program.buffers.iter().zip(&unit.buffers);
-        let buffers = buffers.filter(|(buffer, _)| buffer.address.is_some());
+        let mut buffers: Vec<_> = buffers
+            .filter(|(buffer, _)| buffer.address.is_some())
+            .collect();
+        // Addresses follow the order of these calls.
+        buffers.sort_by_key(|(buffer, _)| {
+            (buffer.kind, buffer.address) != (BufferKind::Temporaries, Some(0))
+        });
         by_side(
             unit,
             lines,
-            buffers
+            (buffers.into_iter())
                 .map(|(buffer, name)| allocation(buffer, name))
                 .collect(),
         );

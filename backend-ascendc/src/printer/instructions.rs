@@ -42,6 +42,9 @@ impl Body<'_, '_> {
             Action::Load(copy) => self.row_copy(site, copy, true, None),
             Action::Store(copy, atomic) => self.row_copy(site, copy, false, *atomic),
             Action::Vector(call) => {
+                if let Some(helper) = helpers::of_opcode(call.opcode) {
+                    self.unit.need(helper);
+                }
                 let arguments = self.vector_arguments(call);
                 self.call(site, &call.name(), &arguments, None);
             }

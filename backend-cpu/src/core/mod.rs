@@ -7,6 +7,7 @@ mod copies;
 mod cube;
 mod faithful;
 mod in_place;
+mod lines;
 mod predictor;
 mod print;
 mod queues;

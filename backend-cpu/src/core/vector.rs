@@ -1,7 +1,7 @@
 //! The vector unit: checks a statement, and finds its operands' memory.
 #![allow(unsafe_code)]
 
-use tilepipe_tile::backend::{Input, Operand, Sink, Spread, Statement, VectorUnit};
+use tilepipe_tile::backend::{Input, LineStatement, Operand, Sink, Spread, Statement, VectorUnit};
 use tilepipe_tile::error::AccessError;
 use tilepipe_tile::expr::{Axis, Node};
 use tilepipe_tile::{Error, Result};
@@ -30,6 +30,10 @@ impl VectorUnit for CpuCore {
             None => Ok(()),
             Some(slot) => Err(self.bad_gather(&statement.inputs[slot]).into()),
         }
+    }
+
+    fn along_lines(&self, statement: &LineStatement<i64>) -> Result<()> {
+        self.run_lines(statement)
     }
 }
 
@@ -65,6 +69,9 @@ impl CpuCore {
                     refuse_overlap(&part, reduced.as_ref())?;
                     *rows = Rows::of(self.readable(tiles, &part)?);
                 }
+                Input::Transposed(operand) => {
+                    *rows = Rows::of(self.transposed(tiles, operand, shape)?);
+                }
                 Input::Scalar(value) => *rows = Rows::scalar(*value),
                 _ => {}
             }
@@ -93,7 +100,7 @@ impl CpuCore {
     }
 
     #[inline(always)]
-    fn shaped(
+    pub(super) fn shaped(
         &self,
         tiles: &Tiles,
         operand: &Operand<i64>,
@@ -136,7 +143,7 @@ fn needed(spread: Spread, [rows, cols]: [i64; 2], operand: &Operand<i64>) -> [i6
 
 /// The result would depend on the order of the lanes, which differs between devices.
 #[inline(always)]
-fn refuse_overlap(read: &Part<'_>, written: Option<&Part<'_>>) -> Result<()> {
+pub(super) fn refuse_overlap(read: &Part<'_>, written: Option<&Part<'_>>) -> Result<()> {
     match written {
         Some(written)
             if written.slot == read.slot && written.rectangle.overlaps(&read.rectangle) =>

@@ -8,12 +8,14 @@
 //! A [`Device`](crate::Device) gives [`run`] a [`Host`], which runs each phase's body on its cores.
 
 mod host;
+mod lines;
 mod raw;
 mod scalar;
 mod statement;
 mod units;
 
 pub use host::{Host, Phase, Requirement, Role, run};
+pub use lines::{LineOperation, LineStatement};
 pub use raw::{Base, BufferId, BufferInfo, Matrix, Operand, RawView, Region, TensorId, TileId};
 pub use scalar::{Operation, Scalar};
 pub use statement::{Input, Operands, Sink, Spread, Statement, Tagged};

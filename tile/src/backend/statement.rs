@@ -23,6 +23,9 @@ pub enum Spread {
 pub enum Input<I> {
     /// Part of a tile in UB.
     Tile(Operand<I>, Spread),
+    /// Part of a tile in UB that is `cols × rows`. Its transpose is read as a [`Spread::Full`] tile,
+    /// and is taken before anything is written, so it may overlap what the statement writes.
+    Transposed(Operand<I>),
     /// A run-time integer, which saturates to `i32`, or the bits of a run-time float.
     Scalar(I),
     /// Nothing: the slot belongs to an optional term that is absent, and is never read.

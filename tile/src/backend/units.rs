@@ -1,6 +1,6 @@
 //! The traits of one core.
 
-use super::{BufferId, Operand, RawView, Scalar, Sink, Statement, TileId};
+use super::{BufferId, LineStatement, Operand, RawView, Scalar, Sink, Statement, TileId};
 use crate::expr::Node;
 use crate::position::Place;
 use crate::side::SideKind;
@@ -169,6 +169,9 @@ pub trait VectorUnit: Spmd {
         statement: &Statement<'_, Self::Int>,
         expression: &N,
     ) -> Result<()>;
+
+    /// Sorts or sums up each row or column.
+    fn along_lines(&self, statement: &LineStatement<Self::Int>) -> Result<()>;
 }
 
 /// `accumulator = start + left · right`, for `m × k` by `k × n`.

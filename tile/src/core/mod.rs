@@ -3,6 +3,7 @@
 mod control;
 mod copies;
 mod cube;
+mod lines;
 mod queues;
 mod scoped;
 mod sections;
@@ -40,6 +41,7 @@ always_copy!([B: Backend, S] Core<'_, B, S>);
 
 struct State<'c, B: Backend> {
     backend: &'c B,
+    buffers: &'c [BufferInfo],
     phase: SideKind,
     kernel_type: Option<KernelType>,
     ledger: RefCell<Ledger<'c>>,
@@ -64,6 +66,7 @@ impl<B: Backend, S: Side> Core<'_, B, S> {
     ) -> Result<()> {
         let state = State {
             backend,
+            buffers,
             phase: S::KIND,
             kernel_type,
             ledger: RefCell::new(Ledger::new(buffers)),

@@ -9,7 +9,7 @@ use crate::side::{On, Vector};
 use crate::{Backend, Brand, DType, Element, Int, Tile, View};
 
 /// The part of `D` that a statement wrote.
-type Written<'a, B, D> = View<
+pub(super) type Written<'a, B, D> = View<
     'a,
     B,
     <D as Tile<'a, B>>::Element,
@@ -145,7 +145,7 @@ reductions! {
 }
 
 /// The view that a statement writes: a whole scratch tile shrinks to `shape`.
-fn fit<'a, B: Backend, D: Tile<'a, B>>(
+pub(super) fn fit<'a, B: Backend, D: Tile<'a, B>>(
     destination: D,
     shape: impl FnOnce([Int<B>; 2]) -> [Int<B>; 2],
 ) -> Written<'a, B, D> {
@@ -162,6 +162,10 @@ fn shape_of<B: Backend>(value: &impl Node<B::Int>, fallback: [Int<B>; 2]) -> [In
     let (mut full, mut shape) = (None, fallback);
     value.visit(&mut |input| match input {
         Input::Tile(operand, Spread::Full) => full = full.or(Some(operand.region.shape.map(Int))),
+        Input::Transposed(operand) => {
+            let [cols, rows] = operand.region.shape.map(Int);
+            full = full.or(Some([rows, cols]));
+        }
         Input::Tile(operand, Spread::PerRow) => shape[0] = Int(operand.region.shape[1]),
         Input::Tile(operand, Spread::PerCol) => shape[1] = Int(operand.region.shape[1]),
         _ => {}

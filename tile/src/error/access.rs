@@ -33,6 +33,12 @@ pub enum AccessError {
     },
     #[error("the statement writes part of `{name}` that it also reads at other positions")]
     Overlap { name: String },
+    #[error("`{name}` holds lines of {length}, but this statement can index at most {most}")]
+    LongLines {
+        name: String,
+        length: usize,
+        most: usize,
+    },
     #[error("a gather index is outside the {columns} columns of `{name}`")]
     GatherIndex { name: String, columns: usize },
     #[error("`{name}` is read at {index:?} before anything has been written there")]

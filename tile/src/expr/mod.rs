@@ -28,6 +28,7 @@ mod operators;
 mod reduction;
 mod runtime_float;
 mod share;
+mod transposed;
 mod value;
 
 pub use expression::{Expr, Expression, FloatExpr, IntoExpr, call, col_index, row_index, select};
@@ -36,6 +37,9 @@ pub use lanes::{Comparison, Lanes};
 #[doc(hidden)]
 pub use leaf::{Gather, Leaf};
 pub use node::Node;
+pub(crate) use reduction::place;
 pub use reduction::{Along, Axis, Max, Min, PerCol, PerRow, Reducer, Reduction, Sum};
 pub use runtime_float::{RuntimeFloat, ScalarValue};
+#[doc(hidden)]
+pub use transposed::Transpose;
 pub use value::{Number, Value};

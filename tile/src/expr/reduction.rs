@@ -1,6 +1,8 @@
 //! Reductions and the two directions they can take.
 
-use super::Lanes;
+use super::leaf::Index;
+use super::{Expr, Lanes};
+use crate::Backend;
 use crate::backend::Spread;
 use crate::sealed::Sealed;
 
@@ -17,6 +19,13 @@ pub enum Axis {
 pub trait Along: Sealed + Copy + Default + Send + Sync + 'static {
     /// This direction as a value.
     const AXIS: Axis;
+    /// The other direction.
+    type Across: Along;
+}
+
+/// Each element's place within its row or column.
+pub(crate) fn place<B: Backend, A: Along>(_along: A) -> Expr<B, Index<A::Across>> {
+    Expr::new(Index(A::Across::default()))
 }
 
 /// How values are combined.
@@ -59,7 +68,7 @@ pub trait Reducer: Sealed + Copy + Default + Send + Sync + 'static {
 }
 
 macro_rules! markers {
-    ($($name:ident: $marker:ident::$constant:ident: $type:ident = $value:ident, $doc:literal)*) => {$(
+    ($($name:ident: $marker:ident::$constant:ident: $type:ident = $value:ident $(/ $across:ident)?, $doc:literal)*) => {$(
         #[doc = $doc]
         #[derive(Clone, Copy, Debug, Default)]
         pub struct $name;
@@ -68,13 +77,14 @@ macro_rules! markers {
 
         impl $marker for $name {
             const $constant: $type = $type::$value;
+            $(type Across = $across;)?
         }
     )*};
 }
 
 markers! {
-    PerRow: Along::AXIS: Axis = Row, "One value for each row."
-    PerCol: Along::AXIS: Axis = Col, "One value for each column."
+    PerRow: Along::AXIS: Axis = Row / PerCol, "One value for each row."
+    PerCol: Along::AXIS: Axis = Col / PerRow, "One value for each column."
     Sum: Reducer::REDUCTION: Reduction = Sum, "Adds values up."
     Max: Reducer::REDUCTION: Reduction = Max, "Keeps the largest value."
     Min: Reducer::REDUCTION: Reduction = Min, "Keeps the smallest value."

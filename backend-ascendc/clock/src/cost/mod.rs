@@ -2,6 +2,7 @@
 
 mod banks;
 pub mod cube;
+mod lines;
 mod transfer;
 mod vector;
 

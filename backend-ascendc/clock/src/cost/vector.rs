@@ -33,6 +33,9 @@ impl VectorCosts {
 }
 
 fn cost(call: &VectorCall, shape: VectorShape) -> Cost {
+    if let Some(cost) = super::lines::cost(call, shape) {
+        return cost;
+    }
     let widest = call.tiles().map(|tile| tile.format.size()).max();
     let full = REPEAT_BYTES / widest.unwrap_or(1);
     let (lanes, repeats) = match call.form {

@@ -5,7 +5,7 @@
 
 mod stagger;
 
-use super::{BLOCK, Buffer, Program, cube};
+use super::{Action, BLOCK, Buffer, BufferKind, Opcode, Program, Statement, cube, walk};
 use tilepipe_tile::error::{Allocation, ChipError};
 use tilepipe_tile::{Error, Memory, Result};
 
@@ -22,6 +22,7 @@ const MEMORIES: [Memory; 6] = [
 ];
 
 pub(super) fn plan(program: &mut Program) -> Result<()> {
+    let has_sort = has_sort(program);
     for memory in MEMORIES {
         let mut buffers: Vec<_> = (program.buffers.iter_mut())
             .filter(|buffer| buffer.place.memory() == Some(memory))
@@ -32,6 +33,8 @@ pub(super) fn plan(program: &mut Program) -> Result<()> {
         buffers.retain(|buffer| buffer.bytes > 0);
         let spare = spare_bytes(&buffers, memory, program.chip.capacity(memory))?;
         if memory == Memory::Ub {
+            // `Sort32` needs more alignment than any other address is sure to have.
+            buffers.sort_by_key(|buffer| !(has_sort && buffer.kind == BufferKind::Temporaries));
             stagger::stagger(&mut buffers, spare);
         }
         let mut address = 0;
@@ -41,6 +44,20 @@ pub(super) fn plan(program: &mut Program) -> Result<()> {
         }
     }
     check_count(program)
+}
+
+fn has_sort(program: &Program) -> bool {
+    let mut has_sort = false;
+    for phase in &program.phases {
+        walk(&phase.vector, &mut |statement| {
+            if let Statement::Work(work) = statement
+                && let Action::Vector(call) = &work.action
+            {
+                has_sort |= call.opcode == Opcode::Sort32;
+            }
+        });
+    }
+    has_sort
 }
 
 /// `InitBuffer` rounds to 32 bytes only, so the length keeps the next buffer aligned.

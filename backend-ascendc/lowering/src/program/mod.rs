@@ -11,7 +11,10 @@ pub use statement::{
     Synchronisation, walk,
 };
 pub use storage::{BLOCK, Buffer, BufferKind, Format, Tensor, Tile, TileInfo};
-pub use vector::{Argument, Form, Immediate, Opcode, Rounding, Source, Stride, VectorCall};
+pub use vector::{
+    Argument, Form, Immediate, Opcode, Rounding, SORT_ALIGNMENT, SORTED_RUN, Source, Stride,
+    VectorCall,
+};
 
 use super::{Evaluator, Scalars, Value};
 use tilepipe_tile::backend::{BufferId, Requirement, TensorId};

@@ -4,6 +4,12 @@ use super::{Format, Local};
 use crate::Value;
 use tilepipe_tile::expr::{Comparison, Instruction, Reduction};
 
+/// The records that one repeat of [`Opcode::Sort32`] sorts.
+pub const SORTED_RUN: usize = 32;
+
+/// The bytes to which the operands of [`Opcode::Sort32`] are aligned.
+pub const SORT_ALIGNMENT: usize = 256;
+
 /// One call of the vector API, with every field in its range.
 ///
 /// To print it, write [`name`](Self::name) and then [`arguments`](Self::arguments).
@@ -57,6 +63,18 @@ pub enum Opcode {
     Brcb,
     WholeReduce(Reduction),
     BlockReduce(Reduction),
+    /// Its sources are the keys and their indices, and its count is of runs.
+    Sort32,
+    /// `MrgSort`. Its sources are the first run, the records from run to run, and how many of each
+    /// it takes. Its count is of all the records taken. This and the next three are helper functions,
+    /// which build the vendor's lists and structs.
+    MergeRuns,
+    /// `GatherMask` of the indices of records, with a repeat for each row.
+    TakeIndices,
+    /// `GatherMask` by the bits in its second source.
+    KeepLanes,
+    /// `TransDataTo5HD`. Its mask counts the source's rows, and each repeat takes a block of each.
+    TransposeRows,
     /// A user's, always in the count form. Its definition must be emitted too.
     Custom(Instruction),
 }
@@ -213,6 +231,13 @@ impl VectorCall {
         let of_reduction = || [first.repeat, strides[1].block, strides[1].repeat].map(Literal);
         match self.opcode {
             Opcode::Duplicate => vec![mask, repeats, Literal(first.block), Literal(first.repeat)],
+            Opcode::TakeIndices => vec![mask, repeats, Literal(strides[1].repeat)],
+            Opcode::TransposeRows => vec![
+                mask,
+                repeats,
+                Literal(first.block),
+                Literal(strides[1].block),
+            ],
             Opcode::Brcb => {
                 let params = Params("BrcbRepeatParams", vec![first.block, first.repeat]);
                 vec![repeats, params]

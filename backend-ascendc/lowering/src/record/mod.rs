@@ -5,6 +5,7 @@ mod bounds;
 mod control;
 mod host;
 mod lanes;
+mod lines;
 mod overlap;
 mod scope;
 mod symbol;

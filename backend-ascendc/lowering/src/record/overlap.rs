@@ -4,17 +4,20 @@ use super::Recorder;
 use super::bounds::name_of;
 use crate::recorded::{Assignment, Input, View};
 use crate::{Scalars, Value};
-use tilepipe_tile::Result;
 use tilepipe_tile::backend::Spread;
 use tilepipe_tile::error::AccessError;
 use tilepipe_tile::expr::Comparison::{Equal, LessOrEqual};
+use tilepipe_tile::{Result, Site};
 
 impl Recorder {
     /// Refuses a statement that is known to break the rule, and checks one that may.
     pub(super) fn check_overlap(&self, assignment: &Assignment) -> Result<()> {
         let results = assignment.reduced.map(|(view, ..)| view);
         let check = |a: Option<View>, b: Option<View>, may_be_same| match a.zip(b) {
-            Some((a, b)) if a.base == b.base => self.keep_apart(assignment, [a, b], may_be_same),
+            // A transpose is taken before anything is written.
+            Some((a, b)) if !a.is_transposed => {
+                self.keep_apart(assignment.site, [a, b], may_be_same)
+            }
             _ => Ok(()),
         };
         check(assignment.destination, results, false)?;
@@ -26,12 +29,10 @@ impl Recorder {
         Ok(())
     }
 
-    fn keep_apart(
-        &self,
-        assignment: &Assignment,
-        views: [View; 2],
-        may_be_same: bool,
-    ) -> Result<()> {
+    pub(super) fn keep_apart(&self, site: Site, views: [View; 2], may_be_same: bool) -> Result<()> {
+        if views[0].base != views[1].base {
+            return Ok(());
+        }
         let is_legal = self.with_scalars(|scalars| {
             let are_apart = are_apart(scalars, views);
             if !may_be_same {
@@ -48,7 +49,7 @@ impl Recorder {
             return Err(fault.into());
         }
         let side = self.running().side;
-        self.check(assignment.site, side, is_legal, || fault.to_string());
+        self.check(site, side, is_legal, || fault.to_string());
         Ok(())
     }
 }

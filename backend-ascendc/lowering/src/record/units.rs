@@ -55,6 +55,12 @@ impl Recorder {
         let input = |input: &backend::Input<Symbol>| match input {
             backend::Input::Absent => Ok(Input::Absent),
             backend::Input::Scalar(symbol) => self.value(*symbol).map(Input::Scalar),
+            backend::Input::Transposed(operand) => {
+                let mut view = self.operand(site, operand)?;
+                self.check_shape(site, &view, "this statement", [cols, rows])?;
+                view.is_transposed = true;
+                Ok(Input::Tile(view, Spread::Full))
+            }
             backend::Input::Tile(operand, spread) => {
                 let view = self.operand(site, operand)?;
                 let expected = match spread {
@@ -81,7 +87,12 @@ impl Recorder {
         })
     }
 
-    fn result(&self, site: Site, operand: &Operand<Symbol>, shape: [Value; 2]) -> Result<View> {
+    pub(super) fn result(
+        &self,
+        site: Site,
+        operand: &Operand<Symbol>,
+        shape: [Value; 2],
+    ) -> Result<View> {
         let view = self.operand(site, operand)?;
         self.check_shape(site, &view, "this statement", shape)?;
         Ok(view)
@@ -217,6 +228,10 @@ impl VectorUnit for Recorder {
         self.assign(statement, K::REDUCE, &|inputs| {
             lanes::trace(inputs, expression)
         })
+    }
+
+    fn along_lines(&self, statement: &backend::LineStatement<Symbol>) -> Result<()> {
+        self.record_lines(statement)
     }
 }
 

@@ -99,6 +99,7 @@ fn post(builder: &mut Builder<'_>, work: &Work, later: &[Statement<Work>]) -> Re
         Work::Copy(_, transfer) => vector::copy(builder, transfer)?,
         Work::Product(product) => cube::product(builder, product)?,
         Work::Print(site, label, view) => vector::print(builder, site, label, view)?,
+        Work::Lines(lines) => vector::lines(builder, lines)?,
         Work::Assign(assignment) => {
             let inputs = work
                 .views()

@@ -112,7 +112,7 @@ impl Needs<'_> {
                     _ => None,
                 }));
             }
-            Work::Copy(..) | Work::Print(..) => {}
+            Work::Copy(..) | Work::Lines(_) | Work::Print(..) => {}
         }
         values
     }

@@ -42,10 +42,12 @@ pub(super) fn allocate(task: &Task<'_>, recipe: &Recipe, chunks: Chunks) -> Allo
         chunks,
         last_uses: last_uses(recipe),
         free_tiles: Vec::new(),
-        taken: Vec::new(),
+        taken: std::iter::once(0..task.staged_bytes)
+            .filter(|bytes| !bytes.is_empty())
+            .collect(),
         allocation: Allocation {
             places: recipe.registers().map(place).collect(),
-            bytes: 0,
+            bytes: task.staged_bytes,
         },
     };
     if let Some(destination) = task.destination.filter(|_| !task.reads_destination()) {

@@ -12,6 +12,7 @@ mod allocate;
 mod chunks;
 mod columns;
 mod copy;
+mod lines;
 mod nest;
 mod operation;
 mod plane;
@@ -24,6 +25,7 @@ mod temporaries;
 
 pub(super) use columns::single_width_tiles;
 pub(super) use copy::copy;
+pub(super) use lines::lines;
 
 use self::chunks::Chunks;
 use self::nest::Nest;

@@ -1,5 +1,6 @@
 //! A statement with all that is known about it before instructions are chosen.
 
+use super::lines::Writer;
 use super::plane::{Length, Plane, shape_of};
 use crate::builder::Builder;
 use crate::recorded::{Assignment, Input, View};
@@ -33,6 +34,8 @@ pub(super) struct Task<'a> {
     pub(super) shape: [Length; 2],
     pub(super) destination: Option<Plane>,
     pub(super) results: Option<Plane>,
+    /// The bytes at the start of the temporaries that hold the transposed inputs.
+    pub(super) staged_bytes: usize,
     /// By slot.
     readings: Vec<Option<Reading>>,
     /// By term.
@@ -51,14 +54,21 @@ impl<'a> Task<'a> {
         };
         let destination = plane(assignment.destination)?;
         let results = plane(assignment.reduced.map(|(view, ..)| view))?;
+        let mut writer = Writer::new(assignment.site);
         let readings = (assignment.inputs.iter())
-            .map(|input| reading(builder, assignment, input, spent))
+            .map(|input| match *input {
+                Input::Tile(view, _) if view.is_transposed => {
+                    transposed(builder, &mut writer, view).map(Some)
+                }
+                _ => reading(builder, assignment, input, spent),
+            })
             .collect::<Result<_>>()?;
         let mut task = Self {
             assignment,
             shape: shape(builder, assignment),
             destination,
             results,
+            staged_bytes: writer.stack.bytes(),
             readings,
             traits: Vec::new(),
         };
@@ -123,6 +133,17 @@ impl<'a> Task<'a> {
     }
 }
 
+/// Transposes all of `view` into the temporaries, where the statement then reads it.
+fn transposed(builder: &mut Builder<'_>, writer: &mut Writer, view: View) -> Result<Reading> {
+    let source = writer.area(builder, &view)?;
+    Ok(Reading {
+        view,
+        plane: writer.transposed(builder, source)?.plane,
+        spread: Spread::Full,
+        is_reusable: false,
+    })
+}
+
 fn reading(
     builder: &mut Builder<'_>,
     assignment: &Assignment,
@@ -166,6 +187,7 @@ fn shape(builder: &mut Builder<'_>, assignment: &Assignment) -> [Length; 2] {
     for (view, spread) in read.chain(written).flatten() {
         let [rows, cols] = shape_of(builder, &view).map(|length| length.most);
         let bounds = match spread {
+            Spread::Full if view.is_transposed => [cols, rows],
             Spread::Full => [rows, cols],
             Spread::PerRow => [cols, usize::MAX],
             Spread::PerCol => [usize::MAX, cols],

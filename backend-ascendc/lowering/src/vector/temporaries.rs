@@ -76,7 +76,8 @@ pub(super) fn reinterpreted(program: &mut Program, temporary: Plane, format: For
     plane(program, format, temporary.bytes[0]..temporary.bytes[1], 0)
 }
 
-/// Hands out the buffer from its start, to a copy that needs a few temporaries.
+/// Hands out the buffer from its start, to work that places its own temporaries.
+#[derive(Clone, Copy)]
 pub(super) struct Stack {
     site: Site,
     top: usize,
@@ -85,6 +86,21 @@ pub(super) struct Stack {
 impl Stack {
     pub(super) fn new(site: Site) -> Self {
         Self { site, top: 0 }
+    }
+
+    /// The bytes handed out.
+    pub(super) fn bytes(&self) -> usize {
+        self.top
+    }
+
+    /// The bytes of UB that are left to hand out.
+    pub(super) fn spare_bytes(&self, program: &Program) -> usize {
+        spare_bytes(program).saturating_sub(self.top)
+    }
+
+    /// Makes the next temporary start at a multiple of `bytes`.
+    pub(super) fn align(&mut self, bytes: usize) {
+        self.top = self.top.next_multiple_of(bytes);
     }
 
     /// One row of `count` elements.
