@@ -6,6 +6,8 @@ mod devices;
 mod extremes;
 mod features;
 mod kernel_types;
+mod line_kernels;
+mod lines;
 mod names;
 mod pitfalls;
 mod projects;

@@ -185,10 +185,8 @@ impl<B: Backend, S> Core<'_, B, S> {
         let is_extreme = x.equals(values.spread(along)) | !x.equals(x);
         let places = select(is_extreme, expr::place(along).to_float(), f32::INFINITY);
         let first = self.reduce(Min, along, indices.seen_as::<f32>(), places);
-        self.set(
-            indices,
-            select(first.lt(f32::INFINITY), first, -1.0).to_int(),
-        );
+        let last = x.shape()[1 - A::AXIS as usize] - 1;
+        self.set(indices, first.to_int().min(last));
         // Devices differ in which of two zeros is the extreme.
         self.set(values, values + 0.0);
         (values, indices)
