@@ -6,7 +6,7 @@ use crate::backend::{Base, RawView, Region, Scalar};
 use crate::expr::{self, Expr, Gather, IntoExpr, Leaf, Transpose};
 use crate::position::{Gm, InL1, InUb, Position};
 use crate::sealed::Sealed;
-use crate::{Backend, Brand, Element, Float, Int, IntoShape, Span, always_copy};
+use crate::{Backend, Brand, Element, Int, IntoShape, Span, always_copy};
 
 /// An input: the kernel only reads it.
 #[derive(Clone, Copy, Debug)]
@@ -226,10 +226,38 @@ pub trait Tile<'a, B: Backend>: Sealed + Sized {
     fn gather<C>(self, columns: C) -> Expr<B, Gather<'a, B, Self::Element, C::Node>>
     where
         Self::Position: InUb,
-        Self::Element: Float,
+        Self::Element: expr::Word,
         C: IntoExpr<B, Value = i32>,
     {
         Gather::of(&self.view().raw, columns.into_node())
+    }
+
+    /// Reads the bytes of each row as elements of `U`, as `ReinterpretCast` does. A row of 8 `i32`
+    /// is then 32 `u8`. It must be a whole number of `U`.
+    fn reinterpret<U: Element>(self) -> Expr<B, Leaf<'a, B, U, expr::Reinterpreted<U>>>
+    where
+        Self::Position: InUb,
+    {
+        Leaf::of(&self.view().raw)
+    }
+
+    /// Reads each byte of a tile of integers as two numbers from -8 to 7, the low half first. A
+    /// row of `n` bytes gives `2 * n` columns.
+    fn unpack_i4(self) -> Expr<B, Leaf<'a, B, i8, expr::Nibbles>>
+    where
+        Self::Position: InUb,
+        Self::Element: Element<Value = i32>,
+    {
+        Leaf::of(&self.view().raw)
+    }
+
+    /// Like [`unpack_i4`](Self::unpack_i4), with numbers from 0 to 15.
+    fn unpack_u4(self) -> Expr<B, expr::UnsignedNibbles<'a, B>>
+    where
+        Self::Position: InUb,
+        Self::Element: Element<Value = i32>,
+    {
+        self.unpack_i4() & 15
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Value;
-use tilepipe_tile::expr::{Axis, Comparison, Instruction};
+use tilepipe_tile::expr::{Axis, Comparison, Instruction, Rounding};
 
 /// A term of [`Terms`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +34,16 @@ pub(super) enum Unary {
     Sqrt,
     Exp,
     Ln,
+    Round(Rounding),
+}
+
+/// An operation on the bits of two integers. A shift's count is the same in every lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Bitwise {
+    And,
+    Or,
+    ShiftLeft,
+    ShiftRight,
 }
 
 /// What a [`Term`] computes.
@@ -53,11 +63,15 @@ pub(super) enum Formula {
     Index(Axis),
     Unary(Unary, Term),
     Binary(Binary, Term, Term),
+    Bitwise(Bitwise, Term, Term),
     /// Of integers, only for equality.
     Compare(Comparison, Term, Term),
     Select(Term, Term, Term),
     ToFloat(Term),
     ToInt(Term),
+    /// The bits of a float, and the float with these bits.
+    ToBits(Term),
+    WithBits(Term),
     And(Term, Term),
     Or(Term, Term),
     Not(Term),
@@ -69,8 +83,16 @@ impl Formula {
         use Formula::*;
         match *self {
             Input(_) | Float(_) | Int(_) | Scalar(_) | FloatScalar(_) | Index(_) => Vec::new(),
-            Gather(_, a) | Unary(_, a) | ToFloat(a) | ToInt(a) | Not(a) => vec![a],
-            Binary(_, a, b) | Compare(_, a, b) | And(a, b) | Or(a, b) => vec![a, b],
+            Gather(_, a)
+            | Unary(_, a)
+            | ToFloat(a)
+            | ToInt(a)
+            | ToBits(a)
+            | WithBits(a)
+            | Not(a) => vec![a],
+            Binary(_, a, b) | Bitwise(_, a, b) | Compare(_, a, b) | And(a, b) | Or(a, b) => {
+                vec![a, b]
+            }
             Select(mask, a, b) => vec![mask, a, b],
             Custom(_, ref arguments) => arguments.clone(),
         }
@@ -100,6 +122,24 @@ impl Terms {
         }
     }
 
+    pub(super) fn as_int(&self, term: Term) -> Option<i32> {
+        match self.formula(term) {
+            Formula::Int(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    /// Whether the scalar unit can compute this integer, without wrapping.
+    pub(super) fn is_scalar(&self, term: Term) -> bool {
+        match *self.formula(term) {
+            Formula::Int(_) | Formula::Scalar(_) => true,
+            Formula::Binary(Binary::Max | Binary::Min, a, b) => {
+                self.is_scalar(a) && self.is_scalar(b)
+            }
+            _ => false,
+        }
+    }
+
     pub(super) fn add(&mut self, formula: Formula) -> Term {
         if let Some(operand) = self.unchanged_operand(&formula) {
             return operand;
@@ -122,6 +162,9 @@ impl Terms {
             Formula::Binary(Binary::Mul, a, b) if is(a, 1.0) || is_int(a, 1) => Some(b),
             Formula::Binary(Binary::Sub, a, b) if is(b, 0.0) || is_int(b, 0) => Some(a),
             Formula::Binary(Binary::Add, a, b) if is_int(b, 0) => Some(a),
+            Formula::Bitwise(Bitwise::ShiftLeft | Bitwise::ShiftRight, a, b) if is_int(b, 0) => {
+                Some(a)
+            }
             Formula::Select(_, a, b) if a == b => Some(a),
             Formula::Not(a) => self.negated(a),
             _ => None,
@@ -140,15 +183,13 @@ impl Terms {
         let float = |number: f32| Some(Formula::Float(number.to_bits()));
         match *formula {
             Formula::Unary(unary, a) => float(unary.apply(self.as_float(a)?)),
-            Formula::Binary(binary, a, b) => {
-                float(binary.apply(self.as_float(a)?, self.as_float(b)?))
-            }
+            Formula::Binary(binary, a, b) => match self.as_int(a).zip(self.as_int(b)) {
+                Some((a, b)) => binary.apply_to_integers(a, b).map(Formula::Int),
+                None => float(binary.apply(self.as_float(a)?, self.as_float(b)?)),
+            },
             Formula::Select(mask, a, b) => Some(Formula::Select(self.negated(mask)?, b, a)),
             Formula::ToInt(a) => Some(Formula::Int(self.as_float(a)? as i32)),
-            Formula::ToFloat(a) => match *self.formula(a) {
-                Formula::Int(number) => float(number as f32),
-                _ => None,
-            },
+            Formula::ToFloat(a) => float(self.as_int(a)? as f32),
             _ => None,
         }
     }
@@ -162,6 +203,7 @@ impl Unary {
             // Through f64, so that the emitted constant does not depend on the platform's libm.
             Self::Exp => f64::from(a).exp() as f32,
             Self::Ln => f64::from(a).ln() as f32,
+            Self::Round(rounding) => rounding.apply(a),
         }
     }
 }
@@ -176,6 +218,17 @@ impl Binary {
             Self::Max | Self::Min if a.is_nan() || b.is_nan() => f32::NAN,
             Self::Max => a.max(b),
             Self::Min => a.min(b),
+        }
+    }
+
+    fn apply_to_integers(self, a: i32, b: i32) -> Option<i32> {
+        match self {
+            Self::Add => Some(a.wrapping_add(b)),
+            Self::Sub => Some(a.wrapping_sub(b)),
+            Self::Mul => Some(a.wrapping_mul(b)),
+            Self::Div => None,
+            Self::Max => Some(a.max(b)),
+            Self::Min => Some(a.min(b)),
         }
     }
 }

@@ -90,6 +90,13 @@ int64_t compute_integer(Operation operation, int64_t a, int64_t b) {
     }
 }
 
+// Shifted left, a signed integer keeps its sign bit and loses the bits below it.
+int64_t keep_sign(Type type, int64_t original, int64_t shifted) {
+    if (type != Type::I16 && type != Type::I32) return shifted;
+    const int64_t sign = int64_t(1) << (bit_width(type) - 1);
+    return (shifted & (sign - 1)) | (original & sign);
+}
+
 // Masks from Compare are combined with these, so their undefined bits are followed one by one.
 void taint_bitwise(Operation operation, Bytes result, Bytes a, Bytes b, int64_t bytes) {
     for (int64_t i = 0; i < bytes; ++i) {
@@ -115,8 +122,9 @@ void compute_lanes(const VectorCall& call, Operation operation, const VectorOper
         store_floats(dst.type, values, count, result.data);
     } else {
         for (int64_t i = 0; i < count; ++i) {
-            store_integer(type, result.data, i,
-                          compute_integer(operation, load_integer(type, a.data, i), load_integer(type, b.data, i)));
+            const int64_t left = load_integer(type, a.data, i);
+            const int64_t value = compute_integer(operation, left, load_integer(type, b.data, i));
+            store_integer(type, result.data, i, operation == Operation::ShiftLeft ? keep_sign(type, left, value) : value);
         }
     }
     if (operation == Operation::And || operation == Operation::Or || operation == Operation::Not) {

@@ -50,6 +50,7 @@ pub(super) fn type_name(format: Format) -> &'static str {
         Format::U8 => "uint8_t",
         Format::I8 => "int8_t",
         Format::I64 => "int64_t",
+        Format::I4 => "int4b_t",
     }
 }
 

@@ -3,7 +3,7 @@
 
 use tilepipe_tile::backend::{Base, Copies, RawView, TileId, Transfer};
 use tilepipe_tile::expr::ScalarValue;
-use tilepipe_tile::{Element, Memory, Result, Site, with_element};
+use tilepipe_tile::{DType, Element, Memory, Result, Site, with_element};
 
 use super::queues::same_shape;
 use super::tiles::{Owner, Storage, Tiles};
@@ -59,6 +59,10 @@ impl Copies for CpuCore {
     fn read(&self, site: Site, element: &RawView<i64>) -> Result<i64> {
         let source = self.source(&mut self.tiles.borrow_mut(), site, element)?;
         let (pointer, dtype) = (source.matrix.pointer, element.dtype);
+        if dtype == DType::I64 {
+            // SAFETY: as below. An `f64` would lose some of these bits.
+            return Ok(unsafe { pointer.cast::<i64>().read() });
+        }
         // SAFETY: the language passes one element of this type, and it has been checked and claimed.
         let value = with_element!(dtype, T => unsafe { pointer.cast::<T>().read() }.as_f64());
         Ok(match dtype.is_float() {

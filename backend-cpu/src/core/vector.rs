@@ -60,6 +60,16 @@ impl CpuCore {
         }
         for (input, rows) in statement.inputs.iter().zip(&mut layout.inputs) {
             match input {
+                Input::Tile(operand, spread @ (Spread::Reinterpreted(_) | Spread::Nibbles)) => {
+                    let part = self.part(tiles, operand.tile, &operand.region)?;
+                    let [seen, own] = spread.ratio(operand.dtype).map(|count| count as i64);
+                    let widened = |[rows, cols]: [i64; 2], by| [rows, cols.saturating_mul(by)];
+                    let found = widened(operand.region.shape, seen);
+                    same_shape(&part.info.name, "the statement", found, widened(shape, own))?;
+                    refuse_overlap(&part, stored.as_ref())?;
+                    refuse_overlap(&part, reduced.as_ref())?;
+                    *rows = Rows::of(self.readable(tiles, &part)?);
+                }
                 Input::Tile(operand, spread) => {
                     let part = self.shaped(tiles, operand, needed(*spread, shape, operand))?;
                     let is_in_place = |stored: &&Part<'_>| {
@@ -72,8 +82,9 @@ impl CpuCore {
                 Input::Transposed(operand) => {
                     *rows = Rows::of(self.transposed(tiles, operand, shape)?);
                 }
-                Input::Scalar(value) => *rows = Rows::scalar(*value),
-                _ => {}
+                Input::Divisor(0) => return Err(AccessError::DivisionByZero.into()),
+                Input::Scalar(value) | Input::Divisor(value) => *rows = Rows::scalar(*value),
+                Input::Absent => {}
             }
         }
         if let Some(part) = &stored {

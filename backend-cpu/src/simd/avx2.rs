@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use tilepipe_tile::expr::{Comparison, Lanes};
+use tilepipe_tile::expr::{Comparison, Lanes, Rounding};
 use tilepipe_tile::{DType, FloatType};
 
 use super::{MAX_WIDTH, Simd, Task, math, partial, register_methods};
@@ -101,7 +101,22 @@ impl Lanes for Avx2 {
         fn min_int(a: __m256i, b: __m256i) -> __m256i = _mm256_min_epi32(a, b);
         fn select_int(mask: __m256, a: __m256i, b: __m256i) -> __m256i =
             _mm256_blendv_epi8(b, a, _mm256_castps_si256(mask));
+        fn and_int(a: __m256i, b: __m256i) -> __m256i = _mm256_and_si256(a, b);
+        fn or_int(a: __m256i, b: __m256i) -> __m256i = _mm256_or_si256(a, b);
+        fn xor_int(a: __m256i, b: __m256i) -> __m256i = _mm256_xor_si256(a, b);
+        fn shift_left(a: __m256i, count: __m256i) -> __m256i = _mm256_sllv_epi32(a, count);
+        fn shift_right(a: __m256i, count: __m256i) -> __m256i = _mm256_srav_epi32(a, count);
 
+        fn round(rounding: Rounding, a: __m256) -> __m256 = {
+            let a = _mm256_add_ps(a, _mm256_setzero_ps());
+            match rounding {
+                Rounding::Nearest => _mm256_round_ps::<_MM_FROUND_TO_NEAREST_INT>(a),
+                Rounding::Down => _mm256_round_ps::<_MM_FROUND_TO_NEG_INF>(a),
+                Rounding::Up => _mm256_round_ps::<_MM_FROUND_TO_POS_INF>(a),
+            }
+        };
+        fn to_bits(value: __m256) -> __m256i = _mm256_castps_si256(value);
+        fn with_bits(bits: __m256i) -> __m256 = _mm256_castsi256_ps(bits);
         fn int_to_float(a: __m256i) -> __m256 = _mm256_cvtepi32_ps(a);
         // Out of range, the instruction gives `i32::MIN`, whose complement is `i32::MAX`.
         fn float_to_int(a: __m256) -> __m256i = {
@@ -154,10 +169,6 @@ impl Simd for Avx2 {
     }
 
     register_methods! {
-        fn to_bits(value: __m256) -> __m256i = _mm256_castps_si256(value);
-        fn with_bits(bits: __m256i) -> __m256 = _mm256_castsi256_ps(bits);
-        fn shift_to_exponent(value: __m256i) -> __m256i = _mm256_slli_epi32::<23>(value);
-        fn shift_from_exponent(value: __m256i) -> __m256i = _mm256_srai_epi32::<23>(value);
         fn permute(low: __m256, high: __m256, indices: __m256i) -> __m256 = _mm256_blendv_ps(
             _mm256_permutevar8x32_ps(low, indices),
             _mm256_permutevar8x32_ps(high, indices),
@@ -264,19 +275,21 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn load_mask(self, pointer: *const u8) -> __m256 {
+    unsafe fn load_bytes(self, pointer: *const u8, is_signed: bool) -> __m256i {
         // SAFETY: the caller vouches for 8 bytes.
-        let lanes = unsafe { _mm256_cvtepu8_epi32(_mm_loadu_si64(pointer)) };
-        self.greater(lanes, self.splat_int(0))
+        unsafe {
+            match is_signed {
+                true => _mm256_cvtepi8_epi32(_mm_loadu_si64(pointer)),
+                false => _mm256_cvtepu8_epi32(_mm_loadu_si64(pointer)),
+            }
+        }
     }
 
     #[inline(always)]
-    unsafe fn store_mask(self, pointer: *mut u8, value: __m256) {
+    unsafe fn store_bytes(self, pointer: *mut u8, value: __m256i) {
+        let halves = self.pack(self.and_int(value, self.splat_int(0xff)));
         // SAFETY: the caller vouches for 8 bytes.
-        unsafe {
-            let halves = self.pack(_mm256_srli_epi32::<31>(self.to_bits(value)));
-            _mm_storeu_si64(pointer, _mm_packus_epi16(halves, halves));
-        }
+        unsafe { _mm_storeu_si64(pointer, _mm_packus_epi16(halves, halves)) }
     }
 
     #[inline(always)]

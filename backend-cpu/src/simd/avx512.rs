@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::f32::consts::{LN_2, LOG2_E};
 
-use tilepipe_tile::expr::{Comparison, Lanes};
+use tilepipe_tile::expr::{Comparison, Lanes, Rounding};
 use tilepipe_tile::{DType, FloatType};
 
 use super::avx2::Avx2;
@@ -149,7 +149,22 @@ impl Lanes for Avx512 {
             };
         fn select_int(mask: __mmask16, a: __m512i, b: __m512i) -> __m512i =
             _mm512_mask_blend_epi32(mask, b, a);
+        fn and_int(a: __m512i, b: __m512i) -> __m512i = _mm512_and_si512(a, b);
+        fn or_int(a: __m512i, b: __m512i) -> __m512i = _mm512_or_si512(a, b);
+        fn xor_int(a: __m512i, b: __m512i) -> __m512i = _mm512_xor_si512(a, b);
+        fn shift_left(a: __m512i, count: __m512i) -> __m512i = _mm512_sllv_epi32(a, count);
+        fn shift_right(a: __m512i, count: __m512i) -> __m512i = _mm512_srav_epi32(a, count);
 
+        fn round(rounding: Rounding, a: __m512) -> __m512 = {
+            let a = _mm512_add_ps(a, _mm512_setzero_ps());
+            match rounding {
+                Rounding::Nearest => _mm512_roundscale_ps::<_MM_FROUND_TO_NEAREST_INT>(a),
+                Rounding::Down => _mm512_roundscale_ps::<_MM_FROUND_TO_NEG_INF>(a),
+                Rounding::Up => _mm512_roundscale_ps::<_MM_FROUND_TO_POS_INF>(a),
+            }
+        };
+        fn to_bits(value: __m512) -> __m512i = _mm512_castps_si512(value);
+        fn with_bits(bits: __m512i) -> __m512 = _mm512_castsi512_ps(bits);
         fn int_to_float(a: __m512i) -> __m512 = _mm512_cvtepi32_ps(a);
         fn float_to_int(a: __m512) -> __m512i = {
             let number = _mm512_cmp_ps_mask::<_CMP_ORD_Q>(a, a);
@@ -218,10 +233,6 @@ impl Simd for Avx512 {
     }
 
     register_methods! {
-        fn to_bits(value: __m512) -> __m512i = _mm512_castps_si512(value);
-        fn with_bits(bits: __m512i) -> __m512 = _mm512_castsi512_ps(bits);
-        fn shift_to_exponent(value: __m512i) -> __m512i = _mm512_slli_epi32::<23>(value);
-        fn shift_from_exponent(value: __m512i) -> __m512i = _mm512_srai_epi32::<23>(value);
         fn permute(low: __m512, high: __m512, indices: __m512i) -> __m512 =
             _mm512_permutex2var_ps(low, indices, high);
         fn interleave(even: __m512, odd: __m512) -> [__m512; 2] = {
@@ -360,6 +371,23 @@ impl Simd for Avx512 {
                 _mm512_storeu_si512(pointer.cast(), both);
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bytes(self, pointer: *const u8, is_signed: bool) -> __m512i {
+        // SAFETY: the caller vouches for 16 bytes.
+        unsafe {
+            match is_signed {
+                true => _mm512_cvtepi8_epi32(_mm_loadu_si128(pointer.cast())),
+                false => _mm512_cvtepu8_epi32(_mm_loadu_si128(pointer.cast())),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_bytes(self, pointer: *mut u8, value: __m512i) {
+        // SAFETY: the caller vouches for 16 bytes.
+        unsafe { _mm_storeu_si128(pointer.cast(), _mm512_cvtepi32_epi8(value)) }
     }
 
     #[inline(always)]

@@ -6,6 +6,9 @@ use tilepipe_tile::expr::Comparison;
 
 use super::Simd;
 
+/// The bits below a float's exponent field.
+const FRACTION_BITS: i32 = 23;
+
 /// ln 2 in two parts. The first is so short that its product with an exponent is exact.
 const LN_2_HIGH: f32 = 355.0 / 512.0;
 const LN_2_LOW: f32 = -2.121_944_4e-4;
@@ -35,7 +38,8 @@ pub fn exp<S: Simd>(simd: S, x: S::Float) -> S::Float {
     let sum = simd.mul_add(sum, r, simd.splat(2.0));
     let sum = simd.mul_add(sum, r, simd.splat(2.0));
 
-    let scale = simd.with_bits(simd.shift_to_exponent(simd.to_bits(biased)));
+    let scale =
+        simd.with_bits(simd.shift_left(simd.to_bits(biased), simd.splat_int(FRACTION_BITS)));
     simd.mul(sum, scale)
 }
 
@@ -47,10 +51,10 @@ pub fn ln<S: Simd>(simd: S, x: S::Float) -> S::Float {
     let normal = simd.select(subnormal, simd.mul(x, simd.splat((1 << 24) as f32)), x);
 
     // normal = 2^exponent * mantissa, with the mantissa between sqrt(1/2) and sqrt(2).
-    let bits = simd.to_bits(normal);
+    let (bits, fraction) = (simd.to_bits(normal), simd.splat_int(FRACTION_BITS));
     let lowest = simd.splat_int(FRAC_1_SQRT_2.to_bits() as i32);
-    let exponent = simd.shift_from_exponent(simd.sub_int(bits, lowest));
-    let mantissa = simd.with_bits(simd.sub_int(bits, simd.shift_to_exponent(exponent)));
+    let exponent = simd.shift_right(simd.sub_int(bits, lowest), fraction);
+    let mantissa = simd.with_bits(simd.sub_int(bits, simd.shift_left(exponent, fraction)));
     let lift = simd.select(subnormal, simd.splat(24.0), zero);
     let exponent = simd.sub(simd.int_to_float(exponent), lift);
 

@@ -10,6 +10,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+pub mod integers;
 mod isa;
 mod math;
 #[cfg(target_arch = "aarch64")]
@@ -43,8 +44,8 @@ pub trait Task {
 ///
 /// # Safety of loads and stores
 ///
-/// The pointer must be aligned for the element type, and valid for `WIDTH` elements. The partial
-/// forms need `count <= WIDTH`, touch only `count` elements, and load the other lanes as zero.
+/// The pointer must be valid for `WIDTH` elements, and for a store aligned for their type. The
+/// partial forms need `count <= WIDTH`, touch only `count` elements, and load the other lanes as zero.
 pub trait Simd: Lanes + Send + Sync + 'static {
     /// Lanes in a register.
     const WIDTH: usize;
@@ -60,10 +61,10 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     unsafe fn load_float(self, pointer: *const u8, dtype: DType) -> Self::Float;
     /// Stores floats, rounded to the nearest, ties to even. A NaN stays a NaN.
     unsafe fn store_float(self, pointer: *mut u8, dtype: DType, value: Self::Float);
-    /// Loads `bool`s.
-    unsafe fn load_mask(self, pointer: *const u8) -> Self::Mask;
-    /// Stores `bool`s.
-    unsafe fn store_mask(self, pointer: *mut u8, value: Self::Mask);
+    /// Loads bytes as integers from 0 to 255, or from -128 to 127 if `is_signed`.
+    unsafe fn load_bytes(self, pointer: *const u8, is_signed: bool) -> Self::Int;
+    /// Stores the low byte of each lane.
+    unsafe fn store_bytes(self, pointer: *mut u8, value: Self::Int);
 
     /// Whether any lane is set.
     fn any(self, mask: Self::Mask) -> bool;
@@ -73,15 +74,6 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     unsafe fn store_four_sums(self, pointer: *mut f32, values: [Self::Float; 4]);
     /// Transposes the square that the first `WIDTH` registers hold.
     fn transpose(self, rows: &mut [Self::Float; MAX_WIDTH]);
-
-    /// The bits of each float.
-    fn to_bits(self, value: Self::Float) -> Self::Int;
-    /// The floats that have these bits.
-    fn with_bits(self, bits: Self::Int) -> Self::Float;
-    /// `value << 23`: from the low bits to a float's exponent field.
-    fn shift_to_exponent(self, value: Self::Int) -> Self::Int;
-    /// `value >> 23`, keeping the sign.
-    fn shift_from_exponent(self, value: Self::Int) -> Self::Int;
 
     /// Adds to each lane of `sum` the products of the two `bf16` in that lane of `a` and of `b`.
     /// Subnormal factors and sums count as zero.
@@ -208,6 +200,22 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     unsafe fn store_int_partial(self, pointer: *mut u8, value: Self::Int, count: usize) {
         // SAFETY: the caller's promise.
         unsafe { self.store_float_partial(pointer, DType::F32, self.with_bits(value), count) }
+    }
+
+    /// Loads `bool`s.
+    #[inline(always)]
+    unsafe fn load_mask(self, pointer: *const u8) -> Self::Mask {
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { self.load_bytes(pointer, false) };
+        self.compare_int(Comparison::Greater, bytes, self.splat_int(0))
+    }
+
+    /// Stores `bool`s.
+    #[inline(always)]
+    unsafe fn store_mask(self, pointer: *mut u8, value: Self::Mask) {
+        let bytes = self.select_int(value, self.splat_int(1), self.splat_int(0));
+        // SAFETY: the caller's promise.
+        unsafe { self.store_bytes(pointer, bytes) }
     }
 
     /// Loads `count` `bool`s.

@@ -3,7 +3,7 @@
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 
-use tilepipe_tile::expr::{Comparison, Lanes};
+use tilepipe_tile::expr::{Comparison, Lanes, Rounding};
 use tilepipe_tile::{DType, FloatType};
 
 use super::{MAX_WIDTH, Simd, Task, math, register_methods};
@@ -83,7 +83,22 @@ impl Lanes for Neon {
             Comparison::NotEqual => vmvnq_u32(vceqq_s32(a, b)),
         };
         fn select_int(mask: Mask, a: Int, b: Int) -> Int = vbslq_s32(mask, a, b);
+        fn and_int(a: Int, b: Int) -> Int = vandq_s32(a, b);
+        fn or_int(a: Int, b: Int) -> Int = vorrq_s32(a, b);
+        fn xor_int(a: Int, b: Int) -> Int = veorq_s32(a, b);
+        fn shift_left(a: Int, count: Int) -> Int = vshlq_s32(a, count);
+        fn shift_right(a: Int, count: Int) -> Int = vshlq_s32(a, vnegq_s32(count));
 
+        fn round(rounding: Rounding, a: Float) -> Float = {
+            let a = vaddq_f32(a, vdupq_n_f32(0.0));
+            match rounding {
+                Rounding::Nearest => vrndnq_f32(a),
+                Rounding::Down => vrndmq_f32(a),
+                Rounding::Up => vrndpq_f32(a),
+            }
+        };
+        fn to_bits(value: Float) -> Int = vreinterpretq_s32_f32(value);
+        fn with_bits(bits: Int) -> Float = vreinterpretq_f32_s32(bits);
         fn int_to_float(a: Int) -> Float = vcvtq_f32_s32(a);
         fn float_to_int(a: Float) -> Int = vcvtq_s32_f32(a);
 
@@ -119,10 +134,6 @@ impl Simd for Neon {
     }
 
     register_methods! {
-        fn to_bits(value: Float) -> Int = vreinterpretq_s32_f32(value);
-        fn with_bits(bits: Int) -> Float = vreinterpretq_f32_s32(bits);
-        fn shift_to_exponent(value: Int) -> Int = vshlq_n_s32::<23>(value);
-        fn shift_from_exponent(value: Int) -> Int = vshrq_n_s32::<23>(value);
         fn any(mask: Mask) -> bool = vmaxvq_u32(mask) != 0;
         fn reduce_sum(value: Float) -> f32 = vaddvq_f32(value);
         fn reduce_max(value: Float) -> f32 = vmaxvq_f32(value);
@@ -157,21 +168,24 @@ impl Simd for Neon {
     }
 
     #[inline(always)]
-    unsafe fn load_mask(self, pointer: *const u8) -> Mask {
+    unsafe fn load_bytes(self, pointer: *const u8, is_signed: bool) -> Int {
         // SAFETY: the caller vouches for 4 bytes.
         unsafe {
-            let bytes = vcreate_u8(pointer.cast::<u32>().read_unaligned().to_le().into());
-            let lanes = vmovl_u16(vget_low_u16(vmovl_u8(bytes)));
-            vtstq_u32(lanes, lanes)
+            let word = pointer.cast::<u32>().read_unaligned().to_le().into();
+            let halves = match is_signed {
+                true => vmovl_s8(vcreate_s8(word)),
+                false => vreinterpretq_s16_u16(vmovl_u8(vcreate_u8(word))),
+            };
+            vmovl_s16(vget_low_s16(halves))
         }
     }
 
     #[inline(always)]
-    unsafe fn store_mask(self, pointer: *mut u8, value: Mask) {
+    unsafe fn store_bytes(self, pointer: *mut u8, value: Int) {
         // SAFETY: the caller vouches for 4 bytes.
         unsafe {
-            let halves = vmovn_u32(vshrq_n_u32::<31>(value));
-            let bytes = vreinterpret_u32_u8(vmovn_u16(vcombine_u16(halves, halves)));
+            let halves = vmovn_s32(value);
+            let bytes = vreinterpret_u32_s8(vmovn_s16(vcombine_s16(halves, halves)));
             let word = vget_lane_u32::<0>(bytes);
             pointer.cast::<u32>().write_unaligned(word.to_le());
         }

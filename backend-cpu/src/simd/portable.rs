@@ -2,10 +2,10 @@
 //!
 //! No target feature is at stake here, so inlining is left to the compiler: that keeps builds fast.
 
-use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
 use half::{bf16, f16};
-use tilepipe_tile::expr::{Comparison, Lanes};
+use tilepipe_tile::expr::{Comparison, Lanes, Rounding};
 use tilepipe_tile::{DType, FloatType};
 
 use super::{MAX_WIDTH, Simd, Task, math};
@@ -77,7 +77,14 @@ impl Lanes for Portable {
         fn max_int(a: Int, b: Int) -> Int = i32::max;
         fn min_int(a: Int, b: Int) -> Int = i32::min;
         fn select_int(mask: Mask, a: Int, b: Int) -> Int = choose;
+        fn and_int(a: Int, b: Int) -> Int = i32::bitand;
+        fn or_int(a: Int, b: Int) -> Int = i32::bitor;
+        fn xor_int(a: Int, b: Int) -> Int = i32::bitxor;
+        fn shift_left(a: Int, count: Int) -> Int = |a: i32, count| a.unbounded_shl(count as u32);
+        fn shift_right(a: Int, count: Int) -> Int = |a: i32, count| a.unbounded_shr(count as u32);
 
+        fn to_bits(value: Float) -> Int = |value: f32| value.to_bits() as i32;
+        fn with_bits(bits: Int) -> Float = |bits: i32| f32::from_bits(bits as u32);
         fn int_to_float(a: Int) -> Float = |a: i32| a as f32;
         fn float_to_int(a: Float) -> Int = |a: f32| a as i32;
 
@@ -94,6 +101,11 @@ impl Lanes for Portable {
     #[inline]
     fn splat_int(self, value: i32) -> Int {
         [value; 4]
+    }
+
+    #[inline]
+    fn round(self, rounding: Rounding, a: Float) -> Float {
+        a.map(|lane| rounding.apply(lane))
     }
 
     #[inline]
@@ -126,20 +138,15 @@ impl Simd for Portable {
         task.run(self)
     }
 
-    lane_methods! {
-        fn to_bits(value: Float) -> Int = |value: f32| value.to_bits() as i32;
-        fn with_bits(bits: Int) -> Float = |bits: i32| f32::from_bits(bits as u32);
-        fn shift_to_exponent(value: Int) -> Int = |value: i32| value << 23;
-        fn shift_from_exponent(value: Int) -> Int = |value: i32| value >> 23;
-    }
-
     #[inline]
     unsafe fn load_float(self, pointer: *const u8, dtype: DType) -> Float {
-        // SAFETY: the caller vouches for 4 aligned elements.
+        // SAFETY: the caller vouches for 4 elements.
         unsafe {
             match dtype.float_type() {
-                FloatType::F32 => pointer.cast::<Float>().read(),
-                FloatType::F16 | FloatType::Bf16 => widen(pointer.cast::<[u16; 4]>().read(), dtype),
+                FloatType::F32 => pointer.cast::<Float>().read_unaligned(),
+                FloatType::F16 | FloatType::Bf16 => {
+                    widen(pointer.cast::<[u16; 4]>().read_unaligned(), dtype)
+                }
             }
         }
     }
@@ -158,15 +165,23 @@ impl Simd for Portable {
     }
 
     #[inline]
-    unsafe fn load_mask(self, pointer: *const u8) -> Mask {
+    unsafe fn load_bytes(self, pointer: *const u8, is_signed: bool) -> Int {
         // SAFETY: the caller vouches for 4 bytes.
-        unsafe { pointer.cast::<[u8; 4]>().read() }.map(|byte| byte != 0)
+        let bytes = unsafe { pointer.cast::<[u8; 4]>().read() };
+        match is_signed {
+            true => bytes.map(|byte| byte.cast_signed().into()),
+            false => bytes.map(i32::from),
+        }
     }
 
     #[inline]
-    unsafe fn store_mask(self, pointer: *mut u8, value: Mask) {
+    unsafe fn store_bytes(self, pointer: *mut u8, value: Int) {
         // SAFETY: the caller vouches for 4 bytes.
-        unsafe { pointer.cast::<Mask>().write(value) }
+        unsafe {
+            pointer
+                .cast::<[u8; 4]>()
+                .write(value.map(|lane| lane as u8))
+        }
     }
 
     #[inline]

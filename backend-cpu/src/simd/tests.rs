@@ -1,6 +1,7 @@
 //! Every primitive on every instruction set, against scalar code.
 
 use half::{bf16, f16};
+use tilepipe_tile::expr::Rounding;
 
 use super::*;
 use crate::matrix::testing::{FLOATS, Random};
@@ -105,6 +106,14 @@ on_every_isa! { fn float_arithmetic_matches<S>(simd) {
         assert_lanes(simd, simd.neg(x), |i| -a[i]);
         assert_lanes(simd, simd.sqrt(x), |i| a[i].sqrt());
         assert_ints(simd, simd.float_to_int(x), |i| a[i] as i32);
+        // Halves, so that there are ties.
+        let halves = a.map(|value| (value.to_bits() % 41) as f32 / 2.0 - 10.0);
+        for values in [a, halves] {
+            let x = simd.load_array(&values);
+            assert_lanes(simd, simd.round(Rounding::Nearest, x), |i| values[i].round_ties_even());
+            assert_lanes(simd, simd.round(Rounding::Down, x), |i| values[i].floor());
+            assert_lanes(simd, simd.round(Rounding::Up, x), |i| values[i].ceil());
+        }
         for comparison in COMPARISONS {
             let mask = simd.compare(comparison, x, y);
             let holds = |i: usize| comparison.holds(a[i], b[i]);
@@ -131,6 +140,13 @@ on_every_isa! { fn integer_and_mask_arithmetic_matches<S>(simd) {
         assert_ints(simd, simd.max_int(x, y), |i| a[i].max(b[i]));
         assert_ints(simd, simd.min_int(x, y), |i| a[i].min(b[i]));
         assert_lanes(simd, simd.int_to_float(x), |i| a[i] as f32);
+        assert_ints(simd, simd.and_int(x, y), |i| a[i] & b[i]);
+        assert_ints(simd, simd.or_int(x, y), |i| a[i] | b[i]);
+        assert_ints(simd, simd.xor_int(x, y), |i| a[i] ^ b[i]);
+        let counts = b.map(|_| (random.bits() % 33) as i32);
+        let by = simd.load_int_array(&counts);
+        assert_ints(simd, simd.shift_left(x, by), |i| (i64::from(a[i]) << counts[i]) as i32);
+        assert_ints(simd, simd.shift_right(x, by), |i| (i64::from(a[i]) >> counts[i]) as i32);
         let count = round % (S::WIDTH + 1);
         let first = simd.first_lanes(count);
         for comparison in COMPARISONS {
@@ -207,6 +223,36 @@ on_every_isa! { fn integers_and_masks_are_stored_exactly<S>(simd) {
         }
         assert!((0..S::WIDTH).all(|i| bytes[i] == u8::from(values[i] < 0)));
         assert_eq!(bytes[S::WIDTH], 7);
+    }
+}}
+
+on_every_isa! { fn integers_of_every_width_saturate_and_stay_in_bounds<S>(simd) {
+    let mut random = Random::new(9);
+    let types = [(DType::I8, -128, 127), (DType::U8, 0, 255), (DType::I64, i32::MIN, i32::MAX)];
+    for (dtype, least, most) in types.into_iter().cycle().take(600) {
+        let values = std::array::from_fn(|_| random.bits() as i32 >> (random.bits() % 32));
+        let count = random.bits() as usize % (S::WIDTH + 1);
+        let mut memory = Memory([0xaa; 128]);
+        let pointer = memory.0.as_mut_ptr();
+        // SAFETY: the memory is aligned, and holds the widest register as `i64`.
+        let loaded = unsafe {
+            integers::store(simd, pointer, dtype, simd.load_int_array(&values), count);
+            integers::load(simd, pointer, dtype, count)
+        };
+        assert_ints(simd, loaded, |i| if i < count { values[i].clamp(least, most) } else { 0 });
+        assert!(memory.0[count * dtype.size()..].iter().all(|&byte| byte == 0xaa));
+    }
+}}
+
+on_every_isa! { fn nibbles_are_read_from_any_start<S>(simd) {
+    let mut random = Random::new(10);
+    for (first, count) in (0..4).flat_map(|first| (1..=S::WIDTH).map(move |count| (first, count))) {
+        let bytes = Vec::from_iter((0..(first + count).div_ceil(2)).map(|_| random.bits() as u8));
+        let nibble = |at: usize| i32::from((bytes[at / 2] >> (at % 2 * 4) & 15) ^ 8) - 8;
+        // SAFETY: the bytes hold these numbers.
+        let loaded = unsafe { integers::load_nibbles(simd, bytes.as_ptr(), first, count) };
+        let expected = Vec::from_iter((first..first + count).map(nibble));
+        assert_eq!(simd.to_int_array(loaded)[..count], expected);
     }
 }}
 

@@ -7,7 +7,7 @@ use tilepipe_tile::expr::{Axis, Comparison};
 use tilepipe_tile::{DType, Float, with_element};
 
 use super::{MAX_INPUTS, Rows};
-use crate::simd::{MAX_WIDTH, Simd};
+use crate::simd::{MAX_WIDTH, Simd, integers};
 
 /// Made only by a sweep, at a position within its statement. It has `count` lanes, which unless
 /// `PARTIAL` are all of a register's.
@@ -58,22 +58,29 @@ impl<S: Simd, const PARTIAL: bool> Cursor<'_, S, PARTIAL> {
                     simd.stream_float(pointer, dtype, value)
                 }
                 (Tagged::Float(value), false) => simd.store_float(pointer, dtype, value),
-                (Tagged::Int(value), true) => simd.store_int_partial(pointer, value, self.count),
-                (Tagged::Int(value), false) => simd.store_int(pointer, value),
+                (Tagged::Int(value), _) => {
+                    integers::store(simd, pointer, dtype, value, self.width())
+                }
                 (Tagged::Mask(value), true) => simd.store_mask_partial(pointer, value, self.count),
                 (Tagged::Mask(value), false) => simd.store_mask(pointer, value),
             }
         }
     }
 
+    /// `count`, as a constant where it can be one.
+    #[inline(always)]
+    fn width(&self) -> usize {
+        if PARTIAL { self.count } else { S::WIDTH }
+    }
+
     /// The start of the row that an input gives to this position.
     #[inline(always)]
     fn row_of(&self, slot: usize, spread: Spread) -> *const u8 {
         let input = self.inputs[slot];
-        if matches!(spread, Spread::Full) {
-            input.row(self.row)
-        } else {
+        if matches!(spread, Spread::PerCol) {
             input.pointer
+        } else {
+            input.row(self.row)
         }
     }
 
@@ -147,8 +154,24 @@ impl<S: Simd, const PARTIAL: bool> Operands<S> for Cursor<'_, S, PARTIAL> {
     }
 
     #[inline(always)]
-    fn int(&self, slot: usize, spread: Spread) -> S::Int {
-        self.simd.to_bits(self.float(slot, DType::F32, spread))
+    fn int(&self, slot: usize, dtype: DType, spread: Spread) -> S::Int {
+        let (simd, size) = (self.simd, dtype.size());
+        // SAFETY: a per-row input has an element for each row, and any other the statement's width.
+        unsafe {
+            match spread {
+                Spread::PerRow => {
+                    let element = self.inputs[slot].pointer.add(self.row * size);
+                    simd.splat_int(integers::read(element, dtype))
+                }
+                Spread::Nibbles => {
+                    integers::load_nibbles(simd, self.row_of(slot, spread), self.col, self.width())
+                }
+                _ => {
+                    let first = self.row_of(slot, spread).add(self.col * size);
+                    integers::load(simd, first, dtype, self.width())
+                }
+            }
+        }
     }
 
     #[inline(always)]

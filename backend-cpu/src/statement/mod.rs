@@ -9,7 +9,6 @@ mod unrolled;
 use std::marker::PhantomData;
 
 pub use lookahead::{Lookahead, Prefetch};
-use tilepipe_tile::DType;
 use tilepipe_tile::backend::Sink;
 use tilepipe_tile::expr::Node;
 
@@ -38,10 +37,6 @@ impl Rows {
     #[inline]
     pub fn of(matrix: Matrix) -> Self {
         debug_assert!(matrix.has_contiguous_rows() || matrix.rows == 0 || matrix.cols == 0);
-        assert!(
-            !matches!(matrix.dtype, DType::I8 | DType::U8 | DType::I64),
-            "statements do not take these types yet"
-        );
         let pitch = if matrix.rows > 1 {
             matrix.row_bytes()
         } else {
@@ -76,7 +71,7 @@ pub struct Layout {
     pub destination: Rows,
     /// Whether stores should bypass the caches.
     pub is_streamed: bool,
-    /// One row of `f32`.
+    /// One row of `f32` or `i32`.
     pub reduced: *mut u8,
     pub prefetch: Prefetch,
 }

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 
 use tilepipe_tile::DType;
 use tilepipe_tile::backend::{Sink, Tagged};
-use tilepipe_tile::expr::{Axis, Lanes, Node, Reduction};
+use tilepipe_tile::expr::{Axis, Lanes, Node, Reduction, Value};
 
 use super::cursor::Cursor;
 use super::unrolled::{Cursors, Unrolled};
@@ -91,6 +91,29 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
     /// The elements in a step of the main loops.
     const STEP: usize = 2 * S::WIDTH;
 
+    /// The reduction's result for no values, as [`reducible`] would give it.
+    #[inline(always)]
+    fn identity() -> f32 {
+        match N::Value::IS_INTEGER {
+            true => f32::from_bits(reduction::<K>().integer_identity().cast_unsigned()),
+            false => reduction::<K>().identity(),
+        }
+    }
+
+    /// Combines two values from [`reducible`].
+    #[inline(always)]
+    fn combine<L: Lanes>(lanes: L, a: L::Float, b: L::Float) -> L::Float {
+        if const { !N::Value::IS_INTEGER } {
+            return reduction::<K>().combine(lanes, a, b);
+        }
+        let (a, b) = (lanes.to_bits(a), lanes.to_bits(b));
+        lanes.with_bits(match reduction::<K>() {
+            Reduction::Sum => lanes.add_int(a, b),
+            Reduction::Max => lanes.max_int(a, b),
+            Reduction::Min => lanes.min_int(a, b),
+        })
+    }
+
     #[inline(always)]
     fn cursor<const PARTIAL: bool>(
         &self,
@@ -121,14 +144,12 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
             // SAFETY: the terms of `run`. A streamed row was aligned by `sweep_row`.
             unsafe { cursors.store(self.destination.row(row), dtype, value, self.is_streamed) };
         }
-        let Tagged::Float(value) = value else {
-            return lanes.splat(0.0);
-        };
+        let value = reducible(lanes, value);
         if const { matches!(K::REDUCE, Some((_, Axis::Col))) } {
             // SAFETY: the terms of `run`: there is a result for each column.
             unsafe {
                 let old = cursors.load(self.reduced, DType::F32);
-                let result = Tagged::Float(reduction::<K>().combine(lanes, old, value));
+                let result = Tagged::Float(Self::combine(lanes, old, value));
                 cursors.store(self.reduced, DType::F32, result, false);
             }
         }
@@ -144,22 +165,18 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
             // SAFETY: the terms of `run`.
             unsafe { cursor.store(self.destination.row(row), dtype, value, false) };
         }
-        match value {
-            Tagged::Float(value) => value,
-            _ => self.simd.splat(0.0),
-        }
+        reducible(self.simd, value)
     }
 
     /// The columns after the last whole step keep their results in registers: a load would stall
     /// on the masked store of the row before.
     #[inline(always)]
     fn reduce_columns(&mut self, rows: usize) {
-        let (simd, reduction) = (self.simd, reduction::<K>());
+        let simd = self.simd;
         let tail = self.cols - self.cols % Self::STEP;
         // SAFETY: the terms of `run`: there is a result for each column.
-        unsafe { std::slice::from_raw_parts_mut(self.reduced.cast(), tail) }
-            .fill(reduction.identity());
-        let mut last = [simd.splat(reduction.identity()); 2];
+        unsafe { std::slice::from_raw_parts_mut(self.reduced.cast(), tail) }.fill(Self::identity());
+        let mut last = [simd.splat(Self::identity()); 2];
         for row in 0..rows {
             let mut col = 0;
             while col < tail {
@@ -168,7 +185,7 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
             }
             for result in &mut last[..(self.cols - tail).div_ceil(S::WIDTH)] {
                 let value = self.partial_step(row, col, (self.cols - col).min(S::WIDTH));
-                *result = reduction.combine(simd, *result, value);
+                *result = Self::combine(simd, *result, value);
                 col += S::WIDTH;
             }
         }
@@ -210,33 +227,58 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
 
     #[inline(always)]
     fn reduce_row(&mut self, row: usize) {
-        let (simd, reduction) = (self.simd, reduction::<K>());
-        let identity = simd.splat(reduction.identity());
+        let simd = self.simd;
+        let identity = simd.splat(Self::identity());
         let (mut total, mut col) = (identity, 0);
         let tail = self.cols - self.cols % Self::STEP;
         while col < tail {
             let (end, mut run) = (tail.min(col + RUN * Self::STEP), [identity; 2]);
             while col < end {
-                run = reduction.combine(Unrolled(simd), self.step(row, col), run);
+                run = Self::combine(Unrolled(simd), self.step(row, col), run);
                 col += Self::STEP;
             }
-            total = reduction.combine(simd, reduction.combine(simd, run[0], run[1]), total);
+            total = Self::combine(simd, Self::combine(simd, run[0], run[1]), total);
         }
         while col < self.cols {
             let count = (self.cols - col).min(S::WIDTH);
             let value = self.partial_step(row, col, count);
             let value = simd.select(simd.first_lanes(count), value, identity);
-            total = reduction.combine(simd, value, total);
+            total = Self::combine(simd, value, total);
             col += count;
         }
-        let result = match reduction {
+        let result = match reduction::<K>() {
+            reduction if N::Value::IS_INTEGER => reduce_integers(
+                reduction,
+                &simd.to_int_array(simd.to_bits(total))[..S::WIDTH],
+            ),
             Reduction::Max => simd.reduce_max(total),
             Reduction::Min => simd.reduce_min(total),
-            _ => simd.reduce_sum(total),
+            Reduction::Sum => simd.reduce_sum(total),
         };
         // SAFETY: the terms of `run`: there is a result for each row.
         unsafe { self.reduced.cast::<f32>().add(row).write(result) };
     }
+}
+
+/// Integers go through a reduction's loops as the bits of floats.
+#[inline(always)]
+fn reducible<L: Lanes>(lanes: L, value: Tagged<L>) -> L::Float {
+    match value {
+        Tagged::Float(value) => value,
+        Tagged::Int(value) => lanes.with_bits(value),
+        Tagged::Mask(_) => lanes.splat(0.0),
+    }
+}
+
+/// The result for a register's `lanes`, as the bits of a float.
+fn reduce_integers(reduction: Reduction, lanes: &[i32]) -> f32 {
+    let combine = |a: i32, &b| match reduction {
+        Reduction::Sum => a.wrapping_add(b),
+        Reduction::Max => a.max(b),
+        Reduction::Min => a.min(b),
+    };
+    let result = lanes.iter().fold(reduction.integer_identity(), combine);
+    f32::from_bits(result.cast_unsigned())
 }
 
 #[inline(always)]

@@ -3,7 +3,7 @@
 
 use tilepipe_tile::DType;
 use tilepipe_tile::backend::{Operands, Spread, Tagged};
-use tilepipe_tile::expr::{Axis, Comparison, Lanes};
+use tilepipe_tile::expr::{Axis, Comparison, Lanes, Rounding};
 
 use super::cursor::Cursor;
 use crate::simd::Simd;
@@ -43,6 +43,7 @@ impl<S: Simd> Lanes for Unrolled<S> {
         sqrt(; a: Float) -> Float;
         exp(; a: Float) -> Float;
         ln(; a: Float) -> Float;
+        round(rounding: Rounding; a: Float) -> Float;
         compare(comparison: Comparison; a: Float, b: Float) -> Mask;
         select(; mask: Mask, a: Float, b: Float) -> Float;
 
@@ -52,11 +53,18 @@ impl<S: Simd> Lanes for Unrolled<S> {
         mul_int(; a: Int, b: Int) -> Int;
         max_int(; a: Int, b: Int) -> Int;
         min_int(; a: Int, b: Int) -> Int;
+        and_int(; a: Int, b: Int) -> Int;
+        or_int(; a: Int, b: Int) -> Int;
+        xor_int(; a: Int, b: Int) -> Int;
+        shift_left(; a: Int, count: Int) -> Int;
+        shift_right(; a: Int, count: Int) -> Int;
         compare_int(comparison: Comparison; a: Int, b: Int) -> Mask;
         select_int(; mask: Mask, a: Int, b: Int) -> Int;
 
         int_to_float(; a: Int) -> Float;
         float_to_int(; a: Float) -> Int;
+        to_bits(; a: Float) -> Int;
+        with_bits(; bits: Int) -> Float;
 
         and(; a: Mask, b: Mask) -> Mask;
         or(; a: Mask, b: Mask) -> Mask;
@@ -131,8 +139,11 @@ impl<S: Simd> Operands<Unrolled<S>> for Cursors<'_, S> {
     }
 
     #[inline(always)]
-    fn int(&self, slot: usize, spread: Spread) -> [S::Int; 2] {
-        [self.0[0].int(slot, spread), self.0[1].int(slot, spread)]
+    fn int(&self, slot: usize, dtype: DType, spread: Spread) -> [S::Int; 2] {
+        [
+            self.0[0].int(slot, dtype, spread),
+            self.0[1].int(slot, dtype, spread),
+        ]
     }
 
     #[inline(always)]

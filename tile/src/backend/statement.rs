@@ -16,6 +16,25 @@ pub enum Spread {
     PerCol,
     /// The operand has `rows` rows or one, and an index picks the column.
     Gathered,
+    /// The operand has `rows` rows, and the bytes of each are `cols` elements of this type.
+    Reinterpreted(DType),
+    /// The operand has `rows` rows, and the bytes of each are `cols` signed 4-bit integers. The low
+    /// half of a byte comes first.
+    Nibbles,
+}
+
+impl Spread {
+    /// How many of a statement's columns take up how many of an operand of `dtype`. At least one of
+    /// the two numbers is 1.
+    #[inline(always)]
+    pub fn ratio(self, dtype: DType) -> [usize; 2] {
+        let (own, seen) = match self {
+            Self::Reinterpreted(seen) => (dtype.size(), seen.size()),
+            Self::Nibbles => (2 * dtype.size(), 1),
+            _ => return [1, 1],
+        };
+        [own.div_ceil(seen), seen.div_ceil(own)]
+    }
 }
 
 /// What one slot of an expression reads.
@@ -28,6 +47,8 @@ pub enum Input<I> {
     Transposed(Operand<I>),
     /// A run-time integer, which saturates to `i32`, or the bits of a run-time float.
     Scalar(I),
+    /// A run-time integer that must not be 0.
+    Divisor(I),
     /// Nothing: the slot belongs to an optional term that is absent, and is never read.
     Absent,
 }
@@ -44,8 +65,8 @@ pub struct Statement<'a, I> {
     /// Receives each value, if [`Sink::STORE`] is set. It may be the very region of a
     /// [`Spread::Full`] input, but may not overlap an input in any other way.
     pub destination: Option<Operand<I>>,
-    /// One row that receives the reduction of the `f32` values, if [`Sink::REDUCE`] is set.
-    /// Reducing nothing gives [`Reduction::identity`].
+    /// One row that receives the reduction of the values, `f32` or `i32`, if [`Sink::REDUCE`] is
+    /// set. Reducing nothing gives [`Reduction::identity`] or [`Reduction::integer_identity`].
     pub reduced: Option<Operand<I>>,
 }
 
@@ -77,13 +98,13 @@ pub trait Operands<L: Lanes> {
     fn lanes(&self) -> L;
     /// A tile of floats, widened. Only a recorder is also asked for a run-time float this way.
     fn float(&self, slot: usize, dtype: DType, spread: Spread) -> L::Float;
-    /// A tile of `i32`.
-    fn int(&self, slot: usize, spread: Spread) -> L::Int;
+    /// A tile of integers, widened or saturated.
+    fn int(&self, slot: usize, dtype: DType, spread: Spread) -> L::Int;
     /// A tile of `bool`.
     fn mask(&self, slot: usize, spread: Spread) -> L::Mask;
     /// A run-time integer.
     fn scalar(&self, slot: usize) -> L::Int;
-    /// A tile of floats, at these columns.
+    /// A tile of floats, at these columns. One of `i32` is asked for as `F32`, for its bits.
     fn gather(&self, slot: usize, dtype: DType, columns: L::Int) -> L::Float;
     /// The row or column within the statement.
     fn index(&self, axis: Axis) -> L::Int;

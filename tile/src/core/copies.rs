@@ -89,8 +89,11 @@ impl<B: Backend, S> Core<'_, B, S> {
                 .atomic
                 .get()
                 .filter(|_| destination.place == Place::Gm);
-            if atomic.is_some() && destination.dtype == DType::Bool {
-                return Err(ErrorKind::Misplaced("a store of bool cannot be atomic").into());
+            let dtype = destination.dtype;
+            if atomic.is_some() && !(dtype.is_float() || dtype == DType::I32) {
+                return Err(
+                    ErrorKind::Misplaced("only stores of floats and of i32 can be atomic").into(),
+                );
             }
             state.backend.copy(&Transfer {
                 site,

@@ -2,7 +2,10 @@
 
 use super::Core;
 use crate::backend::{Input, Operand, Sink, Spread, Statement};
-use crate::expr::{Along, Axis, IntoExpr, Max, Min, Node, PerCol, PerRow, Reducer, Reduction, Sum};
+use crate::expr::{
+    Along, Axis, IntoExpr, Max, Min, Node, Number, PerCol, PerRow, Reducer, Reduction, Stored,
+    StoresAs, Sum,
+};
 use crate::position::InUb;
 use crate::sealed::Sealed;
 use crate::side::{On, Vector};
@@ -23,17 +26,17 @@ impl<B: Backend, S> Core<'_, B, S> {
     /// Every tile in `value` has the destination's shape, unless it is read
     /// [`per_row`](Tile::per_row) or [`per_col`](Tile::per_col). The destination may be one of
     /// them. A whole [`Scratch`](crate::Scratch) takes its shape from `value`.
+    ///
+    /// Integers saturate. A float goes into a tile of integers only if it ends with
+    /// [`round`](crate::expr::Expression::round), `floor` or `ceil`.
     #[track_caller]
-    pub fn set<'a, D>(
-        self,
-        destination: D,
-        value: impl IntoExpr<B, Value = <D::Element as Element>::Value>,
-    ) -> Written<'a, B, D>
+    pub fn set<'a, D, X>(self, destination: D, value: X) -> Written<'a, B, D>
     where
+        X: IntoExpr<B, Value: StoresAs<<D::Element as Element>::Value, X::Mark>>,
         D: Tile<'a, B, Position: InUb>,
         S: On<Vector>,
     {
-        let value = value.into_node();
+        let value = Stored::<<D::Element as Element>::Value>::of(value.into_node());
         let destination = fit(destination, |whole| shape_of(&value, whole));
         let (shape, stored) = (destination.shape(), Some(destination.raw.operand()));
         self.statement::<_, Store<D::Element>>(shape, stored, None, &value);
@@ -44,17 +47,18 @@ impl<B: Backend, S> Core<'_, B, S> {
     /// which [`per_row`](Tile::per_row) or [`per_col`](Tile::per_col) spreads again.
     ///
     /// `reducer` is [`Sum`], [`Max`] or [`Min`], and `along` is [`PerRow`] or [`PerCol`]. The shape
-    /// is that of the tiles in `value`.
+    /// is that of the tiles in `value`. The results are `f32` or `i32`, as `value` is, and sums of
+    /// integers wrap.
     #[track_caller]
     pub fn reduce<'a, D, R: Reducer, A: Along>(
         self,
         _reducer: R,
         _along: A,
         results: D,
-        value: impl IntoExpr<B, Value = f32>,
+        value: impl IntoExpr<B, Value = D::Element>,
     ) -> Written<'a, B, D>
     where
-        D: Tile<'a, B, Element = f32, Position: InUb>,
+        D: Tile<'a, B, Element: Number, Position: InUb>,
         S: On<Vector>,
     {
         let value = value.into_node();
@@ -73,11 +77,11 @@ impl<B: Backend, S> Core<'_, B, S> {
         _reducer: R,
         _along: A,
         results: X,
-        value: impl IntoExpr<B, Value = f32>,
+        value: impl IntoExpr<B, Value = X::Element>,
     ) -> Written<'a, B, X>
     where
-        D: Tile<'d, B, Element: crate::Float, Position: InUb>,
-        X: Tile<'a, B, Element = f32, Position: InUb>,
+        D: Tile<'d, B, Element: Element<Value = X::Element>, Position: InUb>,
+        X: Tile<'a, B, Element: Number, Position: InUb>,
         S: On<Vector>,
     {
         let value = value.into_node();
@@ -123,10 +127,10 @@ macro_rules! reductions {
             pub fn $method<'a, D>(
                 self,
                 results: D,
-                value: impl IntoExpr<B, Value = f32>,
+                value: impl IntoExpr<B, Value = D::Element>,
             ) -> Written<'a, B, D>
             where
-                D: Tile<'a, B, Element = f32, Position: InUb>,
+                D: Tile<'a, B, Element: Number, Position: InUb>,
                 S: On<Vector>,
             {
                 self.reduce($reducer, $along, results, value)
@@ -165,6 +169,11 @@ fn shape_of<B: Backend>(value: &impl Node<B::Int>, fallback: [Int<B>; 2]) -> [In
         Input::Transposed(operand) => {
             let [cols, rows] = operand.region.shape.map(Int);
             full = full.or(Some([rows, cols]));
+        }
+        Input::Tile(operand, spread @ (Spread::Reinterpreted(_) | Spread::Nibbles)) => {
+            let ([rows, cols], [seen, own]) =
+                (operand.region.shape.map(Int), spread.ratio(operand.dtype));
+            full = full.or(Some([rows, cols * seen / own]));
         }
         Input::Tile(operand, Spread::PerRow) => shape[0] = Int(operand.region.shape[1]),
         Input::Tile(operand, Spread::PerCol) => shape[1] = Int(operand.region.shape[1]),

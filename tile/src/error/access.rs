@@ -41,6 +41,8 @@ pub enum AccessError {
     },
     #[error("a gather index is outside the {columns} columns of `{name}`")]
     GatherIndex { name: String, columns: usize },
+    #[error("an expression divides integers by 0")]
+    DivisionByZero,
     #[error("`{name}` is read at {index:?} before anything has been written there")]
     Unwritten { name: String, index: Vec<usize> },
     #[error(

@@ -6,20 +6,22 @@ use super::leaf::{Constant, FloatBits, Index, RuntimeInt};
 use super::operation::{self as op, Apply, Call, Optional};
 use super::reduction::Full;
 use super::share::{Named, Share};
-use super::{Function, Leaf, Node, Number, PerCol, PerRow, RuntimeFloat, Value, math};
+use super::{
+    Function, Leaf, Matches, Node, Number, PerCol, PerRow, RuntimeFloat, Value, Whole, math,
+};
 use crate::position::InUb;
 use crate::{Backend, Brand, Element, HasData, Int, QueueTile, Scratch, Tile, View, always_copy};
 
-/// An expression: the tree `N`, with operators.
+/// An expression: the tree `N`, with operators. `Mark` is [`Whole`] if it has just been rounded.
 #[must_use = "an expression does nothing until a statement such as `core.set` uses it"]
-pub struct Expr<B, N> {
+pub struct Expr<B, N, Mark = ()> {
     pub(super) node: N,
-    brand: Brand<B>,
+    brand: Brand<(B, Mark)>,
 }
 
-always_copy!([B, N: Copy] Expr<B, N>);
+always_copy!([B, N: Copy, Mark] Expr<B, N, Mark>);
 
-impl<B, N> Expr<B, N> {
+impl<B, N, Mark> Expr<B, N, Mark> {
     pub(super) fn new(node: N) -> Self {
         Self {
             node,
@@ -39,6 +41,8 @@ pub trait IntoExpr<B: Backend>: Copy {
     type Value: Value;
     /// Its tree.
     type Node: Node<B::Int, Value = Self::Value>;
+    #[doc(hidden)]
+    type Mark;
 
     #[doc(hidden)]
     fn into_node(self) -> Self::Node;
@@ -54,22 +58,24 @@ pub trait FloatExpr<B: Backend>: Expression<B, Value = f32> {}
 
 impl<B: Backend, X: Expression<B, Value = f32>> FloatExpr<B> for X {}
 
-impl<B: Backend, N: Node<B::Int>> IntoExpr<B> for Expr<B, N> {
+impl<B: Backend, N: Node<B::Int>, Mark> IntoExpr<B> for Expr<B, N, Mark> {
     type Value = N::Value;
     type Node = N;
+    type Mark = Mark;
 
     fn into_node(self) -> N {
         self.node
     }
 }
 
-impl<B: Backend, N: Node<B::Int>> Expression<B> for Expr<B, N> {}
+impl<B: Backend, N: Node<B::Int>, Mark> Expression<B> for Expr<B, N, Mark> {}
 
 macro_rules! scalars {
     ($($scalar:ty: $value:ty, $node:ty = $make:expr;)*) => {$(
         impl<B: Backend> IntoExpr<B> for $scalar {
             type Value = $value;
             type Node = $node;
+            type Mark = ();
 
             fn into_node(self) -> $node {
                 $make(self)
@@ -97,6 +103,7 @@ macro_rules! tiles {
         impl<'a, B: Backend, T: Element, P: InUb, $($generics)*> IntoExpr<B> for $tile {
             type Value = T::Value;
             type Node = Leaf<'a, B, T, Full>;
+            type Mark = ();
 
             fn into_node(self) -> Self::Node {
                 Leaf::of(&self.view().raw).node
@@ -116,9 +123,9 @@ tiles! {
 pub(super) type Applied<B, O, Children> = Expr<B, Apply<O, Children>>;
 
 macro_rules! unary {
-    ($($method:ident $operation:ident $value:ty, $doc:literal)*) => {$(
+    ($($method:ident $operation:ident $value:ty $(as $mark:ty)?, $doc:literal)*) => {$(
         #[doc = $doc]
-        fn $method(self) -> Applied<B, op::$operation, (Self::Node,)>
+        fn $method(self) -> Expr<B, Apply<op::$operation, (Self::Node,)> $(, $mark)?>
         where
             Self: IntoExpr<B, Value = $value>,
         {
@@ -132,19 +139,26 @@ macro_rules! binary {
         #[doc = $doc]
         fn $method<R>(self, other: R) -> Applied<B, op::$operation, (Self::Node, R::Node)>
         where
-            Self::Value: Number,
-            R: IntoExpr<B, Value = Self::Value>,
+            R: IntoExpr<B>,
+            Self::Value: Number + Matches<R::Value>,
         {
             Expr::new(Apply(op::$operation, (self.into_node(), other.into_node())))
         }
     )*};
 }
 
-/// The methods of expressions and of tiles in UB. The operators are `+ - * /`, unary `-`, and
-/// `& | !` on masks.
+/// The methods of expressions and of tiles in UB.
+///
+/// | Values | Operators |
+/// |---|---|
+/// | floats | `+ - * /` and unary `-` |
+/// | integers | `+ - *` and unary `-`, which wrap; `& \| ^ !`; `<<` and `>>`; `/` and `%` by a scalar |
+/// | masks | `& \| ^ !` |
+///
+/// `>>` keeps the sign, and a shift's count is clamped to between 0 and 32. Integer division is
+/// exact and rounds towards zero, and a divisor of 0 is a fault.
 pub trait Expression<B: Backend>: IntoExpr<B> {
     unary! {
-        abs Abs f32, "The absolute value."
         sqrt Sqrt f32, "The square root."
         rsqrt Rsqrt f32, "One over the square root, by true division."
         recip Recip f32, "The reciprocal, by true division."
@@ -152,6 +166,33 @@ pub trait Expression<B: Backend>: IntoExpr<B> {
         ln Ln f32, "The natural logarithm."
         to_float ToFloat i32, "The nearest `f32`."
         to_int ToInt f32, "Rounds towards zero, saturating."
+        round Round f32 as Whole, "The nearest whole number, ties to even. A tile of integers can take it, saturating, with 0 for NaN."
+        floor Floor f32 as Whole, "Like [`round`](Self::round), but downwards."
+        ceil Ceil f32 as Whole, "Like [`round`](Self::round), but upwards."
+        to_bits ToBits f32, "The bits of this `f32`, as an `i32`."
+        bits_to_float WithBits i32, "The `f32` that has these bits."
+    }
+
+    /// The absolute value. That of `i32::MIN` wraps to itself.
+    fn abs(self) -> Applied<B, op::Abs, (Self::Node,)>
+    where
+        Self::Value: Number,
+    {
+        Expr::new(Apply(op::Abs, (self.into_node(),)))
+    }
+
+    /// At least `low`, then at most `high`. A NaN stays a NaN.
+    #[allow(clippy::type_complexity, reason = "the tree is the type")]
+    fn clamp<X: IntoExpr<B>, Y: IntoExpr<B>>(
+        self,
+        low: X,
+        high: Y,
+    ) -> Applied<B, op::Min, (Apply<op::Max, (Self::Node, X::Node)>, Y::Node)>
+    where
+        Self::Value: Number + Matches<X::Value> + Matches<Y::Value>,
+    {
+        let raised = Apply(op::Max, (self.into_node(), low.into_node()));
+        Expr::new(Apply(op::Min, (raised, high.into_node())))
     }
 
     binary! {
@@ -245,8 +286,8 @@ pub fn select<B: Backend, M, X, Y>(
 ) -> Applied<B, op::Select, (M::Node, X::Node, Y::Node)>
 where
     M: IntoExpr<B, Value = bool>,
-    X: IntoExpr<B, Value: Number>,
-    Y: IntoExpr<B, Value = X::Value>,
+    X: IntoExpr<B, Value: Number + Matches<Y::Value>>,
+    Y: IntoExpr<B>,
 {
     Expr::new(Apply(
         op::Select,

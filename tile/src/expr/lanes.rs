@@ -34,6 +34,29 @@ impl Comparison {
     }
 }
 
+/// Which whole number a float becomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rounding {
+    /// The nearest, with ties to even.
+    Nearest,
+    /// The largest that is not above it.
+    Down,
+    /// The smallest that is not below it.
+    Up,
+}
+
+impl Rounding {
+    /// Rounds a plain value as [`Lanes::round`] does.
+    #[inline(always)]
+    pub fn apply(self, a: f32) -> f32 {
+        match self {
+            Self::Nearest => (a + 0.0).round_ties_even(),
+            Self::Down => (a + 0.0).floor(),
+            Self::Up => (a + 0.0).ceil(),
+        }
+    }
+}
+
 /// Element-wise arithmetic on some number of lanes: a SIMD register on the CPU, a whole tile when
 /// a kernel is recorded for a chip.
 ///
@@ -69,6 +92,8 @@ pub trait Lanes: Copy {
     fn exp(self, a: Self::Float) -> Self::Float;
     /// The natural logarithm: minus infinity at 0, NaN below.
     fn ln(self, a: Self::Float) -> Self::Float;
+    /// A whole number. As on the chip, -0 counts as 0.
+    fn round(self, rounding: Rounding, a: Self::Float) -> Self::Float;
     /// Compares lane by lane.
     fn compare(self, comparison: Comparison, a: Self::Float, b: Self::Float) -> Self::Mask;
     /// `a` where `mask` is set, else `b`.
@@ -86,6 +111,16 @@ pub trait Lanes: Copy {
     fn max_int(self, a: Self::Int, b: Self::Int) -> Self::Int;
     /// The smaller value.
     fn min_int(self, a: Self::Int, b: Self::Int) -> Self::Int;
+    /// `a & b`
+    fn and_int(self, a: Self::Int, b: Self::Int) -> Self::Int;
+    /// `a | b`
+    fn or_int(self, a: Self::Int, b: Self::Int) -> Self::Int;
+    /// `a ^ b`
+    fn xor_int(self, a: Self::Int, b: Self::Int) -> Self::Int;
+    /// `a << count`, where `count` is from 0 to 32.
+    fn shift_left(self, a: Self::Int, count: Self::Int) -> Self::Int;
+    /// `a >> count`, keeping the sign, where `count` is from 0 to 32.
+    fn shift_right(self, a: Self::Int, count: Self::Int) -> Self::Int;
     /// Compares lane by lane.
     fn compare_int(self, comparison: Comparison, a: Self::Int, b: Self::Int) -> Self::Mask;
     /// `a` where `mask` is set, else `b`.
@@ -95,6 +130,10 @@ pub trait Lanes: Copy {
     fn int_to_float(self, a: Self::Int) -> Self::Float;
     /// Like `a as i32`: towards zero, saturating, and 0 for NaN.
     fn float_to_int(self, a: Self::Float) -> Self::Int;
+    /// The bits of each float.
+    fn to_bits(self, a: Self::Float) -> Self::Int;
+    /// The floats that have these bits.
+    fn with_bits(self, bits: Self::Int) -> Self::Float;
 
     /// Set where both are.
     fn and(self, a: Self::Mask, b: Self::Mask) -> Self::Mask;
@@ -113,6 +152,12 @@ pub trait Lanes: Copy {
     #[inline(always)]
     fn neg(self, a: Self::Float) -> Self::Float {
         self.mul(a, self.splat(-1.0))
+    }
+
+    /// The value of `a`, if a backend that records expressions knows it to be a constant.
+    #[inline(always)]
+    fn known_int(self, _a: Self::Int) -> Option<i32> {
+        None
     }
 
     /// Applies a user's function. A backend that emits source overrides this to honour

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::operation::{Apply, BitAnd};
 use super::reduction::Spreading;
 use super::share::Names;
 use super::{Along, Expr, Lanes, Node, Number, Value};
@@ -47,6 +48,35 @@ impl<B: Backend, T: Element, S: Spreading> Node<B::Int> for Leaf<'_, B, T, S> {
     }
 }
 
+/// The bytes of each row, as elements of `U`.
+pub struct Reinterpreted<U>(Brand<U>);
+
+impl<U: Element> Spreading for Reinterpreted<U> {
+    const SPREAD: Spread = Spread::Reinterpreted(U::DTYPE);
+}
+
+/// The bytes of each row, as signed 4-bit integers.
+pub struct Nibbles;
+
+impl Spreading for Nibbles {
+    const SPREAD: Spread = Spread::Nibbles;
+}
+
+/// The low four bits of each of those.
+pub type UnsignedNibbles<'a, B> = Apply<BitAnd, (Leaf<'a, B, i8, Nibbles>, Constant<i32>)>;
+
+/// An element of 16 or 32 bits, which is what the chip can gather.
+#[diagnostic::on_unimplemented(
+    message = "a tile of `{Self}` cannot be gathered from",
+    note = "the chip gathers f32, f16, bf16 and i32; `core.set` a tile of i32 from this one first"
+)]
+pub trait Word: Element {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Float> Word for T {}
+#[diagnostic::do_not_recommend]
+impl Word for i32 {}
+
 /// A tile read at computed columns.
 pub struct Gather<'a, B: Backend, T, C> {
     table: Leaf<'a, B, T, ()>,
@@ -66,8 +96,8 @@ impl<B: Backend, T, C> Gather<'_, B, T, C> {
 
 impl<B: Backend, T, C> Sealed for Gather<'_, B, T, C> {}
 
-impl<B: Backend, T: Float, C: Node<B::Int, Value = i32>> Node<B::Int> for Gather<'_, B, T, C> {
-    type Value = f32;
+impl<B: Backend, T: Word, C: Node<B::Int, Value = i32>> Node<B::Int> for Gather<'_, B, T, C> {
+    type Value = T::Value;
     const INPUTS: usize = 1 + C::INPUTS;
 
     fn visit(&self, visitor: &mut impl FnMut(Input<B::Int>)) {
@@ -81,12 +111,16 @@ impl<B: Backend, T: Float, C: Node<B::Int, Value = i32>> Node<B::Int> for Gather
         operands: &impl Operands<L>,
         names: &impl Names<L>,
         slot: usize,
-    ) -> L::Float {
-        operands.gather(
-            slot,
-            T::DTYPE,
+    ) -> <T::Value as Value>::Of<L> {
+        let (lanes, columns) = (
+            operands.lanes(),
             self.columns.compute(operands, names, slot + 1),
-        )
+        );
+        if T::Value::IS_INTEGER {
+            let bits = lanes.to_bits(operands.gather(slot, DType::F32, columns));
+            return T::Value::convert::<L, i32>(lanes, bits);
+        }
+        T::Value::convert::<L, f32>(lanes, operands.gather(slot, T::DTYPE, columns))
     }
 }
 
@@ -113,18 +147,21 @@ impl<I, V: Number> Node<I> for Constant<V> {
     }
 }
 
-/// A run-time integer.
+/// A run-time integer. One that divides is checked not to be 0.
 #[derive(Clone, Copy)]
-pub struct RuntimeInt<I>(pub(super) I);
+pub struct RuntimeInt<I, const DIVIDES: bool = false>(pub(super) I);
 
-impl<I> Sealed for RuntimeInt<I> {}
+impl<I, const DIVIDES: bool> Sealed for RuntimeInt<I, DIVIDES> {}
 
-impl<I: Copy> Node<I> for RuntimeInt<I> {
+impl<I: Scalar, const DIVIDES: bool> Node<I> for RuntimeInt<I, DIVIDES> {
     type Value = i32;
     const INPUTS: usize = 1;
 
     fn visit(&self, visitor: &mut impl FnMut(Input<I>)) {
-        visitor(Input::Scalar(self.0));
+        visitor(match DIVIDES {
+            true => Input::Divisor(self.0),
+            false => Input::Scalar(self.0),
+        });
     }
 
     #[inline(always)]
@@ -134,7 +171,14 @@ impl<I: Copy> Node<I> for RuntimeInt<I> {
         _: &impl Names<L>,
         slot: usize,
     ) -> L::Int {
-        operands.scalar(slot)
+        // Knowing a divisor lets a recorder prepare the division.
+        match self.0.known() {
+            Some(divisor) if DIVIDES => {
+                let saturated = divisor.clamp(i32::MIN.into(), i32::MAX.into());
+                operands.lanes().splat_int(saturated as i32)
+            }
+            _ => operands.scalar(slot),
+        }
     }
 }
 

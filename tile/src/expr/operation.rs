@@ -1,11 +1,17 @@
 //! The inner nodes of an expression.
 
+use std::marker::PhantomData;
+
 use super::share::Names;
-use super::{Comparison, Function, Lanes, Node, Number, Value};
+use super::{Comparison, Function, Lanes, Node, Number, Rounding, Value, integers};
 use crate::backend::{Input, Operands};
 use crate::sealed::Sealed;
 
 /// An operation on values of the types in the tuple `Arguments`.
+#[diagnostic::on_unimplemented(
+    message = "this operator does not take `{Arguments}`",
+    note = "`% << >>` take integers, and `& | ^ !` integers or masks; convert with `.to_int()` or `.to_float()`"
+)]
 pub trait Operation<Arguments: Values>: Copy {
     type Output: Value;
 
@@ -63,11 +69,9 @@ arity!(X 0 Y 1);
 arity!(X 0 Y 1 Z 2);
 
 macro_rules! operations {
-    ($($name:ident$(<$number:ident>)?($($argument:ident: $type:ty),*) -> $output:ty = |$lanes:ident| $body:expr;)*) => {$(
-        #[derive(Clone, Copy)]
-        pub struct $name;
-
-        impl$(<$number: Number>)? Operation<($($type,)*)> for $name {
+    ($($name:ident[$($generics:tt)*]($($argument:ident: $type:ty),*) -> $output:ty = |$lanes:ident| $body:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Operation<($($type,)*)> for $name {
             type Output = $output;
 
             #[inline(always)]
@@ -82,34 +86,98 @@ macro_rules! operations {
     )*};
 }
 
-operations! {
-    Add<V>(a: V, b: V) -> V = |lanes| V::add_lanes(lanes, a, b);
-    Sub<V>(a: V, b: V) -> V = |lanes| V::sub_lanes(lanes, a, b);
-    Mul<V>(a: V, b: V) -> V = |lanes| V::mul_lanes(lanes, a, b);
+/// Operations on two values of one type. See [`Value::convert`] for why `W` is left open.
+macro_rules! pairs {
+    ($($name:ident$(<$number:ident>)?($a:ident, $b:ident: $type:ty) -> $output:ty = |$lanes:ident| $body:expr;)*) => {
+        operations! {$(
+            $name[W: Value $(, $number: Number)?]($a: $type, $b: W) -> $output = |$lanes| {
+                let $b = <$type>::convert::<L, W>($lanes, $b);
+                $body
+            };
+        )*}
+    };
+}
+
+macro_rules! names {
+    ($($name:ident)*) => {$(
+        #[derive(Clone, Copy)]
+        pub struct $name;
+    )*};
+}
+
+names! {
+    Add Sub Mul Div Rem Max Min Select MulAdd Neg Abs Sqrt Exp Ln Recip Rsqrt Round Floor Ceil
+    ToFloat ToInt ToBits WithBits BitAnd BitOr BitXor Not Shl Shr
+    Less LessOrEqual Greater GreaterOrEqual Equal NotEqual
+}
+
+pairs! {
+    Add<V>(a, b: V) -> V = |lanes| V::add_lanes(lanes, a, b);
+    Sub<V>(a, b: V) -> V = |lanes| V::sub_lanes(lanes, a, b);
+    Mul<V>(a, b: V) -> V = |lanes| V::mul_lanes(lanes, a, b);
     // The right operand is the likelier constant, and lanes want that one first.
-    Max<V>(a: V, b: V) -> V = |lanes| V::max_lanes(lanes, b, a);
-    Min<V>(a: V, b: V) -> V = |lanes| V::min_lanes(lanes, b, a);
-    Select<V>(mask: bool, a: V, b: V) -> V = |lanes| V::select_lanes(lanes, mask, a, b);
-    Div(a: f32, b: f32) -> f32 = |lanes| lanes.div(a, b);
-    MulAdd(a: f32, b: f32, c: f32) -> f32 = |lanes| lanes.mul_add(a, b, c);
-    Neg(a: f32) -> f32 = |lanes| lanes.neg(a);
-    Abs(a: f32) -> f32 = |lanes| lanes.abs(a);
-    Sqrt(a: f32) -> f32 = |lanes| lanes.sqrt(a);
-    Exp(a: f32) -> f32 = |lanes| lanes.exp(a);
-    Ln(a: f32) -> f32 = |lanes| lanes.ln(a);
-    Recip(a: f32) -> f32 = |lanes| lanes.div(lanes.splat(1.0), a);
-    Rsqrt(a: f32) -> f32 = |lanes| lanes.div(lanes.splat(1.0), lanes.sqrt(a));
-    ToFloat(a: i32) -> f32 = |lanes| lanes.int_to_float(a);
-    ToInt(a: f32) -> i32 = |lanes| lanes.float_to_int(a);
-    BitAnd(a: bool, b: bool) -> bool = |lanes| lanes.and(a, b);
-    BitOr(a: bool, b: bool) -> bool = |lanes| lanes.or(a, b);
-    Not(a: bool) -> bool = |lanes| lanes.not(a);
-    Less<V>(a: V, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::Less, a, b);
-    LessOrEqual<V>(a: V, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::LessOrEqual, a, b);
-    Greater<V>(a: V, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::Greater, a, b);
-    GreaterOrEqual<V>(a: V, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::GreaterOrEqual, a, b);
-    Equal<V>(a: V, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::Equal, a, b);
-    NotEqual<V>(a: V, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::NotEqual, a, b);
+    Max<V>(a, b: V) -> V = |lanes| V::max_lanes(lanes, b, a);
+    Min<V>(a, b: V) -> V = |lanes| V::min_lanes(lanes, b, a);
+    Div(a, b: f32) -> f32 = |lanes| lanes.div(a, b);
+    Div(a, b: i32) -> i32 = |lanes| integers::divide(lanes, a, b);
+    Rem(a, b: i32) -> i32 = |lanes| lanes.sub_int(a, lanes.mul_int(integers::divide(lanes, a, b), b));
+    Shl(a, b: i32) -> i32 = |lanes| lanes.shift_left(a, integers::clamp(lanes, b, 0, 32));
+    Shr(a, b: i32) -> i32 = |lanes| lanes.shift_right(a, integers::clamp(lanes, b, 0, 32));
+    BitAnd(a, b: i32) -> i32 = |lanes| lanes.and_int(a, b);
+    BitOr(a, b: i32) -> i32 = |lanes| lanes.or_int(a, b);
+    BitXor(a, b: i32) -> i32 = |lanes| lanes.xor_int(a, b);
+    BitAnd(a, b: bool) -> bool = |lanes| lanes.and(a, b);
+    BitOr(a, b: bool) -> bool = |lanes| lanes.or(a, b);
+    BitXor(a, b: bool) -> bool = |lanes| lanes.and(lanes.or(a, b), lanes.not(lanes.and(a, b)));
+    Less<V>(a, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::Less, a, b);
+    LessOrEqual<V>(a, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::LessOrEqual, a, b);
+    Greater<V>(a, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::Greater, a, b);
+    GreaterOrEqual<V>(a, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::GreaterOrEqual, a, b);
+    Equal<V>(a, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::Equal, a, b);
+    NotEqual<V>(a, b: V) -> bool = |lanes| V::compare_lanes(lanes, Comparison::NotEqual, a, b);
+}
+
+operations! {
+    Select[V: Number, W: Value](mask: bool, a: V, b: W) -> V =
+        |lanes| V::select_lanes(lanes, mask, a, V::convert::<L, W>(lanes, b));
+    MulAdd[](a: f32, b: f32, c: f32) -> f32 = |lanes| lanes.mul_add(a, b, c);
+    Neg[](a: f32) -> f32 = |lanes| lanes.neg(a);
+    Neg[](a: i32) -> i32 = |lanes| integers::negate(lanes, a);
+    Abs[](a: f32) -> f32 = |lanes| lanes.abs(a);
+    Abs[](a: i32) -> i32 = |lanes| lanes.max_int(a, integers::negate(lanes, a));
+    Sqrt[](a: f32) -> f32 = |lanes| lanes.sqrt(a);
+    Exp[](a: f32) -> f32 = |lanes| lanes.exp(a);
+    Ln[](a: f32) -> f32 = |lanes| lanes.ln(a);
+    Recip[](a: f32) -> f32 = |lanes| lanes.div(lanes.splat(1.0), a);
+    Rsqrt[](a: f32) -> f32 = |lanes| lanes.div(lanes.splat(1.0), lanes.sqrt(a));
+    Round[](a: f32) -> f32 = |lanes| lanes.round(Rounding::Nearest, a);
+    Floor[](a: f32) -> f32 = |lanes| lanes.round(Rounding::Down, a);
+    Ceil[](a: f32) -> f32 = |lanes| lanes.round(Rounding::Up, a);
+    ToFloat[](a: i32) -> f32 = |lanes| lanes.int_to_float(a);
+    ToInt[](a: f32) -> i32 = |lanes| lanes.float_to_int(a);
+    ToBits[](a: f32) -> i32 = |lanes| lanes.to_bits(a);
+    WithBits[](a: i32) -> f32 = |lanes| lanes.with_bits(a);
+    Not[](a: bool) -> bool = |lanes| lanes.not(a);
+    Not[](a: i32) -> i32 = |lanes| lanes.sub_int(lanes.splat_int(-1), a);
+}
+
+/// The last step before a store into a tile that takes `V`.
+#[derive(Clone, Copy)]
+pub struct Stored<V>(PhantomData<V>);
+
+impl<V: Value> Stored<V> {
+    pub(crate) fn of<N>(node: N) -> Apply<Self, (N,)> {
+        Apply(Self(PhantomData), (node,))
+    }
+}
+
+impl<V: Value, W: Value> Operation<(W,)> for Stored<V> {
+    type Output = V;
+
+    #[inline(always)]
+    fn apply<L: Lanes>(&self, lanes: L, (value,): (W::Of<L>,)) -> V::Of<L> {
+        V::convert::<L, W>(lanes, value)
+    }
 }
 
 /// A [`Function`].

@@ -50,6 +50,16 @@ impl Reduction {
         }
     }
 
+    /// The result for no integers.
+    #[inline(always)]
+    pub fn integer_identity(self) -> i32 {
+        match self {
+            Self::Sum => 0,
+            Self::Max => i32::MIN,
+            Self::Min => i32::MAX,
+        }
+    }
+
     /// Combines two values, lane by lane.
     #[inline(always)]
     pub fn combine<L: Lanes>(self, lanes: L, a: L::Float, b: L::Float) -> L::Float {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tilepipe_lowering::{BLOCK, Form, Format, Local, Opcode, Stride, VectorCall};
+use tilepipe_lowering::{BLOCK, Form, Opcode, Stride, VectorCall};
 
 use super::Cost;
 use super::banks::{self, Walk};
@@ -46,7 +46,7 @@ fn cost(call: &VectorCall, shape: VectorShape) -> Cost {
     let mut reads = Vec::new();
     let mut write = None;
     for (index, (tile, address)) in call.tiles().zip(shape.addresses).enumerate() {
-        let per_repeat = (lanes * tile.format.size()).div_ceil(BLOCK);
+        let per_repeat = lanes.div_ceil(tile.format.per_block());
         let contiguous = Stride {
             block: 1,
             repeat: per_repeat,
@@ -60,7 +60,7 @@ fn cost(call: &VectorCall, shape: VectorShape) -> Cost {
             },
         };
         match index {
-            _ if !is_streamed(call.opcode, index, tile) => {}
+            _ if !is_streamed(call.opcode, index) => {}
             0 => write = Some(walk),
             _ if reads.contains(&walk) => {}
             _ => reads.push(walk),
@@ -76,11 +76,12 @@ fn cost(call: &VectorCall, shape: VectorShape) -> Cost {
 }
 
 /// Whether operand `index` moves whole blocks in each repeat, rather than a few bytes.
-fn is_streamed(opcode: Opcode, index: usize, tile: Local) -> bool {
+fn is_streamed(opcode: Opcode, index: usize) -> bool {
     match (opcode, index) {
         (Opcode::WholeReduce(_) | Opcode::BlockReduce(_), 0) => false,
         (Opcode::Brcb | Opcode::Gather | Opcode::Select, 1) => false,
-        _ => tile.format != Format::U8,
+        (Opcode::Compare(_) | Opcode::CompareScalar(_), 0) => false,
+        _ => true,
     }
 }
 

@@ -61,7 +61,7 @@ impl Issuer<'_, '_> {
             repeats: repeats as u32,
         };
         for (address, tile) in shape.addresses.iter_mut().zip(call.tiles()) {
-            let offset = self.length(tile.offset) * tile.format.size();
+            let offset = self.length(tile.offset) * tile.format.bits() / 8;
             *address = (self.queues.address(tile.tile) + offset) as u32;
         }
         let cost = self.costs.get(self.label, call, shape);

@@ -49,22 +49,30 @@ pub enum Format {
     I8,
     /// `int64_t`
     I64,
+    /// `int4b_t`
+    I4,
 }
 
 impl Format {
-    /// Bytes per element.
-    pub fn size(self) -> usize {
+    /// Bits per element.
+    pub fn bits(self) -> usize {
         match self {
-            Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::F16 | Self::Bf16 | Self::I16 => 2,
-            Self::U8 | Self::I8 => 1,
-            Self::I64 => 8,
+            Self::I64 => 64,
+            Self::F32 | Self::I32 | Self::U32 => 32,
+            Self::F16 | Self::Bf16 | Self::I16 => 16,
+            Self::U8 | Self::I8 => 8,
+            Self::I4 => 4,
         }
+    }
+
+    /// Bytes per element, rounded up.
+    pub fn size(self) -> usize {
+        self.bits().div_ceil(8)
     }
 
     /// Elements per block.
     pub fn per_block(self) -> usize {
-        BLOCK / self.size()
+        8 * BLOCK / self.bits()
     }
 }
 

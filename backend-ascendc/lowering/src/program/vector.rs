@@ -2,7 +2,7 @@
 
 use super::{Format, Local};
 use crate::Value;
-use tilepipe_tile::expr::{Comparison, Instruction, Reduction};
+use tilepipe_tile::expr::{self, Comparison, Instruction, Reduction};
 
 /// The records that one repeat of [`Opcode::Sort32`] sorts.
 pub const SORTED_RUN: usize = 32;
@@ -43,7 +43,9 @@ pub enum Opcode {
     Ln,
     Sqrt,
     Abs,
-    /// On the bits of masks, as are the next two.
+    ShiftLeft,
+    ShiftRight,
+    /// On 16 bits at a time, as are the next two.
     And,
     Or,
     Not,
@@ -88,6 +90,20 @@ pub enum Rounding {
     Nearest,
     /// `CAST_TRUNC`
     TowardsZero,
+    /// `CAST_FLOOR`
+    Down,
+    /// `CAST_CEIL`
+    Up,
+}
+
+impl From<expr::Rounding> for Rounding {
+    fn from(rounding: expr::Rounding) -> Self {
+        match rounding {
+            expr::Rounding::Nearest => Self::Nearest,
+            expr::Rounding::Down => Self::Down,
+            expr::Rounding::Up => Self::Up,
+        }
+    }
 }
 
 /// An operand of a [`VectorCall`].
@@ -104,7 +120,7 @@ pub enum Source {
 pub enum Immediate {
     /// A constant that the format, `F32` or `F16`, holds exactly. It may be infinite or NaN.
     Float(f32, Format),
-    /// An integer converted to the format: `I32` or `I16`, which hold it, or `F32`.
+    /// An integer converted to the format: `I32`, `U32` or `I16`, which hold it, or `F32`.
     Integer(Value, Format),
     /// The `f32` with these bits, or its negative.
     #[allow(missing_docs, reason = "the variant explains them")]
@@ -208,6 +224,8 @@ impl VectorCall {
             Opcode::Cast(Rounding::None) => "RoundMode::CAST_NONE",
             Opcode::Cast(Rounding::Nearest) => "RoundMode::CAST_RINT",
             Opcode::Cast(Rounding::TowardsZero) => "RoundMode::CAST_TRUNC",
+            Opcode::Cast(Rounding::Down) => "RoundMode::CAST_FLOOR",
+            Opcode::Cast(Rounding::Up) => "RoundMode::CAST_CEIL",
             Opcode::Compare(comparison) | Opcode::CompareScalar(comparison) => match comparison {
                 Comparison::Less => "CMPMODE::LT",
                 Comparison::LessOrEqual => "CMPMODE::LE",

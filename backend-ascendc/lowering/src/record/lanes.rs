@@ -4,10 +4,10 @@ use std::cell::RefCell;
 
 use super::Symbol;
 use crate::recorded::Input;
-use crate::terms::{Binary, Formula, Term, Terms, Unary};
+use crate::terms::{Binary, Bitwise, Formula, Term, Terms, Unary};
 use tilepipe_tile::DType;
 use tilepipe_tile::backend::{Operands, Spread, Tagged};
-use tilepipe_tile::expr::{Axis, Comparison, Function, Lane, Lanes, Node};
+use tilepipe_tile::expr::{Axis, Comparison, Function, Lane, Lanes, Node, Rounding};
 
 /// The graph of `expression`, and its root.
 pub(super) fn trace(inputs: &[Input], expression: &impl Node<Symbol>) -> (Terms, Term) {
@@ -45,6 +45,18 @@ impl Tracer<'_> {
             _ => Formula::Input(self.first_like(slot)),
         })
     }
+
+    /// The chip shifts only by a scalar, so any other count takes a shift for each of its bits.
+    fn shift(self, direction: Bitwise, a: Term, count: Term) -> Term {
+        if self.terms.borrow().is_scalar(count) {
+            return self.term(Formula::Bitwise(direction, a, count));
+        }
+        (0..=i32::BITS.ilog2()).fold(a, |a, place| {
+            let bit = self.splat_int(1 << place);
+            let is_set = self.compare_int(Comparison::Equal, self.and_int(count, bit), bit);
+            self.select_int(is_set, self.shift(direction, a, bit), a)
+        })
+    }
 }
 
 impl Operands<Self> for Tracer<'_> {
@@ -59,7 +71,7 @@ impl Operands<Self> for Tracer<'_> {
         }
     }
 
-    fn int(&self, slot: usize, _: Spread) -> Term {
+    fn int(&self, slot: usize, _: DType, _: Spread) -> Term {
         self.input(slot)
     }
 
@@ -105,6 +117,7 @@ impl Lanes for Tracer<'_> {
         sqrt(a: Term) = Formula::Unary(Unary::Sqrt, a);
         exp(a: Term) = Formula::Unary(Unary::Exp, a);
         ln(a: Term) = Formula::Unary(Unary::Ln, a);
+        round(rounding: Rounding, a: Term) = Formula::Unary(Unary::Round(rounding), a);
         compare(comparison: Comparison, a: Term, b: Term) = Formula::Compare(comparison, a, b);
         select(mask: Term, a: Term, b: Term) = Formula::Select(mask, a, b);
         splat_int(value: i32) = Formula::Int(value);
@@ -113,12 +126,33 @@ impl Lanes for Tracer<'_> {
         mul_int(a: Term, b: Term) = Formula::Binary(Binary::Mul, a, b);
         max_int(a: Term, b: Term) = Formula::Binary(Binary::Max, a, b);
         min_int(a: Term, b: Term) = Formula::Binary(Binary::Min, a, b);
+        and_int(a: Term, b: Term) = Formula::Bitwise(Bitwise::And, a, b);
+        or_int(a: Term, b: Term) = Formula::Bitwise(Bitwise::Or, a, b);
         select_int(mask: Term, a: Term, b: Term) = Formula::Select(mask, a, b);
         int_to_float(a: Term) = Formula::ToFloat(a);
         float_to_int(a: Term) = Formula::ToInt(a);
+        to_bits(a: Term) = Formula::ToBits(a);
+        with_bits(bits: Term) = Formula::WithBits(bits);
         and(a: Term, b: Term) = Formula::And(a, b);
         or(a: Term, b: Term) = Formula::Or(a, b);
         not(a: Term) = Formula::Not(a);
+    }
+
+    /// The chip has no instruction for it.
+    fn xor_int(self, a: Term, b: Term) -> Term {
+        self.sub_int(self.or_int(a, b), self.and_int(a, b))
+    }
+
+    fn shift_left(self, a: Term, count: Term) -> Term {
+        self.shift(Bitwise::ShiftLeft, a, count)
+    }
+
+    fn shift_right(self, a: Term, count: Term) -> Term {
+        self.shift(Bitwise::ShiftRight, a, count)
+    }
+
+    fn known_int(self, a: Term) -> Option<i32> {
+        self.terms.borrow().as_int(a)
     }
 
     /// The chip can only test integers for equality.

@@ -8,6 +8,7 @@ use crate::{BufferKind, Interval, QueueAction, QueueStep, Read, Statement, Tile,
 use tilepipe_tile::backend::{
     self, BufferId, Copies, CubeUnit, Operand, Queues, RawView, Sink, Spread, TileId, VectorUnit,
 };
+use tilepipe_tile::error::AccessError;
 use tilepipe_tile::expr::{Axis, Comparison, Node, Reduction};
 use tilepipe_tile::position::Place;
 use tilepipe_tile::side::SideKind;
@@ -61,9 +62,16 @@ impl Recorder {
                 view.is_transposed = true;
                 Ok(Input::Tile(view, Spread::Full))
             }
+            backend::Input::Divisor(symbol) => self.divisor(site, *symbol).map(Input::Scalar),
             backend::Input::Tile(operand, spread) => {
                 let view = self.operand(site, operand)?;
+                let mut found = view;
                 let expected = match spread {
+                    Spread::Reinterpreted(_) | Spread::Nibbles => self.with_scalars(|scalars| {
+                        let [seen, own] = spread.ratio(view.dtype);
+                        found.region.shape[1] = scalars.mul(view.region.shape[1], seen);
+                        [rows, scalars.mul(cols, own)]
+                    }),
                     Spread::Full => [rows, cols],
                     Spread::PerRow => [one, rows],
                     Spread::PerCol => [one, cols],
@@ -72,11 +80,22 @@ impl Recorder {
                         [self.rows_of_table(own_rows, rows), own_cols]
                     }
                 };
-                self.check_shape(site, &view, "this statement", expected)?;
+                self.check_shape(site, &found, "this statement", expected)?;
                 Ok(Input::Tile(view, *spread))
             }
         };
         statement.inputs.iter().map(input).collect()
+    }
+
+    /// Refuses a divisor that is known to be 0, and checks one that may be.
+    fn divisor(&self, site: Site, symbol: Symbol) -> Result<Value> {
+        let (value, fault) = (self.value(symbol)?, AccessError::DivisionByZero);
+        let is_legal = self.with_scalars(|scalars| scalars.compare(value, Comparison::NotEqual, 0));
+        if self.is_violated(is_legal) {
+            return Err(fault.into());
+        }
+        self.check(site, SideKind::Vector, is_legal, || fault.to_string());
+        Ok(value)
     }
 
     /// The rows that a gather's table must have: one, or as many as the statement.
@@ -199,10 +218,14 @@ impl Copies for Recorder {
             SideKind::Cube | SideKind::Mixed => self.running().phase,
         };
         let view = self.view(site, readers, element)?;
+        let range = match element.dtype.size() {
+            ..=4 => Interval::I32,
+            _ => Interval::ANY,
+        };
         let read = self.with_program(|program| Read {
             site,
             element: locate(program, &view).address,
-            variable: program.scalars.data("value", Interval::I32),
+            variable: program.scalars.data("value", range),
         });
         self.push(Statement::Read(read));
         Ok(self.define(read.variable))

@@ -171,6 +171,7 @@ impl Allocator<'_> {
         match info.content {
             Content::Bits => lanes.div_ceil(8 * BLOCK) * BLOCK,
             Content::Blocks => lanes.next_multiple_of(8) * BLOCK,
+            Content::PartialBlocks => reduce::partial_block_bytes(lanes),
             Content::Partials => reduce::partial_bytes(chunks.rows),
             Content::Elements | Content::Table(_) => {
                 lanes.next_multiple_of(MOST_LANES) * info.format.size()

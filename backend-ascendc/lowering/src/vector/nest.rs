@@ -97,7 +97,10 @@ impl<'a> Nest<'a> {
             self.accumulated().zip(self.recipe.reduced)
         {
             let results = results.moved(builder.scalars(), 0, at.top);
-            let piece = self.plane(builder, piece, at);
+            let mut piece = self.plane(builder, piece, at);
+            if piece.format() == Format::I32 {
+                piece = reducer.within_blocks(builder, piece, rows);
+            }
             reducer.combining(results, piece).count(builder, rows.value);
         }
         Ok(())
@@ -138,6 +141,10 @@ impl<'a> Nest<'a> {
                     let count = count(scalars);
                     let whole_repeats = scalars.round_up(count, operation.lanes());
                     operation.count(builder, whole_repeats);
+                }
+                // The chip has these for 16 bits only.
+                Opcode::And | Opcode::Or if operation.destination.format() == Format::I32 => {
+                    operation.over_halves(builder, Format::I16, shape)?;
                 }
                 Opcode::And | Opcode::Or | Opcode::Not => {
                     let count = count(scalars);
@@ -195,8 +202,13 @@ impl<'a> Nest<'a> {
         if self.recipe[step.result].content != Content::Partials {
             return reducer.columns(builder, results, values, at.shape);
         }
-        let results = results.moved(builder.scalars(), 0, at.row);
         let partials = self.plane(builder, step.result, at);
+        if results.format() == Format::I32 {
+            let blocks = results.with_pitch(Format::I32.per_block());
+            let blocks = blocks.moved(builder.scalars(), at.row, 0);
+            return reducer.rows_to_blocks(builder, [blocks, partials], values, at.shape);
+        }
+        let results = results.moved(builder.scalars(), 0, at.row);
         reducer.rows(builder, [results, partials], values, at.shape)
     }
 

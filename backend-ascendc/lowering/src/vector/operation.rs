@@ -44,10 +44,12 @@ pub(super) fn identity(scalars: &mut Scalars, format: Format) -> (Opcode, Immedi
     }
 }
 
-/// The rounding to the nearest value of `format`.
-pub(super) fn cast_to(format: Format) -> Opcode {
-    Opcode::Cast(match format {
-        Format::Bf16 => Rounding::Nearest,
+/// The cast to the nearest value of `to`, in a mode that the chip has for this pair.
+pub(super) fn cast(from: Format, to: Format) -> Opcode {
+    Opcode::Cast(match (from, to) {
+        (_, Format::Bf16) | (Format::F32 | Format::F16, Format::I16 | Format::I32) => {
+            Rounding::Nearest
+        }
         _ => Rounding::None,
     })
 }
@@ -65,7 +67,7 @@ impl Operation {
     /// A copy, or a cast if the formats differ.
     pub(super) fn moving(scalars: &mut Scalars, site: Site, to: Plane, from: Plane) -> Self {
         if to.format() != from.format() {
-            return Self::new(site, cast_to(to.format()), to, &[from]);
+            return Self::new(site, cast(from.format(), to.format()), to, &[from]);
         }
         let (opcode, scalar) = identity(scalars, to.format());
         let [to, from] = [to, from].map(|plane| plane.seen_as(scalar.format()));
@@ -99,6 +101,25 @@ impl Operation {
             self.issue(builder, (row, 0), Form::Count(cols.value), sweep);
         }
         Ok(())
+    }
+
+    /// Like [`over`](Self::over), with each element seen as two of the format `half`.
+    pub(super) fn over_halves(
+        mut self,
+        builder: &mut Builder<'_>,
+        half: Format,
+        [rows, cols]: [Length; 2],
+    ) -> Result<()> {
+        let scalars = builder.scalars();
+        self.destination = self.destination.reinterpreted(scalars, half);
+        for source in &mut self.sources {
+            if let Operand::Plane(plane) = source {
+                *plane = plane.reinterpreted(scalars, half);
+            }
+        }
+        let halves = scalars.mul(cols.value, 2);
+        let halves = Length::new(scalars, halves, 2 * cols.most);
+        self.over(builder, [rows, halves])
     }
 
     /// Covers `count` adjacent elements.

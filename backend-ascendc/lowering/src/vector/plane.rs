@@ -167,7 +167,7 @@ impl Plane {
 
     /// The same bytes, as a format of any size.
     pub(super) fn reinterpreted(mut self, scalars: &mut Scalars, format: Format) -> Self {
-        let (from, to) = (self.format().size(), format.size());
+        let (from, to) = (self.format().bits(), format.bits());
         self.local.offset = match from < to {
             true => scalars.div(self.local.offset, to / from),
             false => scalars.mul(self.local.offset, from / to),

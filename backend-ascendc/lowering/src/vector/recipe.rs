@@ -27,6 +27,9 @@ pub(super) enum Content {
     Table(Value),
     /// The partial results of a reduction along rows.
     Partials,
+    /// For a reduction of integers along rows, a block of partial results for each lane, and room
+    /// to combine those.
+    PartialBlocks,
 }
 
 /// Where a register may lie.

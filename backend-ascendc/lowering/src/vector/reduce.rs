@@ -36,6 +36,11 @@ pub(super) fn partial_bytes(rows: usize) -> usize {
     rows * REPEAT + second_round
 }
 
+/// The bytes that [`Reducer::within_blocks`] needs for this many rows.
+pub(super) fn partial_block_bytes(rows: usize) -> usize {
+    3 * rows.next_multiple_of(BLOCKS) * BLOCK
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Reducer {
     site: Site,
@@ -49,7 +54,13 @@ impl Reducer {
 
     /// Fills `count` elements with the result for no values.
     pub(super) fn reset(self, builder: &mut Builder<'_>, results: Plane, count: Value) {
-        let identity = Immediate::Float(self.reduction.identity(), Format::F32);
+        let identity = match results.format() {
+            Format::I32 => Immediate::Integer(
+                builder.scalars().value(self.reduction.integer_identity()),
+                Format::I32,
+            ),
+            format => Immediate::Float(self.reduction.identity(), format),
+        };
         let fill = Operation::new(self.site, Opcode::Duplicate, results, &[]);
         fill.with_scalar(identity).count(builder, count);
     }
@@ -102,11 +113,7 @@ impl Reducer {
             self.whole(builder, results, values, [rows.value, cols.value]);
             return Ok(());
         }
-        if fold.can_repeat(rows) && cols.most.div_ceil(LANES) <= rows.most {
-            self.fold_across_rows(builder, folded, values, [rows, cols])?;
-        } else {
-            self.fold_each_row(builder, folded, values, [rows, cols])?;
-        }
+        self.fold(builder, folded, values, [rows, cols])?;
         if rows.most < MANY_ROWS {
             let all = builder.scalars().value(LANES);
             self.whole(builder, results, folded, [rows.value, all]);
@@ -119,6 +126,83 @@ impl Reducer {
         self.blocks(builder, folded, blocks, repeats);
         Operation::moving(builder.scalars(), self.site, results, folded).count(builder, rows.value);
         Ok(())
+    }
+
+    /// The first half of [`rows`](Self::rows) for integers, which the chip has no instruction to
+    /// reduce: it halves each folded row until that is one block.
+    pub(super) fn rows_to_blocks(
+        self,
+        builder: &mut Builder<'_>,
+        [blocks, partials]: [Plane; 2],
+        values: Plane,
+        [rows, cols]: [Length; 2],
+    ) -> Result<()> {
+        let folded = partials.with_pitch(LANES);
+        self.fold(builder, folded, values, [rows, cols])?;
+        for (half, to) in [
+            (LANES / 2, folded),
+            (LANES / 4, folded),
+            (LANES / 8, blocks),
+        ] {
+            let upper = folded.moved(builder.scalars(), 0, half);
+            let half = Length::exactly(builder.scalars(), half);
+            Operation::new(self.site, self.opcode(), to, &[upper, folded])
+                .by_columns(builder, [rows, half]);
+        }
+        Ok(())
+    }
+
+    /// The second half: gathers the even and the odd lanes of `blocks` and combines them, until
+    /// each row has one left. Returns those.
+    pub(super) fn within_blocks(
+        self,
+        builder: &mut Builder<'_>,
+        blocks: Plane,
+        rows: Length,
+    ) -> Plane {
+        let (lanes, size) = (Format::I32.per_block(), Format::I32.size());
+        let (scalars, room) = (
+            builder.scalars(),
+            rows.most.next_multiple_of(BLOCKS) * lanes / 2,
+        );
+        let [even_offsets, odd_offsets, evens, odds] =
+            [2, 3, 4, 5].map(|part| blocks.moved(scalars, 0, part * room));
+        let count = scalars.mul(rows.value, lanes / 2);
+        for (opcode, to, from, scalar) in [
+            (Opcode::CreateVecIndex, even_offsets, None, 0),
+            (Opcode::Muls, even_offsets, Some(even_offsets), 2 * size),
+            (Opcode::Adds, odd_offsets, Some(even_offsets), size),
+        ] {
+            let scalar = Immediate::Integer(builder.scalars().value(scalar), Format::I32);
+            Operation::new(self.site, opcode, to, from.as_slice())
+                .with_scalar(scalar)
+                .count(builder, count);
+        }
+        for left in [lanes / 2, lanes / 4, lanes / 8] {
+            let count = builder.scalars().mul(rows.value, left);
+            for (to, offsets) in [(evens, even_offsets), (odds, odd_offsets)] {
+                let sources = [blocks, offsets.seen_as(Format::U32)];
+                Operation::new(self.site, Opcode::Gather, to, &sources).count(builder, count);
+            }
+            Operation::new(self.site, self.opcode(), blocks, &[evens, odds]).count(builder, count);
+        }
+        blocks
+    }
+
+    /// Folds each row of `values` into one repeat.
+    fn fold(
+        self,
+        builder: &mut Builder<'_>,
+        folded: Plane,
+        values: Plane,
+        [rows, cols]: [Length; 2],
+    ) -> Result<()> {
+        if self.combining(folded, values).can_repeat(rows) && cols.most.div_ceil(LANES) <= rows.most
+        {
+            self.fold_across_rows(builder, folded, values, [rows, cols])
+        } else {
+            self.fold_each_row(builder, folded, values, [rows, cols])
+        }
     }
 
     /// A call for each repeat's worth of columns, for many short rows. Where there are two whole

@@ -4,11 +4,11 @@
 //! last block. Anything else goes through temporaries with a block for each element or row.
 
 use super::copy::Remote;
-use super::operation::Operation;
+use super::operation::{Operation, identity};
 use super::plane::{Length, Plane};
 use super::temporaries::{self, Stack};
 use crate::builder::Builder;
-use crate::{BLOCK, Format, Immediate, Opcode};
+use crate::{BLOCK, Format, Immediate, Opcode, Value};
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::{Result, Site};
 
@@ -163,8 +163,9 @@ struct Stage {
 
 impl Stage {
     fn new(builder: &Builder<'_>, site: Site, format: Format, count: Length) -> Self {
-        // No copy needs four blocks for each element, and a batch must end on a block of any format.
-        let fitting = temporaries::spare_bytes(builder.program) / (4 * BLOCK) / BLOCK;
+        // This is more than any copy needs for an element. A batch must end on a block of any format.
+        let bytes = format.size().max(4) * BLOCK;
+        let fitting = temporaries::spare_bytes(builder.program) / bytes / BLOCK;
         Self {
             site,
             format,
@@ -192,11 +193,9 @@ impl Stage {
         if self.format != Format::I64 {
             return Operation::moving(builder.scalars(), self.site, to, from).over(builder, shape);
         }
-        let scalars = builder.scalars();
-        let [to, from] = [to, from].map(|plane| plane.reinterpreted(scalars, Format::I32));
-        let halves = scalars.mul(shape[1].value, 2);
-        let halves = Length::new(scalars, halves, 2 * shape[1].most);
-        Operation::moving(scalars, self.site, to, from).over(builder, [shape[0], halves])
+        let (opcode, scalar) = identity(builder.scalars(), Format::I32);
+        let moving = Operation::new(self.site, opcode, to, &[from]).with_scalar(scalar);
+        moving.over_halves(builder, Format::I32, shape)
     }
 
     /// Short rows in `format`.
@@ -235,15 +234,81 @@ impl Stage {
 
     /// The byte offsets of the first elements of a batch of blocks.
     fn offsets(&mut self, builder: &mut Builder<'_>) -> Plane {
-        let offsets = self.stack.line(builder.program, Format::I32, self.batch);
-        let [zero, block, count] = [0, BLOCK, self.batch].map(|each| builder.scalars().value(each));
-        let index = Operation::new(self.site, Opcode::CreateVecIndex, offsets, &[]);
-        let scale = Operation::new(self.site, Opcode::Muls, offsets, &[offsets]);
-        for (operation, scalar) in [(index, zero), (scale, block)] {
-            let scalar = Immediate::Integer(scalar, Format::I32);
-            operation.with_scalar(scalar).count(builder, count);
+        if self.format == Format::I64 {
+            return self.offsets_of_halves(builder, 1, BLOCK);
         }
+        let offsets = self.stack.line(builder.program, Format::I32, self.batch);
+        self.in_place(
+            builder,
+            offsets,
+            self.batch,
+            &[(Opcode::CreateVecIndex, 0), (Opcode::Muls, BLOCK)],
+        );
         offsets.seen_as(Format::U32)
+    }
+
+    /// Offsets that gather both halves of a batch of 64-bit elements, `copies` times each. The
+    /// elements are `stride` bytes apart.
+    fn offsets_of_halves(
+        &mut self,
+        builder: &mut Builder<'_>,
+        copies: usize,
+        stride: usize,
+    ) -> Plane {
+        use Opcode::{Add, CreateVecIndex, Muls, ShiftLeft, ShiftRight};
+        let count = 2 * copies * self.batch;
+        let [elements, halves] =
+            [(); 2].map(|()| self.stack.line(builder.program, Format::I32, count));
+        let to_element = (ShiftRight, (2 * copies).ilog2() as usize);
+        self.in_place(
+            builder,
+            elements,
+            count,
+            &[(CreateVecIndex, 0), to_element, (Muls, stride)],
+        );
+        self.in_place(builder, halves, count, &[(CreateVecIndex, 0)]);
+        // The lowest bit of the index, times the four bytes of a half.
+        self.in_place(
+            builder,
+            halves.seen_as(Format::U32),
+            count,
+            &[(ShiftLeft, 31), (ShiftRight, 29)],
+        );
+        let count = builder.scalars().value(count);
+        Operation::new(self.site, Add, elements, &[elements, halves]).count(builder, count);
+        elements.seen_as(Format::U32)
+    }
+
+    /// Applies instructions that each take a scalar to the first `count` integers of `line`.
+    fn in_place(
+        &self,
+        builder: &mut Builder<'_>,
+        line: Plane,
+        count: usize,
+        steps: &[(Opcode, usize)],
+    ) {
+        for &(opcode, scalar) in steps {
+            let [scalar, count] = [scalar, count].map(|each| builder.scalars().value(each));
+            let source = (opcode != Opcode::CreateVecIndex).then_some(line);
+            let step = Operation::new(self.site, opcode, line, source.as_slice());
+            step.with_scalar(Immediate::Integer(scalar, line.format()))
+                .count(builder, count);
+        }
+    }
+
+    /// Fills `count` elements of `to` from `table`.
+    fn gather(
+        &self,
+        builder: &mut Builder<'_>,
+        [mut to, mut table, offsets]: [Plane; 3],
+        mut count: Value,
+    ) {
+        if self.format == Format::I64 {
+            let scalars = builder.scalars();
+            [to, table] = [to, table].map(|plane| plane.reinterpreted(scalars, Format::I32));
+            count = scalars.mul(count, 2);
+        }
+        Operation::new(self.site, Opcode::Gather, to, &[table, offsets]).count(builder, count);
     }
 
     /// The first element of each of `count` rows, as one row in the carrier format.
@@ -257,15 +322,21 @@ impl Stage {
         let one = Length::exactly(builder.scalars(), 1);
         let blocks = self.load(builder, source, [count, one])?;
         let line = self.stack.line(builder.program, self.carrier(), self.batch);
-        let gather = Operation::new(self.site, Opcode::Gather, line, &[blocks, offsets]);
-        gather.count(builder, count.value);
+        self.gather(builder, [line, blocks, offsets], count.value);
         Ok(line)
     }
 
     /// A block full of each element of `line`.
     fn spread(&mut self, builder: &mut Builder<'_>, line: Plane, count: Length) -> Plane {
         let blocks = self.blocks(builder, line.format());
-        Operation::new(self.site, Opcode::Brcb, blocks, &[line]).spread(builder, count.value);
+        if self.format == Format::I64 {
+            let copies = self.format.per_block();
+            let offsets = self.offsets_of_halves(builder, copies, self.format.size());
+            let count = builder.scalars().mul(count.value, copies);
+            self.gather(builder, [blocks, line, offsets], count);
+        } else {
+            Operation::new(self.site, Opcode::Brcb, blocks, &[line]).spread(builder, count.value);
+        }
         blocks
     }
 }

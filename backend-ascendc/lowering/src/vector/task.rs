@@ -154,6 +154,11 @@ fn reading(
         return Ok(None);
     };
     let mut plane = Plane::of(builder, assignment.site, &view)?;
+    plane = match spread {
+        Spread::Reinterpreted(dtype) => plane.reinterpreted(builder.scalars(), dtype.into()),
+        Spread::Nibbles => plane.reinterpreted(builder.scalars(), Format::I4),
+        _ => plane,
+    };
     let is_other_part =
         |other: &Input| other != input && other.view().is_some_and(|other| other.base == view.base);
     let is_only_part = spread == Spread::Full && !assignment.inputs.iter().any(is_other_part);
@@ -191,6 +196,10 @@ fn shape(builder: &mut Builder<'_>, assignment: &Assignment) -> [Length; 2] {
             Spread::Full => [rows, cols],
             Spread::PerRow => [cols, usize::MAX],
             Spread::PerCol => [usize::MAX, cols],
+            Spread::Reinterpreted(_) | Spread::Nibbles => {
+                let [seen, own] = spread.ratio(view.dtype);
+                [rows, cols.saturating_mul(seen) / own]
+            }
             Spread::Gathered => continue,
         };
         most = [0, 1].map(|axis| most[axis].min(bounds[axis]));

@@ -144,6 +144,40 @@ CASE(bit_operations) {
     };
 }
 
+CASE(only_unsigned_shifts_move_the_top_bit) {
+    ON_VECTOR(1) {
+        // 0xaaaa is the vendor's own example: it gives 0xd554 after one place, and 0xd550 after three.
+        auto pattern = filled<int16_t>(1, 16, AT(-0x5556)), narrow = slot<int16_t>(0, 16);
+        ShiftLeft(narrow, pattern, int16_t(1), 16);
+        expect(narrow.ReinterpretCast<uint16_t>(), 16, AT(0xd554));
+        ShiftLeft(narrow, pattern, int16_t(3), 16);
+        expect(narrow.ReinterpretCast<uint16_t>(), 16, AT(0xd550));
+
+        auto a = filled<int32_t>(2, 8, AT(i % 2 ? -2 : 0x40000001)), out = slot<int32_t>(3, 8);
+        ShiftLeft(out, a, 1, 8);
+        expect(out, 8, AT(i % 2 ? -4 : 2));
+        ShiftLeft(out.ReinterpretCast<uint32_t>(), a.ReinterpretCast<uint32_t>(), 1u, 8);
+        expect(out, 8, AT(i % 2 ? -4 : INT32_MIN + 2));
+        ShiftLeft(out.ReinterpretCast<uint32_t>(), a.ReinterpretCast<uint32_t>(), 32u, 8);
+        expect(out, 8, AT(0));
+        ShiftRight(out, a, 32, 8);
+        expect(out, 8, AT(i % 2 ? -1 : 0));
+    };
+}
+
+CASE(integers_wrap_and_combine_by_halves) {
+    ON_VECTOR(1) {
+        auto a = filled<int32_t>(1, 8, AT(INT32_MAX)), b = filled<int32_t>(2, 8, AT(-0x0f0f0f10));
+        auto out = slot<int32_t>(0, 8);
+        Adds(out, a, 1, 8);
+        expect(out, 8, AT(INT32_MIN));
+        Muls(out, a, 2, 8);
+        expect(out, 8, AT(-2));
+        And(out.ReinterpretCast<int16_t>(), a.ReinterpretCast<int16_t>(), b.ReinterpretCast<int16_t>(), 16);
+        expect(out, 8, AT(0x70f0f0f0));
+    };
+}
+
 CASE(strides_are_pitches_in_blocks) {
     ON_VECTOR(1) {
         auto a = filled<float>(1, 256, AT(i)), b = filled<float>(2, 24, AT(1000 * i)),
@@ -218,6 +252,25 @@ CASE(casts_round_as_asked) {
         SetDeqScale(half(0.5));
         check_cast<half, int32_t>(Mode::CAST_NONE, {100000, 3, -4, 0}, {49984, 1.5, -2, 0});
         expect_equal(ScalarCast<float, int32_t, Mode::CAST_FLOOR>(-1.5f), -2);
+    };
+}
+
+CASE(narrow_integers_saturate_and_round_twice_through_half) {
+    ON_VECTOR(1) {
+        using Mode = RoundMode;
+        check_cast<int16_t, int32_t>(Mode::CAST_NONE, {40000, -40000, 65536, -7}, {32767, -32768, 32767, -7});
+        check_cast<int32_t, int64_t>(Mode::CAST_NONE, {0x1p32, -0x1p40, -1, 5}, {INT32_MAX, INT32_MIN, -1, 5});
+        check_cast<int64_t, int32_t>(Mode::CAST_NONE, {INT32_MIN, INT32_MAX, -1, 0}, {INT32_MIN, INT32_MAX, -1, 0});
+        check_cast<half, uint8_t>(Mode::CAST_NONE, {255, 128, 1, 0}, {255, 128, 1, 0});
+        // Halves near 100 are 1/16 apart, so 100.51 becomes a tie there and then goes down.
+        check_cast<half, float>(Mode::CAST_NONE, {100.51, 101.49, 0, 0}, {100.5, 101.5, 0, 0});
+        check_cast<int8_t, half>(Mode::CAST_NONE, {100.5, 101.5, 0, 0}, {100, 102, 0, 0});
+        check_cast<int16_t, float>(Mode::CAST_RINT, {100.51, 101.49, 1e9, NAN}, {101, 101, 32767, 0});
+
+        auto codes = filled<uint8_t>(2, 32, AT(0xf7));
+        auto unpacked = slot<half>(3, 64);
+        Cast(unpacked, codes.ReinterpretCast<int4b_t>(), Mode::CAST_NONE, 64);
+        expect(unpacked, 64, AT(i % 2 ? -1 : 7));
     };
 }
 

@@ -3,6 +3,7 @@
 //! A term is computed over no more lanes than it varies along: what is the same in a whole row is
 //! computed once for each row, and spread by the instruction that uses it.
 
+mod integers;
 mod masks;
 mod numbers;
 mod results;
@@ -10,7 +11,7 @@ mod results;
 use std::collections::HashMap;
 
 use super::chunks::Chunks;
-use super::operation::{cast_to, identity};
+use super::operation::{cast, identity};
 use super::recipe::{Argument, Content, Domain, Home, Recipe, Register, RegisterInfo, Step};
 use super::task::Task;
 use crate::terms::Term;
@@ -186,13 +187,18 @@ impl Selector<'_> {
 
     /// `register` in `format`, by way of the formats between them that the chip needs.
     fn converted(&mut self, register: Register, format: Format, domain: Domain) -> Register {
-        let next = match (self.recipe[register].format, format) {
-            (from, to) if from == to => return register,
-            (Format::U8, _) | (Format::F32, Format::U8) => Format::F16,
+        use Format::{F16, I4, I8, I16, I32, U8};
+        let from = self.recipe[register].format;
+        let next = match (from, format) {
+            _ if from == format => return register,
+            // Each of these steps saturates, and a half holds every integer that a byte can.
+            (I32, U8 | I8) => I16,
+            (U8 | I8 | I4, _) => F16,
+            (_, U8 | I8) if from != F16 => F16,
             _ => format,
         };
-        let cast = self.step(cast_to(next), (domain, next), &[register.into()]);
-        self.converted(cast, format, domain)
+        let step = self.step(cast(from, next), (domain, next), &[register.into()]);
+        self.converted(step, format, domain)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Selector;
 use crate::terms::{Binary, Formula, Term, Unary};
 use crate::vector::recipe::{Argument, Content, Domain, Home, Register, RegisterInfo};
-use crate::{Format, Immediate, Opcode, Rounding};
+use crate::{Format, Immediate, Opcode};
 use tilepipe_tile::expr::{Axis, Comparison, Instruction};
 
 impl Selector<'_> {
@@ -38,6 +38,18 @@ impl Selector<'_> {
                 let capped = self.scalars.min(value, i32::MAX);
                 Immediate::Integer(self.scalars.max(capped, i32::MIN), Format::I32)
             }
+            Formula::Binary(binary, a, b) if self.task.assignment.terms.is_scalar(term) => {
+                let (Immediate::Integer(a, _), Immediate::Integer(b, _)) =
+                    (self.immediate(a)?, self.immediate(b)?)
+                else {
+                    return None;
+                };
+                let value = match binary {
+                    Binary::Max => self.scalars.max(a, b),
+                    _ => self.scalars.min(a, b),
+                };
+                Immediate::Integer(value, Format::I32)
+            }
             Formula::FloatScalar(bits) => Immediate::Bits {
                 bits,
                 is_negated: false,
@@ -62,11 +74,14 @@ impl Selector<'_> {
                 self.widened(gathered)
             }
             Formula::Index(_) => self.step(Opcode::CreateVecIndex, integer, &[]),
-            Formula::ToFloat(a) if matches!(self.task.formula(a), Formula::Index(_)) => {
-                self.step(Opcode::CreateVecIndex, float, &[])
+            Formula::ToFloat(a) => self.cast_to_float(a, domain),
+            Formula::ToInt(a) => self.cast_to_integer(a, Format::I32, domain),
+            Formula::ToBits(a) => self.same_bits(a, Format::I32, domain),
+            Formula::WithBits(a) => self.same_bits(a, Format::F32, domain),
+            Formula::Bitwise(bitwise, a, b) => self.bitwise(bitwise, [a, b], domain),
+            Formula::Unary(Unary::Round(rounding), a) => {
+                self.unary(Opcode::Cast(rounding.into()), float, a)
             }
-            Formula::ToFloat(a) => self.unary(Opcode::Cast(Rounding::None), float, a),
-            Formula::ToInt(a) => self.unary(Opcode::Cast(Rounding::TowardsZero), integer, a),
             Formula::Unary(Unary::Abs, a) => self.unary(Opcode::Abs, float, a),
             Formula::Unary(Unary::Sqrt, a) => self.unary(Opcode::Sqrt, float, a),
             Formula::Unary(Unary::Exp, a) => self.unary(Opcode::Exp, float, a),
@@ -86,13 +101,26 @@ impl Selector<'_> {
     }
 
     fn widened(&mut self, register: Register) -> Register {
-        match self.recipe[register] {
-            info if info.format == Format::I32 => register,
-            info => self.converted(register, self.float, info.domain),
-        }
+        let info = self.recipe[register];
+        let format = match info.format {
+            Format::F32 | Format::F16 | Format::Bf16 => self.float,
+            Format::I4
+            | Format::I8
+            | Format::U8
+            | Format::I16
+            | Format::I32
+            | Format::U32
+            | Format::I64 => Format::I32,
+        };
+        self.converted(register, format, info.domain)
     }
 
-    fn unary(&mut self, opcode: Opcode, result: (Domain, Format), operand: Term) -> Register {
+    pub(super) fn unary(
+        &mut self,
+        opcode: Opcode,
+        result: (Domain, Format),
+        operand: Term,
+    ) -> Register {
         let value = self.number(operand, result.0);
         let operand = self.in_register(value, result.0);
         self.step(opcode, result, &[operand.into()])

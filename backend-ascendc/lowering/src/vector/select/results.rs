@@ -7,6 +7,7 @@ use crate::terms::{Formula, Term, Unary};
 use crate::vector::plane::Plane;
 use crate::vector::recipe::{Argument, Content, Domain, Home, Register};
 use crate::{Format, Immediate, Opcode};
+use tilepipe_tile::DType;
 use tilepipe_tile::backend::Spread;
 use tilepipe_tile::expr::Axis;
 
@@ -18,22 +19,29 @@ impl Selector<'_> {
         else {
             return;
         };
-        let is_exact = |&register: &Register| self.recipe[register].format == Format::F32;
+        let is_exact = |&register: &Register| self.recipe[register].format == results.format();
         let values = stored.filter(is_exact).unwrap_or_else(|| {
             let value = self.number(assignment.value, Domain::Full);
             self.expanded(value, Domain::Full)
         });
+        let format = results.format();
         let (domain, content) = match axis {
             Axis::Row => (Domain::Rows, Content::Partials),
             Axis::Col => (Domain::Cols, Content::Elements),
         };
-        let target = self.register(domain, Format::F32, Content::Elements);
+        let has_blocks = (axis, format) == (Axis::Row, Format::I32);
+        let kept = if has_blocks {
+            Content::PartialBlocks
+        } else {
+            Content::Elements
+        };
+        let target = self.register(domain, format, kept);
         // The results for each piece of a row are combined afterwards.
         let is_piece = axis == Axis::Row && self.chunks.cols < self.task.shape[1].most;
-        if !is_piece {
+        if !is_piece && !has_blocks {
             self.recipe[target].home = Home::Output(results);
         }
-        let partials = self.register(Domain::Full, Format::F32, content);
+        let partials = self.register(Domain::Full, format, content);
         if axis == Axis::Col {
             self.recipe[partials].home = Home::Output(results);
         }
@@ -53,7 +61,12 @@ impl Selector<'_> {
     /// The statement's value in `format`. Its last step can write rows of any pitch.
     fn value_as(&mut self, format: Format) -> Register {
         let root = self.task.assignment.value;
-        if format == Format::U8 {
+        if self
+            .task
+            .assignment
+            .destination
+            .is_some_and(|view| view.dtype == DType::Bool)
+        {
             let mask = self.mask(root, Domain::Full);
             let arms = [1, 0].map(|bit| Argument::Scalar(self.whole_number(bit, Format::F32)));
             let number = self.select(mask, arms);
@@ -65,6 +78,10 @@ impl Selector<'_> {
             }
             Formula::Float(bits) if format.size() == 2 => {
                 return self.filled(f32::from_bits(bits), format);
+            }
+            Formula::ToInt(float) if format.size() == 1 => {
+                let narrow = self.cast_to_integer(float, Format::I16, Domain::Full);
+                return self.converted(narrow, format, Domain::Full);
             }
             _ if format == Format::F16 && self.is_exact_in_half(root) => self.float = format,
             _ => {}
@@ -84,10 +101,12 @@ impl Selector<'_> {
         })
     }
 
-    /// Whether `slot` holds a whole tile of `format`.
+    /// Whether `slot` holds a whole tile of `format`, which the vector unit can move.
     fn is_plain(&self, slot: usize, format: Format) -> bool {
         let reading = self.task.reading(slot);
-        reading.spread == Spread::Full && reading.plane.format() == format
+        reading.spread == Spread::Full
+            && reading.plane.format() == format
+            && matches!(format.size(), 2 | 4)
     }
 
     /// One operation on halves gives what `f32` would round to, since that has over twice the bits.
