@@ -61,13 +61,6 @@ impl AscendC {
         self
     }
 
-    /// Builds with this toolchain, for another compiler or cache folder.
-    #[must_use]
-    pub fn with_toolchain(mut self, toolchain: Toolchain) -> Self {
-        self.toolchain = toolchain.into();
-        self
-    }
-
     /// Makes every launch [`run`](Self::run) this project instead of emitting the kernel.
     ///
     /// Only the kernel's name is compared with the project's: its options have no effect. So a

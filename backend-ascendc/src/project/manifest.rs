@@ -5,29 +5,34 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 use tilepipe_lowering::Program;
 use tilepipe_tile::backend::Role;
 use tilepipe_tile::{DType, Shapes};
 
 const FORMAT: u64 = 1;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
+    format: u64,
     pub(crate) kernel: String,
     pub(crate) cube_cores: usize,
     /// In the order that the host function takes them.
     pub(crate) tensors: Vec<Parameter>,
+    #[serde(default)]
     pub(crate) metadata: BTreeMap<String, String>,
 }
 
 /// One of the caller's tensors.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Parameter {
     pub(crate) name: String,
+    #[serde(with = "dtype_name")]
     pub(crate) dtype: DType,
     pub(crate) rank: usize,
+    #[serde(rename = "written")]
     pub(crate) is_written: bool,
+    #[serde(rename = "last_axis_broadcast")]
     pub(crate) is_last_axis_broadcast: bool,
 }
 
@@ -42,6 +47,7 @@ impl Manifest {
             is_last_axis_broadcast: given.is_last_axis_broadcast(),
         });
         Self {
+            format: FORMAT,
             kernel: program.name.clone(),
             cube_cores: program.chip.cube_cores(),
             tensors: tensors.collect(),
@@ -50,70 +56,35 @@ impl Manifest {
     }
 
     pub(super) fn to_json(&self) -> String {
-        let tensors = self.tensors.iter().map(|tensor| {
-            json!({
-                "dtype": tensor.dtype.name(),
-                "last_axis_broadcast": tensor.is_last_axis_broadcast,
-                "name": tensor.name,
-                "rank": tensor.rank,
-                "written": tensor.is_written,
-            })
-        });
-        let manifest = json!({
-            "cube_cores": self.cube_cores,
-            "format": FORMAT,
-            "kernel": self.kernel,
-            "metadata": self.metadata,
-            "tensors": tensors.collect::<Vec<_>>(),
-        });
-        format!("{manifest:#}\n")
+        serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
     }
 
     /// Unknown fields are ignored.
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let root: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
-        let format = field(&root, "format", Value::as_u64)?;
-        if format != FORMAT {
-            return Err(format!(
+    pub(super) fn parse(text: &str) -> serde_json::Result<Self> {
+        let root: serde_json::Value = serde_json::from_str(text)?;
+        match root["format"].as_u64() {
+            Some(format) if format != FORMAT => Err(serde::de::Error::custom(format!(
                 "its format is {format}, but this release reads format {FORMAT}; upgrade tilepipe"
-            ));
+            ))),
+            _ => serde_json::from_value(root),
         }
-        let tensors = field(&root, "tensors", Value::as_array)?;
-        let notes = root["metadata"].as_object().into_iter().flatten();
-        let notes = notes.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())));
-        Ok(Self {
-            kernel: field(&root, "kernel", Value::as_str)?.into(),
-            cube_cores: field(&root, "cube_cores", as_usize)?,
-            tensors: tensors.iter().map(parameter).collect::<Result<_, _>>()?,
-            metadata: notes.collect(),
-        })
     }
 }
 
-fn parameter(tensor: &Value) -> Result<Parameter, String> {
-    let dtype = |name: &Value| {
-        DType::ALL
+mod dtype_name {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use tilepipe_tile::DType;
+
+    pub(super) fn serialize<S: Serializer>(dtype: &DType, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(dtype.name())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<DType, D::Error> {
+        let name = String::deserialize(from)?;
+        let known = DType::ALL
             .iter()
             .copied()
-            .find(|dtype| name == dtype.name())
-    };
-    Ok(Parameter {
-        name: field(tensor, "name", Value::as_str)?.into(),
-        dtype: field(tensor, "dtype", dtype)?,
-        rank: field(tensor, "rank", as_usize)?,
-        is_written: field(tensor, "written", Value::as_bool)?,
-        is_last_axis_broadcast: field(tensor, "last_axis_broadcast", Value::as_bool)?,
-    })
-}
-
-fn field<'a, T>(
-    object: &'a Value,
-    key: &str,
-    read: impl FnOnce(&'a Value) -> Option<T>,
-) -> Result<T, String> {
-    read(&object[key]).ok_or_else(|| format!("`{key}` is missing or invalid"))
-}
-
-fn as_usize(value: &Value) -> Option<usize> {
-    value.as_u64()?.try_into().ok()
+            .find(|dtype| dtype.name() == name);
+        known.ok_or_else(|| Error::custom(format!("`dtype` is missing or invalid: {name:?}")))
+    }
 }

@@ -100,7 +100,7 @@ impl Project {
         let read = |name| fs::read_to_string(folder.join(name));
         let manifest = read(MANIFEST)
             .map_err(|error| error.to_string())
-            .and_then(|text| Manifest::parse(&text))
+            .and_then(|text| Manifest::parse(&text).map_err(|error| error.to_string()))
             .map_err(|reason| foreign(format!("{MANIFEST}: {reason}")))?;
         let mut files = Sources::from_folder(folder)?.into_files();
         if !files.contains_key(KERNEL) {

@@ -4,13 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use include_dir::{Dir, include_dir};
+
 use super::cache::{self, digest};
 use super::compiler::Compiler;
 use super::error::{AtPath, ToolchainError};
-use super::model_files::MODEL_FILES;
 use super::program::Program;
 use super::rewrite::rewrite;
-use super::sources::{Sources, has_extension};
+use super::sources::Sources;
 
 /// Without contraction, results do not depend on whether the host has fused multiply-add.
 const RUNTIME_FLAGS: [&str; 5] = [
@@ -34,8 +35,16 @@ const KERNEL_FLAGS: [&str; 6] = [
 
 const CANN_FLAGS: [&str; 3] = ["--npu-arch=dav-2201", "-std=c++17", "-O2"];
 
+/// The host model's C++, embedded so that the packaged crate needs no checkout.
+static MODEL: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/model");
+
 static MODEL_DIGEST: LazyLock<String> =
-    LazyLock::new(|| digest((MODEL_FILES, RUNTIME_FLAGS, KERNEL_FLAGS)));
+    LazyLock::new(|| digest((files_in(&MODEL), RUNTIME_FLAGS, KERNEL_FLAGS)));
+
+fn files_in<'a>(folder: &'a Dir<'_>) -> Vec<(&'a Path, &'a [u8])> {
+    let own = folder.files().map(|file| (file.path(), file.contents()));
+    own.chain(folder.dirs().flat_map(files_in)).collect()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Target {
@@ -103,30 +112,17 @@ impl Toolchain {
 
     /// Compiles and links the sources, or finds the result in the cache.
     pub fn build(&self, sources: &Sources) -> Result<Program, ToolchainError> {
-        let cache = self
-            .cache_folder
-            .as_deref()
-            .ok_or(ToolchainError::NoCacheFolder)?;
+        let cache = (self.cache_folder.as_deref()).ok_or(ToolchainError::NoCacheFolder)?;
         let units = sources.units()?;
-        let name = digest((sources, &self.defines));
-        let path = match self.target {
-            Target::HostModel => {
-                let folder = cache.join(format!(
-                    "model-{}",
-                    digest((&self.compiler, &*MODEL_DIGEST))
-                ));
-                cache::entry(&folder, &name, |scratch| {
-                    self.link_with_model(&folder, scratch, sources, &units)
-                })
-            }
-            Target::Cann => {
-                let folder = cache.join(format!("cann-{}", digest((&self.compiler, CANN_FLAGS))));
-                cache::entry(&folder, &name, |scratch| {
-                    self.build_with_cann(scratch, sources, &units)
-                })
-            }
+        let folder = cache.join(match self.target {
+            Target::HostModel => format!("model-{}", digest((&self.compiler, &*MODEL_DIGEST))),
+            Target::Cann => format!("cann-{}", digest((&self.compiler, CANN_FLAGS))),
+        });
+        let make = |scratch: &Path| match self.target {
+            Target::HostModel => self.link_with_model(&folder, scratch, sources, &units),
+            Target::Cann => self.build_with_cann(scratch, sources, &units),
         };
-        path.map(Program::new)
+        cache::entry(&folder, &digest((sources, &self.defines)), make).map(Program::new)
     }
 
     fn build_with_cann(
@@ -166,18 +162,13 @@ impl Toolchain {
     /// Unpacks the model and compiles its runtime, as one unit so that the standard headers are read once.
     fn build_model(&self, scratch: &Path) -> Result<PathBuf, ToolchainError> {
         let model = scratch.join("model");
-        let runtime: String = (MODEL_FILES.iter())
-            .filter(|(name, _)| has_extension(name, ["cpp"]))
-            .map(|(name, _)| format!("#include \"{name}\"\n"))
+        let runtime: String = (files_in(&MODEL).iter())
+            .filter(|(path, _)| path.extension() == Some("cpp".as_ref()))
+            .map(|(path, _)| format!("#include \"{}\"\n", path.display()))
             .collect();
-        let files = MODEL_FILES
-            .iter()
-            .fold(Sources::new(), |files, &(name, text)| {
-                files.file(name, text)
-            });
-        files
-            .file("runtime.cpp", runtime)
-            .write(&model, str::to_owned)?;
+        let unit = Sources::new().file("runtime.cpp", runtime);
+        unit.write(&model, str::to_owned)?;
+        MODEL.extract(&model).at(&model)?;
         let object = self.compiler.run(&model, |command| {
             command
                 .args(RUNTIME_FLAGS)
@@ -202,14 +193,8 @@ impl Toolchain {
             self.compiler.run(scratch, |command| {
                 command.args(KERNEL_FLAGS).args(&self.defines);
                 command.args(["-I.", "-I"]).arg(model.join("include"));
-                command.args([
-                    "-include",
-                    "ascend_model/dialect.h",
-                    "-c",
-                    "-x",
-                    "c++",
-                    unit,
-                ])
+                command.args(["-include", "ascend_model/dialect.h"]);
+                command.args(["-c", "-x", "c++", unit])
             })
         })
     }

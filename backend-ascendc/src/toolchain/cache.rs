@@ -2,8 +2,10 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::path::{self, Path, PathBuf};
+
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::error::{AtPath, ToolchainError};
 
@@ -21,14 +23,11 @@ pub(super) fn default_folder() -> Option<PathBuf> {
     })
 }
 
-/// 128 bits in hexadecimal. A Rust release may change the hash, which costs only a rebuild.
+/// 128 bits in hexadecimal. A Rust release may change what `Hash` feeds it, which costs a rebuild.
 pub(super) fn digest(content: impl Hash) -> String {
-    let half = |salt: u8| {
-        let mut hasher = DefaultHasher::new();
-        (salt, &content).hash(&mut hasher);
-        hasher.finish()
-    };
-    format!("{:016x}{:016x}", half(0), half(1))
+    let mut hasher = Xxh3Default::new();
+    content.hash(&mut hasher);
+    format!("{:032x}", hasher.digest128())
 }
 
 /// The path of the entry `name` in `folder`, made first if it is missing.

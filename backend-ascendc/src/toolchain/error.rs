@@ -7,6 +7,7 @@ use std::process::ExitStatus;
 /// A failure to build or run Ascend C.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what its fields mean")]
 pub enum ToolchainError {
     /// No C++ compiler could be started.
     #[error(
@@ -15,10 +16,7 @@ pub enum ToolchainError {
         tried.join(", ")
     )]
     #[non_exhaustive]
-    NoCompiler {
-        /// The commands that were tried.
-        tried: Vec<String>,
-    },
+    NoCompiler { tried: Vec<String> },
 
     /// The vendor's compiler could not be started.
     #[error(
@@ -27,10 +25,7 @@ pub enum ToolchainError {
         tried.join(", ")
     )]
     #[non_exhaustive]
-    NoCann {
-        /// The commands that were tried.
-        tried: Vec<String>,
-    },
+    NoCann { tried: Vec<String> },
 
     /// The environment names no folder in which builds can be kept.
     #[error("there is no home folder to cache builds in; set TILEPIPE_CACHE_DIR")]
@@ -43,48 +38,31 @@ pub enum ToolchainError {
     /// A source's name is not a plain relative path.
     #[error("the source name {name:?} is not a relative path inside the project")]
     #[non_exhaustive]
-    SourceName {
-        /// The name as given.
-        name: String,
-    },
+    SourceName { name: String },
 
     /// The compiler or the linker refused the sources.
     #[error("the Ascend C does not build:\n{diagnostics}")]
     #[non_exhaustive]
-    Compile {
-        /// What the compiler printed.
-        diagnostics: String,
-    },
+    Compile { diagnostics: String },
 
     /// The program broke a rule of the chip, and the host model stopped it.
     #[error("{report}")]
     #[non_exhaustive]
-    Fault {
-        /// The model's report, with the source lines involved.
-        report: String,
-    },
+    Fault { report: String },
 
     /// The program failed in another way: it returned a status other than 0, or crashed.
     #[error("the program ended with {status}\n{stderr}")]
     #[non_exhaustive]
     Failed {
-        /// How it ended.
         status: ExitStatus,
-        /// What it printed on standard output.
         stdout: String,
-        /// What it printed on standard error.
         stderr: String,
     },
 
     /// A file could not be read, written or started.
     #[error("{}: {source}", path.display())]
     #[non_exhaustive]
-    Io {
-        /// The file or folder.
-        path: PathBuf,
-        /// The system's reason.
-        source: io::Error,
-    },
+    Io { path: PathBuf, source: io::Error },
 }
 
 /// Attaches a path to an I/O error.

@@ -25,7 +25,6 @@ mod cache;
 mod calls;
 mod compiler;
 mod error;
-mod model_files;
 mod program;
 mod rewrite;
 mod sources;

@@ -20,19 +20,14 @@ pub struct Program {
 /// What a successful run printed.
 #[derive(Clone, Debug)]
 pub struct Output {
-    stdout: Vec<u8>,
+    stdout: String,
     stderr: String,
 }
 
 impl Output {
     /// Standard output as text.
     pub fn stdout(&self) -> String {
-        String::from_utf8_lossy(&self.stdout).into_owned()
-    }
-
-    /// Standard output exactly as it was written.
-    pub fn stdout_bytes(&self) -> &[u8] {
-        &self.stdout
+        self.stdout.clone()
     }
 
     /// Standard error, which holds the host model's warnings.
@@ -101,7 +96,7 @@ impl Program {
         command.args(arguments).stdin(Stdio::null());
         let finished = command.output().at(&self.path)?;
         let output = Output {
-            stdout: finished.stdout,
+            stdout: String::from_utf8_lossy(&finished.stdout).into_owned(),
             stderr: String::from_utf8_lossy(&finished.stderr).into_owned(),
         };
         match (finished.status.code(), output.stderr.find(FAULT_MARKER)) {
@@ -111,7 +106,7 @@ impl Program {
             }),
             _ => Err(ToolchainError::Failed {
                 status: finished.status,
-                stdout: output.stdout(),
+                stdout: output.stdout,
                 stderr: output.stderr,
             }),
         }

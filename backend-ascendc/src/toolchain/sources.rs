@@ -6,8 +6,9 @@ use std::path::{Component, Path, PathBuf};
 
 use super::error::{AtPath, ToolchainError};
 
-const UNIT_EXTENSIONS: [&str; 3] = ["asc", "cpp", "cc"];
-const HEADER_EXTENSIONS: [&str; 3] = ["h", "hpp", "inc"];
+/// Those of translation units, then those of headers.
+const EXTENSIONS: [&str; 6] = ["asc", "cpp", "cc", "h", "hpp", "inc"];
+const UNIT_EXTENSIONS: &[&str] = EXTENSIONS.split_at(3).0;
 
 /// The source files of one program, by relative path.
 ///
@@ -62,11 +63,6 @@ impl Sources {
         Ok(sources)
     }
 
-    /// The text of a file, if there is one of that name.
-    pub fn text(&self, name: &str) -> Option<&str> {
-        self.files.get(name).map(String::as_str)
-    }
-
     pub(crate) fn into_files(self) -> BTreeMap<String, String> {
         self.files
     }
@@ -84,9 +80,7 @@ impl Sources {
                 if !path.join("CMakeCache.txt").exists() && file_name != "CMakeFiles" {
                     self.read_folder(&path, &format!("{name}/"))?;
                 }
-            } else if has_extension(&name, UNIT_EXTENSIONS)
-                || has_extension(&name, HEADER_EXTENSIONS)
-            {
+            } else if has_extension(&name, &EXTENSIONS) {
                 self.files.insert(name, read(&path)?);
             }
         }
@@ -111,11 +105,7 @@ impl Sources {
         let mut pending = vec![unit];
         while let Some(name) = pending.pop() {
             let text = &self.files[name];
-            if reached
-                .files
-                .insert(name.to_owned(), text.clone())
-                .is_none()
-            {
+            if reached.files.insert(name.into(), text.clone()).is_none() {
                 let names = self.files.keys().map(String::as_str);
                 pending.extend(names.filter(|other| mentions(text, other)));
             }
@@ -143,7 +133,7 @@ impl Sources {
     }
 }
 
-pub(super) fn has_extension<const N: usize>(name: &str, extensions: [&str; N]) -> bool {
+fn has_extension(name: &str, extensions: &[&str]) -> bool {
     name.rsplit_once('.')
         .is_some_and(|(_, extension)| extensions.contains(&extension))
 }
