@@ -1,9 +1,10 @@
 //! A folder of built files, each named by a digest of all that went into it.
 
-use std::env;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::Hash;
 use std::path::{self, Path, PathBuf};
+use std::{env, io};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -30,7 +31,7 @@ pub(super) fn digest(content: impl Hash) -> String {
     format!("{:032x}", hasher.digest128())
 }
 
-/// The path of the entry `name` in `folder`, made first if it is missing.
+/// The path of the entry `name` in `folder`, made first if it is missing or damaged.
 ///
 /// `make` gets an empty scratch folder and returns the finished file or folder inside it. One thread
 /// of one process makes an entry while the others wait, and it appears whole or not at all.
@@ -41,23 +42,52 @@ pub(super) fn entry(
 ) -> Result<PathBuf, ToolchainError> {
     let folder = path::absolute(folder).at(folder)?;
     let path = folder.join(name);
-    if path.exists() {
+    let beside = |suffix| folder.join(format!("{name}.{suffix}"));
+    let (record, lock_path, scratch) = (beside("checksum"), beside("lock"), beside("scratch"));
+    let is_intact = || {
+        let recorded = fs::read_to_string(&record);
+        recorded.is_ok_and(|recorded| checksum(&path).is_ok_and(|found| found == recorded))
+    };
+    if is_intact() {
         return Ok(path);
     }
     fs::create_dir_all(&folder).at(&folder)?;
-    let lock_path = folder.join(format!("{name}.lock"));
     let lock = File::create(&lock_path).at(&lock_path)?;
     lock.lock().at(&lock_path)?;
-    if !path.exists() {
-        let scratch = folder.join(format!("{name}.scratch"));
+    if !is_intact() {
         // A build that was killed leaves its scratch folder behind.
-        let _ = fs::remove_dir_all(&scratch);
+        for stale in [&scratch, &path, &record] {
+            remove(stale);
+        }
         fs::create_dir(&scratch).at(&scratch)?;
-        let made = make(&scratch).and_then(|made| fs::rename(made, &path).at(&path));
-        let _ = fs::remove_dir_all(&scratch);
+        let made = make(&scratch).and_then(|made| {
+            fs::write(&record, checksum(&made).at(&made)?).at(&record)?;
+            fs::rename(made, &path).at(&path)
+        });
+        remove(&scratch);
         made?;
     }
     // Whoever still waits on this file, or on a new one, finds the entry and builds nothing.
-    let _ = fs::remove_file(&lock_path);
+    remove(&lock_path);
     Ok(path)
+}
+
+/// Covers a file's bytes and whether it can be run, or all that a folder holds.
+fn checksum(path: &Path) -> io::Result<String> {
+    let facts = fs::metadata(path)?;
+    if !facts.is_dir() {
+        #[cfg(unix)]
+        let is_executable = std::os::unix::fs::MetadataExt::mode(&facts) & 0o100 != 0;
+        #[cfg(not(unix))]
+        let is_executable = true;
+        return Ok(digest((fs::read(path)?, is_executable)));
+    }
+    let named = |entry: fs::DirEntry| Ok((entry.file_name(), checksum(&entry.path())?));
+    let entries = fs::read_dir(path)?.map(|entry| named(entry?));
+    Ok(digest(entries.collect::<io::Result<BTreeMap<_, _>>>()?))
+}
+
+/// What cannot be removed is reported by the step that needs its place.
+fn remove(path: &Path) {
+    let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
 }

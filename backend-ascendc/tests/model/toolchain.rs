@@ -155,3 +155,77 @@ fn threads_that_build_one_new_program_share_one_build() {
     });
     assert_eq!(times, [built_at(build(&sources).unwrap()); 4]);
 }
+
+#[test]
+fn a_truncated_program_is_built_again() {
+    let fresh = format!("truncated at {:?}", SystemTime::now());
+    let sources = kernel(&format!("int main() {{ printf(\"%s\", \"{fresh}\"); }}"));
+    let path = build(&sources).unwrap().path().to_owned();
+    let file = fs::File::options().write(true).open(path).unwrap();
+    file.set_len(5000).unwrap();
+    drop(file);
+    assert_eq!(printed(&build(&sources).unwrap()), fresh);
+}
+
+/// The compiler is a script whose output sums up all that it reads, so that any damage shows.
+#[cfg(unix)]
+#[test]
+fn no_damaged_file_of_the_cache_reaches_a_program() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = empty_folder("damage");
+    let script = r#"[ "$1" = --version ] && exec echo "a stand-in"
+        for word; do
+            case $word in
+                *.o) sums="$sums $(cksum < "$word")";;
+                /*/include) sums="$sums $(cksum < "$word/kernel_operator.h")";;
+            esac
+        done
+        printf '#!/bin/sh\necho %s\n' "$sums" > "$word" && chmod +x "$word""#;
+    fs::write(folder.join("compiler"), script).unwrap();
+    let toolchain = Toolchain::host_model_with(&format!("sh {}/compiler", folder.display()));
+    let toolchain = toolchain.unwrap().cache_folder(folder.join("cache"));
+    let program = || toolchain.build(&kernel("")).unwrap();
+    let (expected, path) = (printed(&program()), program().path().to_owned());
+    let (object, model) = {
+        let entries = path.parent().unwrap();
+        let mut paths = fs::read_dir(entries)
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let object = paths.find(|path| path.extension() == Some("o".as_ref()));
+        (object.unwrap(), entries.join("model"))
+    };
+    let damages: [fn(&Path); 5] = [
+        |path| fs::write(path, "").unwrap(),
+        |path| fs::write(path, fs::read(path).unwrap().to_ascii_uppercase()).unwrap(),
+        |path| fs::remove_file(path).unwrap(),
+        |path| {
+            fs::remove_file(path)
+                .and_then(|()| fs::create_dir(path))
+                .unwrap()
+        },
+        |path| fs::set_permissions(path, fs::Permissions::from_mode(0o600)).unwrap(),
+    ];
+    let (header, runtime) = (
+        model.join("include/kernel_operator.h"),
+        model.join("runtime.o"),
+    );
+    // An entry is read only when those that were made from it are gone.
+    let chains: [&[&Path]; 4] = [
+        &[&path],
+        &[&object, &path],
+        &[&runtime, &path],
+        &[&header, &object, &path],
+    ];
+    for (chain, damage) in chains
+        .iter()
+        .flat_map(|chain| damages.map(|damage| (chain, damage)))
+    {
+        damage(chain[0]);
+        chain[1..]
+            .iter()
+            .for_each(|made| fs::remove_file(made).unwrap());
+        assert_eq!(printed(&program()), expected, "{}", chain[0].display());
+    }
+    fs::remove_dir_all(folder).unwrap();
+}
