@@ -29,6 +29,12 @@ pub enum ProjectError {
     #[non_exhaustive]
     OtherKernel { found: String, expected: String },
 
+    /// The project was emitted from a kernel of the same name that computes something else.
+    #[error(
+        "the project was emitted with other options than this launch has, or from other Rust code; emit it again"
+    )]
+    OtherOptions,
+
     /// The folder holds no project that this release can read.
     #[error("{} is not a tilepipe project: {reason}", folder.display())]
     #[non_exhaustive]
@@ -41,6 +47,12 @@ pub enum ProjectError {
     )]
     #[non_exhaustive]
     Occupied { path: PathBuf },
+
+    /// Writing the project could lose someone's work. [`overwrite`](crate::Project::overwrite)
+    /// goes ahead.
+    #[error("{} {reason}; choose another folder, or replace it with `--force` or `Project::overwrite`", path.display())]
+    #[non_exhaustive]
+    Protected { path: PathBuf, reason: &'static str },
 
     /// There is no compiler, or the sources do not build.
     #[error(transparent)]

@@ -1,10 +1,29 @@
-//! Matching a launch's tensors with a project's.
+//! Matching a launch's kernel and tensors with a project's.
 
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{Argument, Arguments, Result, TensorInfo};
+use tilepipe_tile::{Argument, Arguments, Error, Kernel, Result, TensorInfo};
 
-use crate::ProjectError;
 use crate::project::Parameter;
+use crate::{Project, ProjectError};
+
+/// Refuses a launch for which `project` would compute something else than `kernel` does.
+pub(super) fn check_kernel<K: Kernel>(
+    project: &Project,
+    kernel: &K,
+    arguments: &mut Arguments<'_>,
+) -> Result<()> {
+    let (found, expected) = (project.kernel_name().into(), kernel.name().into());
+    if found != expected {
+        return Err(ProjectError::OtherKernel { found, expected }.into());
+    }
+    let in_kernel = |error: Error| error.in_kernel(kernel.name());
+    // Other tensors mean other code too, but their own errors say more.
+    in_order(&project.manifest().tensors, arguments).map_err(in_kernel)?;
+    match project.differs_from(kernel) {
+        true => Err(in_kernel(ProjectError::OtherOptions.into())),
+        false => Ok(()),
+    }
+}
 
 /// The tensors in the order of `parameters`, if they fit them.
 pub(super) fn in_order<'a, 'view>(

@@ -54,7 +54,7 @@ impl AscendC {
     }
 
     /// Plans for an Atlas A2 with another number of cores, such as the bins with 20. The host model
-    /// then has that many, whatever a project was planned for.
+    /// then has that many, even for a project that was planned for more.
     #[must_use]
     pub fn with_chip(mut self, chip: Chip) -> Self {
         self.chip = chip;
@@ -63,8 +63,8 @@ impl AscendC {
 
     /// Makes every launch [`run`](Self::run) this project instead of emitting the kernel.
     ///
-    /// Only the kernel's name is compared with the project's: its options have no effect. So a
-    /// kernel whose variants take the same tensors should give each variant a name of its own.
+    /// The project may have been edited, but it must have been emitted from the kernel that is
+    /// launched, with the same options. Any other launch is refused.
     #[must_use]
     pub fn with_project(mut self, project: Project) -> Self {
         self.project = Some(project);
@@ -105,9 +105,9 @@ impl AscendC {
         }
         write(&folder.path().join("run.job"), job.as_bytes())?;
 
-        let cores = self.chip.cube_cores().to_string();
+        let cores = (project.manifest().assumed_cores()).unwrap_or(self.chip.cube_cores());
         let output = program
-            .variable("TILEPIPE_MODEL_CUBE_CORES", &cores)
+            .variable("TILEPIPE_MODEL_CUBE_CORES", &cores.to_string())
             .working_folder(folder.path())
             .run(["run.job"])
             .map_err(|error| report::explain(error, project))?;
@@ -139,19 +139,13 @@ impl Device for AscendC {
         &self.chip
     }
 
-    fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()> {
-        match &self.project {
-            None => self.run(
-                &emit_for(kernel, &self.chip, &arguments.shapes())?,
-                arguments,
-            ),
-            Some(project) if project.kernel_name() == kernel.name() => self.run(project, arguments),
-            Some(project) => Err(ProjectError::OtherKernel {
-                found: project.kernel_name().into(),
-                expected: kernel.name().into(),
-            }
-            .into()),
-        }
+    fn launch<K: Kernel>(&self, kernel: &K, mut arguments: Arguments<'_>) -> Result<()> {
+        let Some(project) = &self.project else {
+            let project = emit_for(kernel, &self.chip, &arguments.shapes())?;
+            return self.run(&project, arguments);
+        };
+        matching::check_kernel(project, kernel, &mut arguments)?;
+        self.run(project, arguments)
     }
 }
 

@@ -1,7 +1,7 @@
 //! `tilepipe.json`: what is needed to run a project without its Rust kernel.
 //!
 //! Stored projects must open in every later release. A new field must therefore be optional, and a
-//! change of meaning, here or in the job file, needs a new [`FORMAT`] beside the old one.
+//! change of meaning, here or in the job file, needs a new [`FORMAT`] beside the old ones.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,9 @@ use tilepipe_lowering::Program;
 use tilepipe_tile::backend::Role;
 use tilepipe_tile::{DType, Shapes};
 
-const FORMAT: u64 = 1;
+use super::origin::Origin;
+
+const FORMAT: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -21,6 +23,9 @@ pub(crate) struct Manifest {
     pub(crate) tensors: Vec<Parameter>,
     #[serde(default)]
     pub(crate) metadata: BTreeMap<String, String>,
+    /// Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) origin: Option<Origin>,
 }
 
 /// One of the caller's tensors.
@@ -37,7 +42,7 @@ pub(crate) struct Parameter {
 }
 
 impl Manifest {
-    pub(super) fn of(program: &Program, shapes: &Shapes) -> Self {
+    pub(super) fn of(program: &Program, shapes: &Shapes, origin: Origin) -> Self {
         let tensors = program.tensors.iter().zip(shapes.tensors());
         let tensors = tensors.map(|(tensor, given)| Parameter {
             name: tensor.name.clone(),
@@ -52,7 +57,13 @@ impl Manifest {
             cube_cores: program.chip.cube_cores(),
             tensors: tensors.collect(),
             metadata: BTreeMap::new(),
+            origin: Some(origin),
         }
+    }
+
+    /// The cube cores that the host function launches on without asking, as that of format 1 does.
+    pub(crate) fn assumed_cores(&self) -> Option<usize> {
+        (self.format == 1).then_some(self.cube_cores)
     }
 
     pub(super) fn to_json(&self) -> String {
@@ -63,9 +74,11 @@ impl Manifest {
     pub(super) fn parse(text: &str) -> serde_json::Result<Self> {
         let root: serde_json::Value = serde_json::from_str(text)?;
         match root["format"].as_u64() {
-            Some(format) if format != FORMAT => Err(serde::de::Error::custom(format!(
-                "its format is {format}, but this release reads format {FORMAT}; upgrade tilepipe"
-            ))),
+            Some(format) if !(1..=FORMAT).contains(&format) => {
+                Err(serde::de::Error::custom(format!(
+                    "its format is {format}, but this release reads formats 1 to {FORMAT}; upgrade tilepipe"
+                )))
+            }
             _ => serde_json::from_value(root),
         }
     }

@@ -3,14 +3,16 @@
 mod folder;
 mod job;
 mod manifest;
+mod origin;
 mod readme;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 pub(crate) use job::JobLine;
 pub(crate) use manifest::{Manifest, Parameter};
+use origin::Origin;
 use tilepipe_lowering::{Evaluator, Program, lower};
 use tilepipe_tile::error::ChipError;
 use tilepipe_tile::{Architecture, Chip, Error, Kernel, Result, Shapes, TensorInfo};
@@ -19,6 +21,7 @@ use crate::toolchain::Sources;
 use crate::{ProjectError, printer};
 
 const KERNEL: &str = "kernel.asc";
+const HOST: &str = "host.asc";
 const MANIFEST: &str = "tilepipe.json";
 const BUILD_SCRIPT: &str = "CMakeLists.txt";
 const README: &str = "README.md";
@@ -49,8 +52,7 @@ pub fn emit_for<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<P
     // Ascend C kernels take their inputs first.
     let mut tensors = shapes.tensors().to_vec();
     tensors.sort_by_key(TensorInfo::is_writable);
-    let shapes = tensors.into_iter().collect();
-    Project::of(&lower(kernel, chip, &shapes)?, &shapes)
+    Project::emit(kernel, chip, &tensors.into_iter().collect())
 }
 
 fn refuse_other_chips(chip: &Chip, kernel: &str) -> Result<()> {
@@ -64,7 +66,17 @@ fn refuse_other_chips(chip: &Chip, kernel: &str) -> Result<()> {
     Err(Error::from(ChipError::Unsupported(what)).in_kernel(kernel))
 }
 
+fn read_manifest(folder: &Path) -> io::Result<Manifest> {
+    Ok(Manifest::parse(&fs::read_to_string(
+        folder.join(MANIFEST),
+    )?)?)
+}
+
 impl Project {
+    fn emit<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<Self> {
+        Self::of(&lower(kernel, chip, shapes)?, shapes)
+    }
+
     fn of(program: &Program, shapes: &Shapes) -> Result<Self> {
         let mut evaluator = Evaluator::new(&program.scalars, shapes);
         program.check_requirements(&mut evaluator)?;
@@ -78,15 +90,14 @@ impl Project {
             ),
             (DEMO_JOB, job::demo(shapes)),
             (KERNEL, printed.kernel),
-            ("host.asc", printed.host),
+            (HOST, printed.host),
             ("launch.h", printed.header),
             ("host.h", include_str!("templates/host.h").into()),
             ("main.cpp", include_str!("templates/main.cpp").into()),
         ];
-        Ok(Self {
-            manifest: Manifest::of(program, shapes),
-            files: files.map(|(name, text)| (name.into(), text)).into(),
-        })
+        let files = files.map(|(name, text)| (name.into(), text)).into();
+        let manifest = Manifest::of(program, shapes, Origin::of(shapes, &files));
+        Ok(Self { manifest, files })
     }
 
     /// Reads the project in `folder` as it now stands, with any edits and added sources.
@@ -98,10 +109,8 @@ impl Project {
             reason,
         };
         let read = |name| fs::read_to_string(folder.join(name));
-        let manifest = read(MANIFEST)
-            .map_err(|error| error.to_string())
-            .and_then(|text| Manifest::parse(&text).map_err(|error| error.to_string()))
-            .map_err(|reason| foreign(format!("{MANIFEST}: {reason}")))?;
+        let manifest =
+            read_manifest(folder).map_err(|error| foreign(format!("{MANIFEST}: {error}")))?;
         let mut files = Sources::from_folder(folder)?.into_files();
         if !files.contains_key(KERNEL) {
             return Err(foreign(format!("it has no {KERNEL}")));
@@ -113,20 +122,42 @@ impl Project {
 
     /// Writes the files into `folder`, which is created if need be.
     ///
-    /// An earlier project there is replaced, and other files stay. A README or build script that
-    /// belongs to no project is not replaced. After a failure the folder is as it was.
+    /// An earlier project there is replaced, and other files stay. It refuses to replace a file that
+    /// has been edited since it was emitted, is read-only, or belongs to no project. After a failure
+    /// the folder is as it was.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<(), ProjectError> {
         let folder = folder.as_ref();
-        if !folder.join(MANIFEST).exists() {
-            let others = self.files.keys().filter(|&name| name != KERNEL);
-            let mut paths = others.map(|name| folder.join(name));
-            if let Some(path) = paths.find(|path| path.exists()) {
+        let earlier = read_manifest(folder).ok();
+        if earlier.is_none() && folder.join(MANIFEST).exists() {
+            return Err(ProjectError::Occupied {
+                path: folder.join(MANIFEST),
+            });
+        }
+        for (name, text) in &self.files {
+            let path = folder.join(name);
+            let Ok(facts) = path.metadata() else { continue };
+            if !facts.is_file() {
                 return Err(ProjectError::Occupied { path });
             }
+            let found = fs::read(&path).map_err(ProjectError::at(&path))?;
+            let reason = match earlier.as_ref().map(|manifest| &manifest.origin) {
+                _ if found == text.as_bytes() => continue,
+                None => return Err(ProjectError::Occupied { path }),
+                _ if facts.permissions().readonly() => "is read-only",
+                Some(None) => "may have been edited, which a project of format 1 cannot show",
+                Some(Some(origin)) if origin.emitted(name, &found) => continue,
+                Some(Some(_)) => "has been edited since it was emitted",
+            };
+            return Err(ProjectError::Protected { path, reason });
         }
+        self.overwrite(folder)
+    }
+
+    /// Like [`write`](Self::write), but it replaces files whatever they hold.
+    pub fn overwrite(&self, folder: impl AsRef<Path>) -> Result<(), ProjectError> {
         let mut files = self.files.clone();
         files.insert(MANIFEST.into(), self.manifest.to_json());
-        folder::write_all(folder, &files)
+        folder::write_all(folder.as_ref(), &files)
     }
 
     /// The [name](Kernel::name) of the kernel that it was emitted from.
@@ -142,7 +173,11 @@ impl Project {
     /// Replaces the text of `kernel.asc`.
     #[must_use]
     pub fn with_kernel_source(mut self, text: impl Into<String>) -> Self {
-        self.files.insert(KERNEL.into(), text.into());
+        let text = text.into();
+        if let Some(origin) = &mut self.manifest.origin {
+            origin.replace(KERNEL, &text);
+        }
+        self.files.insert(KERNEL.into(), text);
         self
     }
 

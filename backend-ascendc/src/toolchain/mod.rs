@@ -34,3 +34,4 @@ pub use build::Toolchain;
 pub use error::ToolchainError;
 pub use program::{Output, Program};
 pub use sources::Sources;
+pub(crate) use tokens::tokenize;

@@ -2,7 +2,7 @@
 
 /// A word, a number, a literal, or one punctuation character.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Token<'a> {
+pub(crate) struct Token<'a> {
     pub text: &'a str,
     /// The byte offset in the source.
     pub start: usize,
@@ -22,7 +22,7 @@ impl Token<'_> {
 }
 
 /// The tokens of a source, without white space and comments.
-pub(super) fn tokenize(source: &str) -> Vec<Token<'_>> {
+pub(crate) fn tokenize(source: &str) -> Vec<Token<'_>> {
     let mut tokens = Vec::new();
     let (mut start, mut in_directive) = (0, false);
     while let Some(first) = source[start..].chars().next() {

@@ -4,11 +4,11 @@ mod core_counts;
 
 use std::thread;
 
-use tilepipe_ascendc::{AscendC, emit};
-use tilepipe_kernels::{Add, Matmul, Multiply};
-use tilepipe_tile::{Chip, DType, Device, f16};
+use tilepipe_ascendc::{AscendC, ProjectError, emit};
+use tilepipe_kernels::{Add, Attention, Causal, Matmul, Multiply};
+use tilepipe_tile::prelude::*;
 
-use crate::support::{assert_has, of_pair, sum_shapes, whole_numbers};
+use crate::support::{assert_has, launch, of_pair, project_of, sum_shapes, whole_numbers};
 
 #[test]
 fn threads_share_one_device_and_one_build() {
@@ -67,4 +67,67 @@ fn a_project_refuses_another_layout_of_its_factors() {
     );
     let error = of_pair(&x, |arguments| device.launch(&transposed, arguments)).unwrap_err();
     assert_has(&error.to_string(), &["`matmul`", "`matmul_tn`"]);
+}
+
+/// `x + shift`, in tiles that depend on the shapes.
+struct Shift(f32);
+
+impl Kernel for Shift {
+    type Plan = [usize; 2];
+
+    fn name(&self) -> &str {
+        "shift"
+    }
+
+    fn plan(&self, _: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+        shapes.of("x")
+    }
+
+    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
+        let (x, out) = (pipe.input::<f32>("x")?, pipe.output::<f32>("out")?);
+        pipe.require_shape(&out, x.extents())?;
+        let (values, blocks) = (pipe.scratch::<f32>("values", tile), x.blocks(tile));
+        pipe.vector_phase(blocks.count(), |core| {
+            core.for_tiles(blocks, |core, block| {
+                let values = values.corner(block.shape());
+                core.copy(values, x.tile(block));
+                core.set(values, values + self.0);
+                core.copy(out.tile(block), values);
+            })
+        })
+    }
+}
+
+#[test]
+fn a_project_refuses_other_options_and_keeps_its_edits() {
+    let (typical, x) = (whole_numbers(2, 16), whole_numbers(5, 40));
+    let project = project_of(&Shift(3.0), &typical, &typical).unwrap();
+    let edited = project.kernel_source().replace("Adds(", "Muls(");
+    let device = AscendC::host_model().with_project(project.with_kernel_source(edited));
+    assert_eq!(launch(&device, &Shift(3.0), &x, &x).unwrap(), &x * 3.0);
+    let error = launch(&device, &Shift(4.0), &x, &x).unwrap_err();
+    assert!(
+        matches!(ProjectError::of(&error), Some(ProjectError::OtherOptions)),
+        "{error}"
+    );
+}
+
+#[test]
+fn causal_attention_is_refused_by_a_plain_project() {
+    let q = tilepipe_tile::ndarray::Array4::<f32>::ones([1, 1, 4, 16]);
+    let mut out = q.clone();
+    let inputs = Arguments::new()
+        .input("q", q.view())
+        .input("k", q.view())
+        .input("v", q.view());
+    let arguments = inputs.output("out", out.view_mut());
+    let plain = emit(&Attention::<f32>::new(), &arguments.shapes()).unwrap();
+    let causal = Attention::<f32>::new().causal(Causal::TopLeft);
+    let outcome = AscendC::host_model()
+        .with_project(plain)
+        .launch(&causal, arguments);
+    assert_has(
+        &outcome.unwrap_err().to_string(),
+        &["`attention`", "other options"],
+    );
 }

@@ -76,6 +76,69 @@ fn writing_replaces_a_project_and_nothing_else() {
 }
 
 #[test]
+fn no_edited_file_is_replaced_unless_that_is_asked_for() {
+    let other = emit(&Add::<f32>::new(), &sum_shapes(DType::F32, &[2, 3, 500])).unwrap();
+    for name in [
+        "kernel.asc",
+        "host.asc",
+        "main.cpp",
+        "CMakeLists.txt",
+        "README.md",
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        other.write(&folder).unwrap();
+        addition().write(&folder).unwrap();
+        let edited = format!("{}// mine\n", addition().file(name).unwrap());
+        fs::write(folder.path().join(name), edited).unwrap();
+        // Writing it back loses nothing, and does not make the edit any less of one.
+        Project::open(&folder).unwrap().write(&folder).unwrap();
+        let before = listing(&folder);
+        for project in [&addition(), &other] {
+            let error = project.write(&folder).unwrap_err();
+            assert_has(&error.to_string(), &[name, "has been edited", "overwrite"]);
+            assert_eq!(listing(&folder), before);
+        }
+        other.overwrite(&folder).unwrap();
+        assert_eq!(Project::open(&folder).unwrap(), other);
+    }
+}
+
+#[test]
+fn a_file_that_is_not_known_to_be_emitted_is_kept() {
+    let refusal = |prepare: &dyn Fn(&Path)| {
+        let folder = tempfile::tempdir().unwrap();
+        addition()
+            .with_kernel_source("mine")
+            .write(&folder)
+            .unwrap();
+        prepare(folder.path());
+        let before = listing(&folder);
+        let error = addition().write(&folder).unwrap_err();
+        assert_eq!(listing(&folder), before);
+        error.to_string()
+    };
+    let no_project = refusal(&|folder| fs::remove_file(folder.join("tilepipe.json")).unwrap());
+    assert_has(
+        &no_project,
+        &["kernel.asc", "not part of a tilepipe project"],
+    );
+    let damaged = refusal(&|folder| fs::write(folder.join("tilepipe.json"), "{").unwrap());
+    assert_has(
+        &damaged,
+        &["tilepipe.json", "not part of a tilepipe project"],
+    );
+    let format_1 = r#"{"format": 1, "kernel": "add", "cube_cores": 24, "tensors": []}"#;
+    let format_1 = refusal(&|folder| fs::write(folder.join("tilepipe.json"), format_1).unwrap());
+    assert_has(&format_1, &["kernel.asc", "may have been edited"]);
+    let read_only = refusal(&|folder| {
+        let mut permissions = folder.join("kernel.asc").metadata().unwrap().permissions();
+        permissions.set_readonly(true);
+        fs::set_permissions(folder.join("kernel.asc"), permissions).unwrap();
+    });
+    assert_has(&read_only, &["kernel.asc", "is read-only"]);
+}
+
+#[test]
 fn a_write_that_fails_half_way_is_undone() {
     let folder = tempfile::tempdir().unwrap();
     addition().with_kernel_source("old").write(&folder).unwrap();
@@ -83,7 +146,7 @@ fn a_write_that_fails_half_way_is_undone() {
     fs::remove_file(&blocked).unwrap();
     fs::create_dir(&blocked).unwrap();
     let before = listing(&folder);
-    addition().write(&folder).unwrap_err();
+    addition().overwrite(&folder).unwrap_err();
     assert_eq!(listing(&folder), before);
 }
 
@@ -97,8 +160,8 @@ fn what_is_no_project_is_named() {
     let manifest = fs::read_to_string(&path).unwrap();
     let damages = [
         (
-            manifest.replace("\"format\": 1", "\"format\": 2"),
-            "its format is 2",
+            manifest.replace("\"format\": 2", "\"format\": 3"),
+            "its format is 3",
         ),
         (
             manifest.replace("f32", "f8"),

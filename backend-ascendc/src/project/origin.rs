@@ -1,0 +1,92 @@
+//! What a project was emitted from, and what its files held then.
+//!
+//! A kernel's options are plain Rust, which no device can read. But they all end up in its source,
+//! so two kernels have the same options if they emit the same code for the same shapes.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tilepipe_tile::{Chip, Kernel, Shapes, TensorInfo};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{HOST, KERNEL, Manifest, Parameter, Project};
+use crate::toolchain::tokenize;
+
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Origin {
+    release: String,
+    /// By tensor.
+    shapes: Vec<Vec<usize>>,
+    /// A checksum of the kernel and its host function, without their Rust lines.
+    code: String,
+    /// By file, its checksum.
+    files: BTreeMap<String, String>,
+}
+
+impl Origin {
+    pub(super) fn of(shapes: &Shapes, files: &BTreeMap<String, String>) -> Self {
+        let tokens = [KERNEL, HOST]
+            .into_iter()
+            .flat_map(|name| tokenize(&files[name]));
+        let code: Vec<_> = tokens
+            .filter_map(|token| token.text.split(".rs:").next())
+            .collect();
+        let sum_up = |(name, text): (&String, &String)| (name.clone(), checksum(text));
+        Self {
+            release: RELEASE.into(),
+            shapes: (shapes.tensors().iter())
+                .map(|tensor| tensor.shape().to_vec())
+                .collect(),
+            code: checksum(code.join(" ")),
+            files: files.iter().map(sum_up).collect(),
+        }
+    }
+
+    /// Whether the file `name` was emitted with these bytes.
+    pub(super) fn emitted(&self, name: &str, bytes: &[u8]) -> bool {
+        self.files.get(name) == Some(&checksum(bytes))
+    }
+
+    /// Counts `text` as what was emitted for the file `name`.
+    pub(super) fn replace(&mut self, name: &str, text: &str) {
+        self.files.insert(name.into(), checksum(text));
+    }
+}
+
+impl Project {
+    /// Whether `kernel` is known to differ from the one that was emitted, whatever has been edited
+    /// since. Another release prints other code for the same kernel, so its projects cannot tell.
+    pub(crate) fn differs_from<K: Kernel>(&self, kernel: &K) -> bool {
+        let Manifest {
+            origin,
+            tensors,
+            cube_cores,
+            ..
+        } = &self.manifest;
+        let Some(origin) = origin.as_ref().filter(|origin| origin.release == RELEASE) else {
+            return false;
+        };
+        let describe = |(tensor, shape): (&Parameter, &Vec<usize>)| match tensor.is_written {
+            true => TensorInfo::output(tensor.name.clone(), tensor.dtype, shape),
+            false => TensorInfo::input(tensor.name.clone(), tensor.dtype, shape)
+                .with_last_axis_broadcast(tensor.is_last_axis_broadcast),
+        };
+        let shapes = tensors.iter().zip(&origin.shapes).map(describe).collect();
+        let again = Self::emit(
+            kernel,
+            &Chip::atlas_a2().with_cube_cores(*cube_cores),
+            &shapes,
+        );
+        let again = again.ok().and_then(|project| project.manifest.origin);
+        again.is_none_or(|again| again.code != origin.code)
+    }
+}
+
+/// It is stored, so it must be the same in every release. Git may change line endings.
+fn checksum(bytes: impl AsRef<[u8]>) -> String {
+    let mut bytes = bytes.as_ref().to_vec();
+    bytes.retain(|&byte| byte != b'\r');
+    format!("{:032x}", xxh3_128(&bytes))
+}
