@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use tilepipe_tile::prelude::*;
 
-/// The bytes of a tile. Its four buffers and its temporaries fit the UB of a chip.
+/// The bytes of a tile whose four buffers and temporaries fit the UB of a chip.
 const TILE_BYTES: usize = 32 * 1024;
 
 /// The shortest side of a tile, below which whole blocks would be mostly padding.
@@ -29,15 +29,16 @@ impl<T: Element> Kernel for Transpose<T> {
     }
 
     /// As square a tile as the matrix allows, since both of its sides are runs of memory in GM.
-    fn plan(&self, _: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        let elements = TILE_BYTES / size_of::<T>();
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+        let bytes = (chip.core_cache() / 4).clamp(TILE_BYTES, 4 * TILE_BYTES);
+        let elements = 1_usize << (bytes / size_of::<T>()).ilog2();
         let side = |length: usize| {
             length
                 .clamp(SHORTEST, elements / SHORTEST)
                 .next_power_of_two()
         };
         let [rows, cols] = shapes.get("x")?.matrix().map(side);
-        let rows = rows.min((elements / cols).max(128));
+        let rows = rows.min((elements / cols).max(elements.isqrt().next_power_of_two()));
         Ok([rows, cols.min(elements / rows)])
     }
 

@@ -5,7 +5,7 @@ use tilepipe_tile::DType;
 use super::Matrix;
 use crate::simd::{MAX_WIDTH, Simd, Task};
 
-/// Calls `$function` with the types of both matrices as constants where one of them is `f32`.
+/// Calls `$function` with the types of both matrices as constants, unless it narrows.
 macro_rules! with_constant_types {
     ($function:ident($simd:ident, $to:ident, $from:ident)) => {{
         let typed = |dtype, matrix| Matrix { dtype, ..matrix };
@@ -18,6 +18,12 @@ macro_rules! with_constant_types {
             }
             (DType::F32, DType::Bf16) => {
                 $function($simd, typed(DType::F32, $to), typed(DType::Bf16, $from))
+            }
+            (DType::F16, DType::F16) => {
+                $function($simd, typed(DType::F16, $to), typed(DType::F16, $from))
+            }
+            (DType::Bf16, DType::Bf16) => {
+                $function($simd, typed(DType::Bf16, $to), typed(DType::Bf16, $from))
             }
             _ => $function($simd, $to, $from),
         }
@@ -123,7 +129,8 @@ unsafe fn transpose_squares<S: Simd>(simd: S, destination: Matrix, source: Matri
             let cols = col..destination.cols.min(col + S::WIDTH);
             let to = destination.block(rows.clone(), cols.clone());
             let from = source.block(cols, rows);
-            if to.rows < S::WIDTH || to.cols < S::WIDTH || to.dtype != DType::F32 {
+            let narrows = to.dtype != DType::F32 && to.dtype != from.dtype;
+            if to.rows < S::WIDTH || to.cols < S::WIDTH || narrows {
                 simd.enter(TransposeEdge(to, from));
                 continue;
             }
@@ -136,7 +143,7 @@ unsafe fn transpose_squares<S: Simd>(simd: S, destination: Matrix, source: Matri
                 }
                 simd.transpose(&mut square);
                 for (index, line) in square[..S::WIDTH].iter().enumerate() {
-                    simd.store_float(to.at(index, 0).cast_mut(), DType::F32, *line);
+                    simd.store_float(to.at(index, 0).cast_mut(), to.dtype, *line);
                 }
             }
         }
