@@ -252,13 +252,20 @@ impl Chip {
         self.fractal_side
     }
 
+    /// The multiple to which an operand of `dtype` is padded: the side of a fractal, or of the
+    /// two fractals that make a square of `i8`.
+    pub fn operand_side(&self, dtype: DType) -> usize {
+        self.fractal_side.max(self.alignment / dtype.size())
+    }
+
     /// Whether the cube multiplies operands of these two types.
     pub fn multiplies(&self, left: DType, right: DType) -> bool {
-        match self.architecture {
+        let floats = match self.architecture {
             Architecture::Cpu => left.is_float() && right.is_float(),
             Architecture::AtlasA2 => left.is_float() && left == right,
-            Architecture::Ascend310P => left == DType::F16 && right == DType::F16,
-        }
+            Architecture::Ascend310P => [left, right] == [DType::F16; 2],
+        };
+        floats || [left, right] == [DType::I8; 2]
     }
 
     /// Whether the bias table takes a row of `cols` elements of `dtype`.

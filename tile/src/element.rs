@@ -7,7 +7,7 @@ use ndarray::{ArrayViewD, ArrayViewMutD};
 
 use crate::array::{AnyView, AnyViewMut};
 use crate::expr::Value;
-use crate::sealed::Sealed;
+use crate::sealed::{Sealed, Unused};
 
 /// The one list of element types, which it passes to the macro `$then` after `$arguments`.
 ///
@@ -199,6 +199,34 @@ pub trait Float: Element<Value = f32> + num_traits::Float {
 
     /// The exact value.
     fn widen(self) -> f32;
+}
+
+/// Holds when some device's cube multiplies this type by `Right`: any two floats, or two `i8`.
+///
+/// [`Chip::multiplies`](crate::Chip::multiplies) tells which of these pairs one chip takes.
+#[diagnostic::on_unimplemented(
+    message = "the cube cannot multiply `{Self}` by `{Right}`",
+    note = "it multiplies floats into f32, and i8 by i8 into i32; convert other types in a vector statement"
+)]
+pub trait Multiplies<Right>: Element {
+    /// What the products are summed in.
+    type Sum: Element;
+}
+
+#[diagnostic::do_not_recommend]
+impl<L: Float, R: Float> Multiplies<R> for L {
+    type Sum = f32;
+}
+
+#[diagnostic::do_not_recommend]
+impl Multiplies<i8> for i8 {
+    type Sum = i32;
+}
+
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl Multiplies<Unused> for i8 {
+    type Sum = i32;
 }
 
 macro_rules! float {

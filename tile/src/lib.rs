@@ -60,11 +60,11 @@ pub mod stages;
 mod tiling;
 mod view;
 
-pub use self::core::{Atomic, Core, Start};
+pub use self::core::{Atomic, ColumnScales, Core, Scale, Scaled, Start};
 pub use array::{AnyView, AnyViewMut};
 pub use backend::Backend;
 pub use chip::{Architecture, Chip, Memory};
-pub use element::{DType, Element, Float, FloatType};
+pub use element::{DType, Element, Float, FloatType, Multiplies};
 pub use error::{Error, Result};
 pub use global::Global;
 pub use half::{bf16, f16};

@@ -174,6 +174,8 @@ pub trait Carries<From, To>: Position {}
 
 impl<T: Float> Carries<f32, T> for Co1 {}
 impl<T: Float> Carries<T, f32> for C1 {}
+impl Carries<i32, i32> for Co1 {}
+impl Carries<i32, i32> for C1 {}
 
 macro_rules! marker {
     ($marker:ident$(<$type:ident>)?:) => {};

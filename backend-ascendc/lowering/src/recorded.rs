@@ -2,6 +2,7 @@
 
 use super::terms::{Term, Terms};
 use super::{Check, Program, QueueStep, Statement, Tile, Value};
+use crate::cube::Scale;
 use tilepipe_tile::backend::{LineOperation, Matrix, Region, Spread};
 use tilepipe_tile::expr::{Axis, Reduction};
 use tilepipe_tile::position::Place;
@@ -62,7 +63,10 @@ impl Work {
     pub(super) fn views(&self) -> Vec<View> {
         match self {
             Self::Queue(..) | Self::Check(..) => Vec::new(),
-            Self::Copy(_, transfer) => vec![transfer.destination, transfer.source],
+            Self::Copy(_, transfer) => match transfer.scale {
+                Some(Scale::PerColumn(words)) => vec![transfer.destination, transfer.source, words],
+                Some(Scale::Uniform(_)) | None => vec![transfer.destination, transfer.source],
+            },
             Self::Product(product) => {
                 let matrices = [product.accumulator, product.left, product.right];
                 matrices.into_iter().chain(product.bias).collect()
@@ -147,6 +151,7 @@ pub(super) struct Transfer {
     pub(super) destination: View,
     pub(super) source: View,
     pub(super) relu: bool,
+    pub(super) scale: Option<Scale<View>>,
     pub(super) atomic: Option<Atomic>,
 }
 

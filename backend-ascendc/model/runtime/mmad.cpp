@@ -27,7 +27,7 @@ void load_values(Type type, const uint8_t* source, int64_t count, float* values)
     load_floats(type, source, count, values);
 }
 
-void load_values(Type type, const uint8_t* source, int64_t count, uint32_t* values) {
+void load_values(Type type, const uint8_t* source, int64_t count, int32_t* values) {
     for (int64_t i = 0; i < count; ++i) values[i] = load_integer(type, source, i);
 }
 
@@ -64,6 +64,11 @@ void multiply_strip(const Value* row, const Value* strip, int64_t depth, Value* 
     std::memcpy(sums, all, sizeof all);
 }
 
+float add(float sum, float product) { return sum + product; }
+
+// The accumulator saturates. One product alone cannot overflow, since k is at most 4095.
+int32_t add(int32_t sum, int32_t product) { return std::clamp<int64_t>(int64_t(sum) + product, INT32_MIN, INT32_MAX); }
+
 // What a product is added to.
 struct Start {
     bool from_result;
@@ -94,7 +99,7 @@ void multiply(Bytes c, Bytes a, Bytes b, Type type, const Shape& shape, const St
             if (!start.bias && !start.from_result) line.fill(width * 4, &zero, 4);
             Value sums[16];
             multiply_strip(&rows.values[m * shape.k], strip.data(), shape.k, sums);
-            for (int64_t n = 0; n < width; ++n) store_as<Value>(line.data, n, load_as<Value>(line.data, n) + sums[n]);
+            for (int64_t n = 0; n < width; ++n) store_as(line.data, n, add(load_as<Value>(line.data, n), sums[n]));
             for (int64_t n = 0; n < width && (tainted_columns || rows.taints[m]); ++n) {
                 (line + n * 4).mark(4, std::max({line.taint[n * 4], rows.taints[m], columns.taints[first + n]}));
             }
@@ -165,9 +170,8 @@ void mmad(const LocalView& c, const LocalView& a, const LocalView& b, const Loca
     const bool self_ordering = (shape.m / 16) * (shape.n / 16) >= SELF_ORDERING_FRACTALS;
     const Bytes c_bytes = result.access(self_ordering ? Touch::Accumulate : Touch::Write, 0, result_bytes);
     const Taint unused = new_taint("the lanes of this Mmad's result beyond m and n", site);
-    // Integer sums wrap, so they are done unsigned.
     is_float(left.type) ? multiply<float>(c_bytes, a_bytes, b_bytes, left.type, shape, start, unused)
-                        : multiply<uint32_t>(c_bytes, a_bytes, b_bytes, left.type, shape, start, unused);
+                        : multiply<int32_t>(c_bytes, a_bytes, b_bytes, left.type, shape, start, unused);
 }
 
 }  // namespace ascend_model

@@ -1,7 +1,8 @@
 //! The cube side's instructions, as calls of helpers that are emitted with the kernel.
 
 use tilepipe_lowering::cube::{
-    BiasLoad, CubeInstruction, FractalLoad, MatrixLoad, MatrixStore, Multiply, TransposingLoad,
+    BiasLoad, CubeInstruction, FractalLoad, MatrixLoad, MatrixStore, Multiply, Scale,
+    TransposingLoad,
 };
 use tilepipe_lowering::{GlobalAddress, Local, Program, Value};
 use tilepipe_tile::position::Place;
@@ -11,11 +12,13 @@ const LOAD_MATRIX: &str = include_str!("helpers/load_matrix.h");
 const LOAD_LEFT_MATRIX: &str = include_str!("helpers/load_left_matrix.h");
 const GATHER_COLUMNS: &str = include_str!("helpers/gather_columns.h");
 const LOAD_FRACTALS: &str = include_str!("helpers/load_fractals.h");
+const LOAD_SQUARES: &str = include_str!("helpers/load_squares.h");
 const LOAD_TRANSPOSED: &str = include_str!("helpers/load_transposed.h");
 const LOAD_BIAS: &str = include_str!("helpers/load_bias.h");
 const ORDER_PRODUCTS: &str = include_str!("helpers/order_products.h");
 const MULTIPLY: &str = include_str!("helpers/multiply.h");
 const MULTIPLY_WITH_BIAS: &str = include_str!("helpers/multiply_with_bias.h");
+const STORE_SCALED: &str = include_str!("helpers/store_scaled.h");
 const STORE_MATRIX: &str = include_str!("helpers/store_matrix.h");
 
 /// One call of a helper.
@@ -90,7 +93,7 @@ impl From<bool> for Operand {
 pub(crate) fn calls(program: &Program, instruction: &CubeInstruction) -> Vec<Call> {
     match instruction {
         CubeInstruction::Load(load) => matrix_load(load),
-        CubeInstruction::Fractals(load) => vec![fractal_load(load)],
+        CubeInstruction::Fractals(load) => vec![fractal_load(program, load)],
         CubeInstruction::Transposing(load) => vec![transposing_load(program, load)],
         CubeInstruction::Bias(load) => vec![bias_load(load)],
         CubeInstruction::Multiply(product) => multiply(program, product),
@@ -122,10 +125,17 @@ fn matrix_load(load: &MatrixLoad) -> Vec<Call> {
     vec![gather, from(staging.workspace, staging.pitch.into())]
 }
 
-fn fractal_load(load: &FractalLoad) -> Call {
-    let name = format!("LoadFractals<{}>", load.transposes);
-    Call::new(name, &[LOAD_FRACTALS])
-        .with([load.destination, load.source])
+fn fractal_load(program: &Program, load: &FractalLoad) -> Call {
+    let is_left = program.buffer_of(load.destination.tile).place == Place::A2;
+    let call = if load.moves_squares() {
+        Call::new(format!("LoadSquares<{is_left}>"), &[LOAD_SQUARES])
+    } else {
+        Call::new(
+            format!("LoadFractals<{}>", load.transposes),
+            &[LOAD_FRACTALS],
+        )
+    };
+    call.with([load.destination, load.source])
         .with(load.counts)
         .with(load.pitches)
 }
@@ -169,16 +179,30 @@ fn multiply(program: &Program, product: &Multiply) -> Vec<Call> {
 }
 
 fn matrix_store(program: &Program, store: &MatrixStore) -> Call {
-    let name = match program.tensor(store.destination.tensor).dtype {
+    let dtype = program.tensor(store.destination.tensor).dtype;
+    let scaled = |prefix| {
+        let mode = if dtype == DType::I8 { "REQ8" } else { "DEQF16" };
+        Call::new(
+            format!("StoreScaled<QuantMode_t::{prefix}{mode}>"),
+            &[STORE_SCALED],
+        )
+    };
+    let plain = match dtype {
         DType::F16 => "StoreMatrix<QuantMode_t::F322F16>",
         DType::Bf16 => "StoreMatrix<QuantMode_t::F322BF16>",
         DType::F32 | DType::I32 | DType::I8 | DType::U8 | DType::I64 | DType::Bool => "StoreMatrix",
     };
-    let call = Call::new(name, &[STORE_MATRIX])
+    let (call, scale) = match store.scale {
+        None => (Call::new(plain, &[STORE_MATRIX]), None),
+        Some(Scale::Uniform(bits)) => (scaled(""), Some(Operand::from(bits))),
+        Some(Scale::PerColumn(words)) => (scaled("V"), Some(words.into())),
+    };
+    let call = call
         .with([store.destination])
         .with([store.source])
         .with(store.shape)
         .with([store.stride, store.height])
+        .with(scale)
         .with(store.relu.then_some(true));
     Call {
         atomic: store.atomic,

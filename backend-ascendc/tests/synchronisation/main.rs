@@ -6,6 +6,7 @@ mod credits;
 mod cross_core;
 mod cube;
 mod flags;
+mod integer_cube;
 mod memory;
 mod random;
 mod support;

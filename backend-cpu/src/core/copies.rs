@@ -7,7 +7,7 @@ use tilepipe_tile::{DType, Element, Memory, Result, Site, with_element};
 
 use super::queues::same_shape;
 use super::tiles::{Owner, Storage, Tiles};
-use super::{CpuCore, atomic, print, relu};
+use super::{CpuCore, atomic, print};
 use crate::launch::{Access, Tensor};
 use crate::matrix::{Matrix, copy};
 
@@ -33,22 +33,8 @@ impl Copies for CpuCore {
             }
         }
         let mut from = self.source(tiles, site, source)?;
-        if transfer.relu
-            && let Base::Tile(tile) = source.base
-        {
-            let (info, isa) = (self.slot(tile).0, self.context().isa);
-            let shape = [from.matrix.rows, from.matrix.cols];
-            let in_rows = from.matrix.col_stride == 1;
-            let clamped = if in_rows {
-                tiles.fresh(info, shape)
-            } else {
-                tiles.fresh_columns(info, shape)
-            }?;
-            let [to, sums] = [clamped.matrix, from.matrix]
-                .map(|matrix| if in_rows { matrix } else { matrix.transposed() });
-            // SAFETY: an accumulator has `f32` rows or columns, and the new block has the same.
-            unsafe { relu::copy(isa, to, sums) };
-            from = clamped;
+        if transfer.relu || transfer.scaling.is_some() {
+            from = self.fixpipe(tiles, transfer, from.matrix)?;
         }
         match destination.base {
             Base::Tile(tile) => self.copy_to_tile(tiles, tile, destination, from),
@@ -95,7 +81,7 @@ impl Copies for CpuCore {
 }
 
 impl CpuCore {
-    fn name_of(&self, view: &RawView<i64>) -> &str {
+    pub(super) fn name_of(&self, view: &RawView<i64>) -> &str {
         match &view.base {
             Base::Tile(tile) => &self.slot(*tile).0.name,
             Base::Tensor(base) => self.context().tensors[base.tensor.0].name(),
@@ -120,7 +106,12 @@ impl CpuCore {
 
     /// The elements of `view`, as the kernel sees them.
     #[inline(always)]
-    fn source(&self, tiles: &mut Tiles, site: Site, view: &RawView<i64>) -> Result<Storage> {
+    pub(super) fn source(
+        &self,
+        tiles: &mut Tiles,
+        site: Site,
+        view: &RawView<i64>,
+    ) -> Result<Storage> {
         tiles.retired.clear();
         let Base::Tile(tile) = view.base else {
             let (tensor, matrix) = self.access(site, view, Access::Read)?;

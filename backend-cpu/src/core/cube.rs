@@ -1,13 +1,14 @@
 //! The cube unit.
 #![allow(unsafe_code)]
 
-use tilepipe_tile::Result;
 use tilepipe_tile::backend::{CubeUnit, Operand, Product};
-use tilepipe_tile::error::ErrorKind;
+use tilepipe_tile::error::{ChipError, ErrorKind};
+use tilepipe_tile::{DType, Result};
 
 use super::CpuCore;
 use super::queues::same_shape;
 use super::tiles::Owner;
+use crate::matrix::Matrix;
 use crate::multiply::{self, Start};
 
 impl CubeUnit for CpuCore {
@@ -35,9 +36,18 @@ impl CubeUnit for CpuCore {
             self.readable(tiles, &part)
         };
         let (left, right) = (read(&product.left, [m, k])?, read(&product.right, [k, n])?);
-        let start = match &product.bias {
-            _ if !restarts => read(&product.accumulator, [m, n]).map(|_| Start::Keep)?,
-            Some(bias) => Start::Bias(read(bias, [1, n])?.pointer.cast()),
+        let addend = match &product.bias {
+            _ if !restarts => Some(read(&product.accumulator, [m, n])?),
+            Some(bias) => Some(Matrix {
+                rows: m as usize,
+                row_stride: 0,
+                ..read(bias, [1, n])?
+            }),
+            None => None,
+        };
+        let start = match addend {
+            _ if !restarts => Start::Keep,
+            Some(bias) => Start::Bias(bias.pointer.cast()),
             None => Start::Zero,
         };
         let part = self.part(tiles, product.accumulator.tile, &product.accumulator.region)?;
@@ -52,7 +62,7 @@ impl CubeUnit for CpuCore {
             Some(sums) => (sums.transposed(), right.transposed(), left.transposed()),
             None => (self.writable(tiles, &part, !restarts)?, left, right),
         };
-        let sums = multiply::Product {
+        let c = multiply::Product {
             pointer: sums.pointer.cast_mut().cast(),
             pitch: sums.row_stride as usize,
         };
@@ -67,18 +77,39 @@ impl CubeUnit for CpuCore {
         // SAFETY: an input outlasts the phase unchanged, and `Tiles::finish` forgets it.
         unsafe { tiles.pool.packing.set_b_constant(is_input) };
         tiles.predictor.get_or_insert_default();
-        // SAFETY: the shapes agree, the operands are floats and the rest `f32` by type, a bias has
-        // contiguous rows, and no other tile shares the accumulator's block.
+        let is_checked = self.context().is_faithful && left.dtype == DType::I8;
+        // SAFETY: the shapes agree, the language allows these types, a bias has contiguous rows,
+        // and no other tile shares the accumulator's block.
         unsafe {
-            multiply::multiply(
-                self.context().isa,
-                &mut tiles.pool.packing,
-                sums,
-                left,
-                right,
-                start,
-            )
-        };
-        Ok(())
+            let before = addend.filter(|_| is_checked).map(|addend| integers(addend));
+            let (isa, workspace) = (self.context().isa, &mut tiles.pool.packing);
+            multiply::multiply(isa, workspace, c, left, right, start);
+            before.map_or(Ok(()), |before| {
+                check_overflow(&part.info.name, &before, sums)
+            })
+        }
     }
+}
+
+/// The elements of a readable matrix of `i32`, row by row.
+unsafe fn integers(matrix: Matrix) -> Vec<i32> {
+    let pointers =
+        (0..matrix.rows * matrix.cols).map(|at| matrix.at(at / matrix.cols, at % matrix.cols));
+    // SAFETY: the caller's promise.
+    pointers.map(|pointer| unsafe { *pointer.cast() }).collect()
+}
+
+/// Reports the first of the readable `sums` that has wrapped since it held `before`. What fits L0
+/// is too short to wrap all the way round.
+unsafe fn check_overflow(name: &str, before: &[i32], sums: Matrix) -> Result<()> {
+    // SAFETY: the caller's promise.
+    for (at, (&old, new)) in before.iter().zip(unsafe { integers(sums) }).enumerate() {
+        let exact = i64::from(old) + i64::from(new.wrapping_sub(old));
+        if exact != i64::from(new) {
+            let index = [at / sums.cols, at % sums.cols];
+            let fault = format!("the sum at {index:?} of `{name}` reaches {exact}, beyond i32");
+            return Err(ChipError::Unsupported(fault).into());
+        }
+    }
+    Ok(())
 }

@@ -6,12 +6,12 @@ mod control;
 mod copies;
 mod cube;
 mod faithful;
+mod fixpipe;
 mod in_place;
 mod lines;
 mod predictor;
 mod print;
 mod queues;
-mod relu;
 mod tiles;
 mod vector;
 

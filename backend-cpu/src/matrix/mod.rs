@@ -14,7 +14,7 @@ use tilepipe_tile::DType;
 /// Where the elements of a matrix are. Strides count elements, and may be zero or negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Matrix {
-    /// The element in row 0 and column 0, aligned for `dtype` unless it holds [pairs](Self::pairs).
+    /// The element in row 0 and column 0, aligned for `dtype` unless it holds [words](Self::words).
     pub pointer: *const u8,
     pub dtype: DType,
     pub rows: usize,
@@ -87,13 +87,14 @@ impl Matrix {
         self.col_stride == 1 || self.cols == 1
     }
 
-    /// Each two neighbours in a row of 16-bit elements as the bits of one `f32`, if the strides allow.
+    /// Each four bytes of a row as the bits of one `f32`, if the strides allow.
     #[inline(always)]
-    pub fn pairs(self) -> Option<Self> {
-        (self.col_stride == 1 && (self.row_stride % 2 == 0 || self.rows == 1)).then_some(Self {
+    pub fn words(self) -> Option<Self> {
+        let is_whole = self.row_bytes() % 4 == 0 || self.rows == 1;
+        (self.col_stride == 1 && is_whole).then_some(Self {
             dtype: DType::F32,
-            cols: self.cols / 2,
-            row_stride: self.row_stride / 2,
+            cols: self.cols * self.dtype.size() / 4,
+            row_stride: self.row_bytes() / 4,
             ..self
         })
     }

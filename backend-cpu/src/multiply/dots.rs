@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use half::{bf16, f16};
 use tilepipe_tile::{DType, FloatType};
 
-use super::format::{Format, Pairs};
-use super::{Problem, Workspace, even_ranges, ranges};
+use super::format::{Bytes, Format, Pairs, sum_of_lanes};
+use super::{Problem, Words, Workspace, even_ranges, ranges};
 use crate::simd::{Isa, Simd, Task};
 
 /// Columns of B that are summed together.
@@ -18,7 +18,7 @@ const DEPTH: usize = 4096;
 pub fn suits(isa: Isa, problem: Problem) -> bool {
     let Problem { a, b, .. } = problem;
     let vectors = b.rows / problem.step() / isa.width();
-    let in_words = !problem.is_paired || b.transposed().pairs().is_some();
+    let in_words = problem.words != Words::Bf16Pairs || b.transposed().words().is_some();
     b.row_stride == 1 && in_words && vectors > 0 && a.rows <= (2 * vectors).min(16)
 }
 
@@ -30,8 +30,8 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
         let mut problem = problem.depth(depth);
         // SAFETY: the caller vouches for A.
         problem.a = unsafe { workspace.a.hold(isa, problem) };
-        if problem.is_paired
-            && let Some(columns) = problem.b.transposed().pairs()
+        if problem.words == Words::Bf16Pairs
+            && let Some(columns) = problem.b.transposed().words()
         {
             problem.b = columns.transposed();
         }
@@ -39,7 +39,7 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
     }
 }
 
-/// A problem with A as contiguous rows of words, and B as contiguous columns, of words too if paired.
+/// A problem with A as contiguous rows of words, and B as contiguous columns, of words too for `bf16` pairs.
 struct Dots(Problem);
 
 impl Task for Dots {
@@ -59,13 +59,19 @@ impl Task for Dots {
         for cols in ranges(b.cols, together.next_multiple_of(COLS)) {
             for rows in even_ranges(a.rows, most_rows, 1) {
                 let block = self.0.block(rows, cols.clone(), 0..b.rows);
-                match b.dtype.float_type() {
-                    _ if const { S::MAY_HAVE_PAIRS } && block.is_paired => {
+                match block.words {
+                    Words::I8Quads if const { S::MAY_HAVE_QUADS } => {
+                        with_type::<S, Bytes<4>>(simd, &block)
+                    }
+                    Words::I8Quads | Words::I8Pairs => with_type::<S, Bytes<2>>(simd, &block),
+                    Words::Bf16Pairs if const { S::MAY_HAVE_PAIRS } => {
                         with_type::<S, Pairs>(simd, &block)
                     }
-                    FloatType::F32 => with_type::<S, f32>(simd, &block),
-                    FloatType::F16 => with_type::<S, f16>(simd, &block),
-                    FloatType::Bf16 => with_type::<S, bf16>(simd, &block),
+                    Words::Bf16Pairs | Words::Float => match b.dtype.float_type() {
+                        FloatType::F32 => with_type::<S, f32>(simd, &block),
+                        FloatType::F16 => with_type::<S, f16>(simd, &block),
+                        FloatType::Bf16 => with_type::<S, bf16>(simd, &block),
+                    },
                 }
             }
         }
@@ -99,6 +105,11 @@ impl<B: Format, const ROWS: usize> Task for DotBlock<'_, B, ROWS> {
         let column_bytes = b.col_stride.wrapping_mul(B::DTYPE.size() as isize);
         let columns_ahead = (4096 / (b.rows * B::DTYPE.size())).max(COLS);
         let ahead = column_bytes.wrapping_mul(columns_ahead as isize);
+        let mut initial = [0.0; ROWS];
+        for (row, sum) in initial.iter_mut().enumerate() {
+            // SAFETY: the terms of `multiply`.
+            *sum = unsafe { B::initial_sum(simd, problem.a.at(row, 0), b.rows / B::ROWS) };
+        }
         let mut col = 0;
         while col < b.cols {
             // The last few columns go one by one, each computed four times over.
@@ -109,13 +120,20 @@ impl<B: Format, const ROWS: usize> Task for DotBlock<'_, B, ROWS> {
             // SAFETY: the terms of `multiply`, for four columns or one from `col`.
             unsafe {
                 let sums = Self::sums(simd, problem, first, apart, ahead);
-                for (totals, sums) in totals.iter_mut().zip(sums) {
-                    simd.store_four_sums(totals.as_mut_ptr(), sums);
+                for (row, sums) in sums.into_iter().enumerate() {
+                    if B::WORDS.are_integers() {
+                        for (total, sum) in totals[row].iter_mut().zip(sums) {
+                            let sum = f32::from_bits(sum_of_lanes(simd, simd.to_bits(sum)));
+                            *total = B::add_one(initial[row], sum);
+                        }
+                    } else {
+                        simd.store_four_sums(totals[row].as_mut_ptr(), sums);
+                    }
                 }
                 if is_whole {
-                    write::<ROWS, COLS>(problem, col, totals);
+                    write::<B, ROWS, COLS>(problem, col, totals);
                 } else {
-                    write::<ROWS, 1>(problem, col, totals);
+                    write::<B, ROWS, 1>(problem, col, totals);
                 }
             }
             col += if is_whole { COLS } else { 1 };
@@ -143,15 +161,15 @@ impl<B: Format, const ROWS: usize> DotBlock<'_, B, ROWS> {
         let mut sums = [[simd.splat(0.0); COLS]; ROWS];
         let mut left = [simd.splat(0.0); ROWS];
         let mut right = [simd.splat(0.0); COLS];
-        let mut step = 0;
+        let (mut step, steps, step_bytes) = (0, b.rows / B::ROWS, B::ROWS * B::DTYPE.size());
         // SAFETY: the steps add up to a row of A and a column of B.
         unsafe {
             let rows = a.pointer.cast::<f32>();
-            while step + S::WIDTH <= b.rows {
+            while step + S::WIDTH <= steps {
                 for index in 0..COLS {
-                    let pointer = columns[index].add(step * B::DTYPE.size());
+                    let pointer = columns[index].add(step * step_bytes);
                     simd.prefetch(pointer.wrapping_offset(ahead));
-                    right[index] = simd.load_float(pointer, B::DTYPE);
+                    right[index] = B::load_column(simd, pointer);
                 }
                 for row in 0..ROWS {
                     let pointer = rows.add(row * a.row_stride as usize + step);
@@ -160,14 +178,14 @@ impl<B: Format, const ROWS: usize> DotBlock<'_, B, ROWS> {
                 Self::accumulate(simd, &mut sums, left, right);
                 step += S::WIDTH;
             }
-            if step < b.rows {
+            if step < steps {
                 for index in 0..COLS {
-                    let pointer = columns[index].add(step * B::DTYPE.size());
-                    right[index] = simd.load_float_partial(pointer, B::DTYPE, b.rows - step);
+                    let pointer = columns[index].add(step * step_bytes);
+                    right[index] = B::load_column_partial(simd, pointer, steps - step);
                 }
                 for row in 0..ROWS {
                     let pointer = rows.add(row * a.row_stride as usize + step);
-                    left[row] = simd.load_float_partial(pointer.cast(), DType::F32, b.rows - step);
+                    left[row] = simd.load_float_partial(pointer.cast(), DType::F32, steps - step);
                 }
                 Self::accumulate(simd, &mut sums, left, right);
             }
@@ -184,7 +202,7 @@ impl<B: Format, const ROWS: usize> DotBlock<'_, B, ROWS> {
     ) {
         for row in 0..ROWS {
             for col in 0..COLS {
-                // SAFETY: a problem is paired only where the CPU can do that.
+                // SAFETY: a problem has only words that the CPU can multiply.
                 sums[row][col] = unsafe { B::mul_add(simd, left[row], right[col], sums[row][col]) };
             }
         }
@@ -193,7 +211,7 @@ impl<B: Format, const ROWS: usize> DotBlock<'_, B, ROWS> {
 
 /// Writes the first `COUNT` of each row's `totals`, plus their start, to C from this column.
 #[inline(always)]
-unsafe fn write<const ROWS: usize, const COUNT: usize>(
+unsafe fn write<B: Format, const ROWS: usize, const COUNT: usize>(
     problem: Problem,
     col: usize,
     mut totals: [[f32; COLS]; ROWS],
@@ -203,7 +221,7 @@ unsafe fn write<const ROWS: usize, const COUNT: usize>(
         if let Some((addend, pitch)) = problem.addend() {
             for (row, totals) in totals.iter_mut().enumerate() {
                 for (index, total) in totals[..COUNT].iter_mut().enumerate() {
-                    *total += *addend.add(row * pitch + col + index);
+                    *total = B::add_one(*total, *addend.add(row * pitch + col + index));
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! The cube unit: `C = start + A · B` on one thread, summed in `f32`.
+//! The cube unit: `C = start + A · B` on one thread, summed in `f32`, or in `i32` for factors of `i8`.
 //!
 //! There are three methods, chosen by shapes and strides alone:
 //!
@@ -9,10 +9,13 @@
 //! - A few rows, and B in columns: dot products, again with B where it lies.
 //!
 //! 16-bit factors are widened, unless both are `bf16` and the CPU multiplies those in pairs. Then
-//! all three methods work on words of two, and a subnormal factor or sum counts as zero.
+//! all three methods work on words of two, and a subnormal factor or sum counts as zero. Bytes
+//! go through them in words of four, or widened in words of two. Their sums wrap, and are moved as
+//! the bits of an `f32`.
 #![allow(unsafe_code)]
 
 mod blocked;
+mod bytes;
 mod dots;
 mod format;
 mod lookahead;
@@ -39,7 +42,7 @@ pub fn register_block(isa: Isa) -> [usize; 2] {
     [strip::ROWS, strip::panel_width(isa)]
 }
 
-/// Where a product goes: `f32` rows that are `pitch` elements apart.
+/// Where a product goes: rows of 32-bit sums that are `pitch` elements apart.
 #[derive(Clone, Copy, Debug)]
 pub struct Product {
     pub pointer: *mut f32,
@@ -64,9 +67,26 @@ struct Problem {
     a: Matrix,
     b: Matrix,
     start: Start,
-    /// Whether the inner dimension is taken two `bf16` at a time. It is then even, and B has
-    /// contiguous rows or columns of whole pairs.
-    is_paired: bool,
+    /// The inner dimension is a whole number of these, and with more than one element in each, B
+    /// has contiguous rows or columns.
+    words: Words,
+}
+
+/// What a 32-bit word of a factor holds: the part of the inner dimension that one step takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Words {
+    Float,
+    Bf16Pairs,
+    /// Two `i8`, widened to `i16`.
+    I8Pairs,
+    I8Quads,
+}
+
+impl Words {
+    #[inline(always)]
+    const fn are_integers(self) -> bool {
+        matches!(self, Self::I8Pairs | Self::I8Quads)
+    }
 }
 
 impl Problem {
@@ -93,7 +113,11 @@ impl Problem {
     /// How much of the inner dimension one step of an inner loop takes.
     #[inline(always)]
     fn step(self) -> usize {
-        1 + usize::from(self.is_paired)
+        match self.words {
+            Words::Float => 1,
+            Words::Bf16Pairs | Words::I8Pairs => 2,
+            Words::I8Quads => 4,
+        }
     }
 
     #[inline(always)]
@@ -147,8 +171,8 @@ fn ranges(length: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
 ///
 /// # Safety
 ///
-/// `a` and `b` are readable float matrices with `a.cols == b.rows`, and a bias is readable for
-/// `b.cols` elements. The rows of `c` are writable, initialised for [`Start::Keep`], and overlap
+/// `a` and `b` are readable, both floats or both `i8`, with `a.cols == b.rows`. A bias is readable
+/// for `b.cols` sums. The rows of `c` are writable, initialised for [`Start::Keep`], and overlap
 /// neither each other nor any input.
 pub unsafe fn multiply(
     isa: Isa,
@@ -167,20 +191,24 @@ pub unsafe fn multiply(
         a,
         b,
         start,
-        is_paired: false,
+        words: Words::Float,
     };
     let can_pair = [a.dtype, b.dtype] == [DType::Bf16; 2]
         && isa.has_pairs()
-        && (b.col_stride == 1 || b.transposed().pairs().is_some());
+        && (b.col_stride == 1 || b.transposed().words().is_some());
     let paired = if can_pair { a.cols & !1 } else { 0 };
     // SAFETY: the caller's promise.
     unsafe {
         if a.cols == 0 {
-            write_start(isa, problem);
+            return write_start(isa, problem);
+        }
+        if a.dtype == DType::I8 {
+            let words = bytes::best_words(isa);
+            return bytes::multiply(isa, workspace, Problem { words, ..problem });
         }
         if paired > 0 {
             let part = Problem {
-                is_paired: true,
+                words: Words::Bf16Pairs,
                 ..problem.depth(0..paired)
             };
             by_best_method(isa, workspace, part);

@@ -3,8 +3,9 @@
 use half::{bf16, f16};
 use tilepipe_tile::{DType, FloatType};
 
+use super::bytes::PackBytes;
 use super::format::{Format, TwoRows};
-use super::{Problem, ranges, strip};
+use super::{Problem, Words, ranges, strip};
 use crate::matrix::{Matrix, copy};
 use crate::simd::{Isa, Simd, Task};
 
@@ -59,8 +60,8 @@ impl Panels {
         in_place: bool,
     ) -> Self {
         // Columns of pairs are moved as if they were `f32`. Rows have to be interleaved.
-        let (b, step) = match problem.b.transposed().pairs() {
-            Some(columns) if problem.is_paired => (columns.transposed(), 1),
+        let (b, step) = match problem.b.transposed().words() {
+            Some(columns) if problem.words == Words::Bf16Pairs => (columns.transposed(), 1),
             _ => (problem.b, problem.step()),
         };
         let steps = b.rows / step;
@@ -76,29 +77,33 @@ impl Panels {
         let packed_rest = packed(packed_cols, rest.cols, rest_pitch);
         // SAFETY: every panel lies in the room.
         unsafe {
-            if b.col_stride == 1 && packed_cols > 0 {
-                isa.dispatch(PackRows {
-                    room,
-                    b: whole,
-                    is_paired: step == 2,
-                });
+            if problem.words.are_integers() {
+                isa.dispatch(PackBytes { room, problem });
             } else {
-                for cols in ranges(packed_cols, width) {
-                    copy(
-                        isa,
-                        packed(cols.start, width, width),
-                        b.block(0..b.rows, cols),
-                    );
+                if b.col_stride == 1 && packed_cols > 0 {
+                    isa.dispatch(PackRows {
+                        room,
+                        b: whole,
+                        is_paired: step == 2,
+                    });
+                } else {
+                    for cols in ranges(packed_cols, width) {
+                        copy(
+                            isa,
+                            packed(cols.start, width, width),
+                            b.block(0..b.rows, cols),
+                        );
+                    }
                 }
-            }
-            if rest.cols < rest_pitch {
-                room.add(packed_cols * steps)
-                    .write_bytes(0, steps * rest_pitch);
-            }
-            if step == 2 {
-                interleave_rows(packed_rest, rest);
-            } else {
-                copy(isa, packed_rest, rest);
+                if rest.cols < rest_pitch {
+                    room.add(packed_cols * steps)
+                        .write_bytes(0, steps * rest_pitch);
+                }
+                if step == 2 {
+                    interleave_rows(packed_rest, rest);
+                } else {
+                    copy(isa, packed_rest, rest);
+                }
             }
         }
         if in_place {

@@ -51,7 +51,8 @@ impl Task for Streamed {
         let row_bytes = b.cols * b.dtype.size();
         // Enough steps to outweigh the pass over C, which grows with its rows.
         let step = self.0.step();
-        let chunk_rows = (CHUNK_BYTES / row_bytes / step).max((4 * a.rows).clamp(16, 32)) * step;
+        let fewest_rows = (4 * a.rows).clamp(16, 32) * step.min(2);
+        let chunk_rows = (CHUNK_BYTES / row_bytes / step * step).max(fewest_rows);
         // Long rows are streams of their own. Short ones look ahead to the next chunk.
         let ahead = match row_bytes {
             4096.. => 512,

@@ -6,9 +6,9 @@ use half::{bf16, f16};
 use tilepipe_tile::DType;
 use tilepipe_tile::FloatType::{Bf16, F16, F32};
 
-use super::Problem;
-use super::format::{ByColumns, Format, Pairs, TwoRows};
+use super::format::{ByColumns, ByteWords, Bytes, Format, Pairs, TwoRows};
 use super::lookahead::{Cursor, STEPS};
+use super::{Problem, Words};
 use crate::simd::{Isa, Simd, Task};
 
 /// The most rows in a strip.
@@ -56,11 +56,16 @@ impl Strips<'_> {
     /// The terms of [`multiply`](super::multiply) hold, with B laid out as this type says.
     #[inline(always)]
     pub unsafe fn multiply<S: Simd>(self, simd: S) {
+        match self.problem.words {
+            Words::I8Quads if const { S::MAY_HAVE_QUADS } => return self.of_bytes::<S, 4>(simd),
+            Words::I8Quads | Words::I8Pairs => return self.of_bytes::<S, 2>(simd),
+            Words::Float | Words::Bf16Pairs => {}
+        }
         let vectors = self.problem.b.cols.div_ceil(S::WIDTH);
         let by_columns = !self.problem.a.has_contiguous_rows();
         let dtype = self.problem.b.dtype.float_type();
         // Constant conditions keep the blocks that a set cannot use out of the build.
-        if const { S::MAY_HAVE_PAIRS } && self.problem.is_paired {
+        if const { S::MAY_HAVE_PAIRS } && self.problem.words == Words::Bf16Pairs {
             match (dtype, vectors) {
                 (Bf16, _) => self.with_shape::<S, TwoRows, 4, true>(simd),
                 (F32 | F16, 1) => self.with_shape::<S, Pairs, 1, false>(simd),
@@ -87,6 +92,35 @@ impl Strips<'_> {
                 (F32, 1) => self.with_shape::<S, f32, 1, false>(simd),
                 (F32, _) if self.ahead != 0 => self.with_shape::<S, f32, 2, true>(simd),
                 (F32, _) => self.with_shape::<S, f32, 2, false>(simd),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn of_bytes<S: Simd, const STEP: usize>(&self, simd: S) {
+        let Problem { a, b, .. } = self.problem;
+        let (is_plain, vectors) = (b.dtype == DType::I8, b.cols.div_ceil(S::WIDTH));
+        if const { S::WIDTH < 16 } && is_plain && a.rows == 1 && vectors.is_multiple_of(8) {
+            // A panel is a small part of a cache line, and one row leaves registers for more.
+            let panel_bytes = 8 * S::WIDTH as isize;
+            let wide = Self {
+                panel_bytes,
+                ..*self
+            };
+            simd.enter(RegisterBlock::<Bytes<STEP>, 1, 8, true>(&wide, PhantomData));
+        } else if const { panel_vectors::<S>() == 4 } {
+            match vectors {
+                _ if is_plain => self.with_shape::<S, Bytes<STEP>, 4, true>(simd),
+                1 => self.with_shape::<S, ByteWords<STEP>, 1, false>(simd),
+                2 => self.with_shape::<S, ByteWords<STEP>, 2, false>(simd),
+                3 => self.with_shape::<S, ByteWords<STEP>, 3, false>(simd),
+                _ => self.with_shape::<S, ByteWords<STEP>, 4, false>(simd),
+            }
+        } else {
+            match vectors {
+                _ if is_plain => self.with_shape::<S, Bytes<STEP>, 2, true>(simd),
+                1 => self.with_shape::<S, ByteWords<STEP>, 1, false>(simd),
+                _ => self.with_shape::<S, ByteWords<STEP>, 2, false>(simd),
             }
         }
     }
@@ -128,6 +162,11 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Ta
             for (index, pointer) in left.iter_mut().enumerate() {
                 *pointer = opaque(pointer.wrapping_offset((row + index) as isize * a.row_stride));
             }
+            let mut initial = [0.0; ROWS];
+            for (sum, row) in initial.iter_mut().zip(&left) {
+                // SAFETY: the terms of `Strips::multiply`, which alone makes blocks.
+                *sum = unsafe { B::initial_sum(simd, row.cast(), b.rows / B::ROWS) };
+            }
             let mut panel = b.pointer;
             let mut col = 0;
             while col < b.cols {
@@ -138,7 +177,14 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Ta
                     }
                 }
                 // SAFETY: the terms of `Strips::multiply`, which alone makes blocks.
-                unsafe { self.write(simd, self.sums(simd, left, panel, &mut cursor), row, col) };
+                unsafe {
+                    self.write(
+                        simd,
+                        self.sums(simd, left, initial, panel, &mut cursor),
+                        row,
+                        col,
+                    )
+                };
                 panel = panel.wrapping_offset(self.0.panel_bytes);
                 col += VECTORS * S::WIDTH;
             }
@@ -155,6 +201,7 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
         &self,
         simd: S,
         mut left: [*const f32; ROWS],
+        initial: [f32; ROWS],
         panel: *const u8,
         cursor: &mut Cursor<'_>,
     ) -> [[S::Float; VECTORS]; ROWS] {
@@ -163,6 +210,9 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
         let steps = b.rows / B::ROWS;
         let mut right = [panel, opaque(panel.wrapping_offset(self.0.ahead))];
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
+        for row in 0..ROWS {
+            sums[row] = [simd.splat(initial[row]); VECTORS];
+        }
         // SAFETY: the steps add up to the rows of B.
         unsafe {
             for round in 0..steps / STEPS {
@@ -200,7 +250,7 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
             B::prefetch::<S, VECTORS>(simd, *ahead, row_bytes);
         }
         // SAFETY: a panel's rows are readable in whole registers, A has a word for each step, and
-        // a problem is paired only where the CPU can do that.
+        // a problem has only words that the CPU can multiply.
         unsafe {
             let right = B::load::<S, VECTORS>(simd, *panel, row_bytes);
             for row in 0..ROWS {
@@ -249,7 +299,7 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
                         } else {
                             simd.load_float_partial(from, DType::F32, tail)
                         };
-                        sums[row][vector] = simd.add(old, sums[row][vector]);
+                        sums[row][vector] = B::add(simd, old, sums[row][vector]);
                     }
                     from = opaque(from.wrapping_add(pitch));
                 }

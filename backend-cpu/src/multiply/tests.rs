@@ -144,3 +144,102 @@ fn a_subnormal_bf16_counts_as_zero_only_in_pairs() {
         assert_eq!(with_term(isa, [20, 64], false, term), expected, "{isa}");
     }
 }
+
+/// Multiplies `a` by `b` in every form of words that each instruction set has, and checks every sum.
+fn check_bytes(random: &mut Random, a: &Owned, b: &Owned) {
+    let (rows, depth, cols) = (a.matrix.rows, a.matrix.cols, b.matrix.cols);
+    let (left, right) = (a.to_vec(), b.to_vec());
+    let term = |at: usize, k: usize| left[at / cols * depth + k] * right[k * cols + at % cols];
+    let sum = |at| (0..depth).map(|k| term(at, k)).sum::<f64>() as i32;
+    let exact: Vec<i32> = (0..rows * cols).map(sum).collect();
+    let bias = Owned::random(random, DType::I32, rows, cols, Layout::OneRow);
+    let has_quads = |isa: Isa| isa.name() == "portable" || bytes::best_words(isa) == Words::I8Quads;
+    let forms = Isa::available()
+        .into_iter()
+        .flat_map(|isa| [(isa, Words::I8Pairs), (isa, Words::I8Quads)]);
+    for (isa, words) in forms.filter(|&(isa, words)| words == Words::I8Pairs || has_quads(isa)) {
+        let sums = Owned::random(random, DType::I32, rows, cols, Layout::PaddedRows);
+        let (start, before) = match random.bits() % 3 {
+            0 => (Start::Zero, vec![0.0; rows * cols]),
+            1 => (Start::Keep, sums.to_vec()),
+            _ => (Start::Bias(bias.matrix.pointer.cast()), bias.to_vec()),
+        };
+        let c = Product {
+            pointer: sums.matrix.pointer.cast_mut().cast(),
+            pitch: sums.matrix.row_stride as usize,
+        };
+        let (a, b) = (a.matrix, b.matrix);
+        let problem = Problem {
+            c,
+            a,
+            b,
+            start,
+            words,
+        };
+        // SAFETY: separate allocations of matching shapes, and words that the set has.
+        unsafe { bytes::multiply(isa, &mut Workspace::default(), problem) };
+        let expected = before
+            .iter()
+            .zip(&exact)
+            .map(|(&before, &sum)| f64::from(sum.wrapping_add(before as i32)));
+        let case = format!("{isa} {words:?} {start:?} {a:?} by {b:?}");
+        assert!(expected.eq(sums.to_vec()), "{case}");
+        assert!(sums.guards_are_intact(), "{case}");
+    }
+}
+
+#[test]
+fn ragged_byte_products_are_exact() {
+    let mut random = Random::new(7);
+    let usual = [Layout::Rows, Layout::Columns];
+    for layout in Layout::ALL.into_iter().chain(usual).cycle().take(500) {
+        let rows = random.pick(&[1, 1, 2, 3, 4, 5, 6, 7, 13, 19, 26]);
+        let depth = random.pick(&[1, 2, 3, 4, 9, 16, 34, 64, 131, 200]);
+        let cols = random.pick(&[1, 4, 7, 16, 24, 33, 48, 63, 64, 80, 128, 133]);
+        let other = random.pick(&Layout::ALL);
+        let a_layout = random.pick(&[Layout::Rows, other]);
+        let a = Owned::random(&mut random, DType::I8, rows, depth, a_layout);
+        let b = Owned::random(&mut random, DType::I8, depth, cols, layout);
+        check_bytes(&mut random, &a, &b);
+    }
+}
+
+#[test]
+fn byte_products_of_several_cache_blocks_are_exact() {
+    let mut random = Random::new(8);
+    for [rows, depth, cols] in [
+        [19, 2101, 70],
+        [1, 4203, 128],
+        [3, 4200, 70],
+        [19, 1024, 300],
+        [1, 70, 4160],
+    ] {
+        for layout in [Layout::Rows, Layout::PaddedColumns] {
+            let a = Owned::random(&mut random, DType::I8, rows, depth, Layout::Rows);
+            let b = Owned::random(&mut random, DType::I8, depth, cols, layout);
+            check_bytes(&mut random, &a, &b);
+        }
+    }
+}
+
+#[test]
+fn extreme_bytes_do_not_saturate() {
+    let mut random = Random::new(9);
+    // The longest inner length at which every sum fits, and one for each other method.
+    for [rows, depth, cols] in [[1, 131_071, 1], [2, 300, 64], [19, 300, 20]] {
+        for (values, layout) in [([-128, -128], Layout::Columns), ([-128, 127], Layout::Rows)] {
+            let a = Owned::random(&mut random, DType::I8, rows, depth, Layout::Rows);
+            let b = Owned::random(&mut random, DType::I8, depth, cols, layout);
+            for (matrix, value) in [a.matrix, b.matrix].into_iter().zip::<[i8; 2]>(values) {
+                // SAFETY: the matrix is one run of writable memory.
+                unsafe {
+                    matrix
+                        .pointer
+                        .cast_mut()
+                        .write_bytes(value as u8, matrix.rows * matrix.cols)
+                };
+            }
+            check_bytes(&mut random, &a, &b);
+        }
+    }
+}

@@ -4,11 +4,12 @@ use std::mem::MaybeUninit;
 
 use tilepipe_tile::DType;
 
-use super::Problem;
+use super::bytes::Widen;
 use super::lookahead::Lookahead;
 use super::orientation::PANEL_PITCH;
 use super::panel_cache::PanelCache;
 use super::panels::Panels;
+use super::{Problem, Words};
 use crate::matrix::{Matrix, copy};
 use crate::simd::Isa;
 
@@ -103,10 +104,10 @@ impl Buffer {
     #[inline(always)]
     pub unsafe fn words(&mut self, isa: Isa, problem: Problem) -> Matrix {
         let a = problem.a;
-        let in_place = if problem.is_paired {
-            a.pairs()
-        } else {
-            (a.dtype == DType::F32 && a.has_contiguous_rows()).then_some(a)
+        let in_place = match problem.words {
+            Words::Float => (a.dtype == DType::F32 && a.has_contiguous_rows()).then_some(a),
+            Words::Bf16Pairs | Words::I8Quads => a.words(),
+            Words::I8Pairs => None,
         };
         // SAFETY: the caller's promise.
         in_place.unwrap_or_else(|| unsafe { self.hold(isa, problem) })
@@ -116,24 +117,21 @@ impl Buffer {
     ///
     /// # Safety
     ///
-    /// A is a readable float matrix outside this buffer.
+    /// A is readable, and outside this buffer.
     pub unsafe fn hold(&mut self, isa: Isa, problem: Problem) -> Matrix {
         let (a, step) = (problem.a, problem.step());
         let pitch = (a.cols / step).next_multiple_of(16);
         let pointer = self.reserve(a.rows * pitch).cast();
-        let dtype = if problem.is_paired {
-            a.dtype
-        } else {
-            DType::F32
-        };
+        let words = Matrix::row_major(pointer, DType::F32, a.rows, a.cols / step, pitch);
+        let unchanged = Matrix::row_major(pointer, a.dtype, a.rows, a.cols, pitch * step);
         // SAFETY: the room was just reserved, and the caller vouches for A.
         unsafe {
-            copy(
-                isa,
-                Matrix::row_major(pointer, dtype, a.rows, a.cols, pitch * step),
-                a,
-            )
-        };
-        Matrix::row_major(pointer, DType::F32, a.rows, a.cols / step, pitch)
+            match problem.words {
+                Words::Float => copy(isa, words, a),
+                Words::Bf16Pairs | Words::I8Quads => copy(isa, unchanged, a),
+                Words::I8Pairs => isa.dispatch(Widen { to: words, from: a }),
+            }
+        }
+        words
     }
 }

@@ -10,6 +10,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod dot;
 pub mod integers;
 mod isa;
 mod math;
@@ -20,6 +21,7 @@ mod portable;
 #[cfg(test)]
 mod tests;
 
+pub use dot::ByteDots;
 pub use isa::{Isa, IsaError};
 use tilepipe_tile::DType;
 use tilepipe_tile::expr::{Comparison, Lanes};
@@ -46,7 +48,7 @@ pub trait Task {
 ///
 /// The pointer must be valid for `WIDTH` elements, and for a store aligned for their type. The
 /// partial forms need `count <= WIDTH`, touch only `count` elements, and load the other lanes as zero.
-pub trait Simd: Lanes + Send + Sync + 'static {
+pub trait Simd: Lanes + ByteDots + Send + Sync + 'static {
     /// Lanes in a register.
     const WIDTH: usize;
     /// Vector registers.

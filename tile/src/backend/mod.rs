@@ -20,5 +20,5 @@ pub use raw::{Base, BufferId, BufferInfo, Matrix, Operand, RawView, Region, Tens
 pub use scalar::{Operation, Scalar};
 pub use statement::{Input, Operands, Sink, Spread, Statement, Tagged};
 pub use units::{
-    Backend, Copies, CubeUnit, Identity, Product, Queues, Spmd, Step, Transfer, VectorUnit,
+    Backend, Copies, CubeUnit, Identity, Product, Queues, Scaling, Spmd, Step, Transfer, VectorUnit,
 };

@@ -130,8 +130,19 @@ pub struct Transfer<'a, I> {
     pub source: &'a RawView<I>,
     /// Clamp negative values to 0. Set only out of L0C.
     pub relu: bool,
+    /// Then multiply, for a destination of `f16` or `i8`. Set only for `i32` out of L0C.
+    pub scaling: Option<&'a Scaling<I>>,
     /// Combine with what is there. Set only into a tensor.
     pub atomic: Option<Atomic>,
+}
+
+/// The `f32` scales of a copy out of L0C, whose low 13 bits do not count.
+#[derive(Clone, Copy, Debug)]
+pub enum Scaling<I> {
+    /// The bits of one for all columns.
+    Uniform(I),
+    /// A row of `i32` in C1, with two for each column: the bits of its scale, then Fixpipe's flags.
+    PerColumn(RawView<I>),
 }
 
 /// Data movement.
@@ -179,7 +190,7 @@ pub trait VectorUnit: Spmd {
 pub struct Product<I> {
     /// The kernel's line.
     pub site: Site,
-    /// `m × n` of `f32`, in L0C.
+    /// `m × n` sums, in L0C.
     pub accumulator: Operand<I>,
     /// In L0A.
     pub left: Operand<I>,
@@ -187,12 +198,12 @@ pub struct Product<I> {
     pub right: Operand<I>,
     /// If not 0, the start is the bias or zero. Otherwise it is what the accumulator holds.
     pub restart: I,
-    /// `1 × n` of `f32`, in the bias table.
+    /// `1 × n` sums, in the bias table.
     pub bias: Option<Operand<I>>,
 }
 
 /// Matrix multiplication.
 pub trait CubeUnit: Spmd {
-    /// Multiplies and accumulates in `f32`.
+    /// Multiplies and accumulates floats in `f32`, and `i8` in `i32`.
     fn multiply(&self, product: &Product<Self::Int>) -> Result<()>;
 }

@@ -1,7 +1,7 @@
 //! Copies between positions, and single values out of GM.
 
 use super::Core;
-use crate::backend::{Base, Matrix, RawView, Scalar, Transfer};
+use crate::backend::{Base, Matrix, RawView, Scalar, Scaling, Transfer};
 use crate::error::{AccessError, ErrorKind};
 use crate::expr::ScalarValue;
 use crate::position::{Carries, Co1, CopiesTo, InUb, Place};
@@ -30,7 +30,7 @@ impl<B: Backend, S> Core<'_, B, S> {
         X::Position: CopiesTo<D::Position> + Carries<X::Element, D::Element>,
         S: On<<X::Position as CopiesTo<D::Position>>::Side>,
     {
-        self.transfer(&destination.view().raw, &source.view().raw, false);
+        self.transfer(&destination.view().raw, &source.view().raw, false, None);
     }
 
     /// Copies an accumulator out with negative values clamped to 0: `Fixpipe` with its own ReLU.
@@ -42,7 +42,7 @@ impl<B: Backend, S> Core<'_, B, S> {
         Co1: CopiesTo<D::Position> + Carries<X::Element, D::Element>,
         S: On<Cube>,
     {
-        self.transfer(&destination.view().raw, &accumulator.view().raw, true);
+        self.transfer(&destination.view().raw, &accumulator.view().raw, true, None);
     }
 
     /// Runs `body` with its stores to tensors combined by `mode`, which ends with it.
@@ -81,7 +81,13 @@ impl<B: Backend, S> Core<'_, B, S> {
     }
 
     #[track_caller]
-    fn transfer(self, destination: &RawView<B::Int>, source: &RawView<B::Int>, relu: bool) {
+    pub(super) fn transfer(
+        self,
+        destination: &RawView<B::Int>,
+        source: &RawView<B::Int>,
+        relu: bool,
+        scaling: Option<&Scaling<B::Int>>,
+    ) {
         self.attempt(|state, site| {
             check_coordinates(destination)?;
             check_coordinates(source)?;
@@ -100,6 +106,7 @@ impl<B: Backend, S> Core<'_, B, S> {
                 destination,
                 source,
                 relu,
+                scaling,
                 atomic,
             })
         });

@@ -4,17 +4,17 @@ use super::Core;
 use crate::backend::{Operand, Product};
 use crate::position::{A2, B2, C2, Co1, CubeOperand};
 use crate::side::{Cube, On};
-use crate::{Backend, Float, RuntimeBool, Tile, View, always_copy};
+use crate::{Backend, Element, Multiplies, RuntimeBool, Tile, View, always_copy};
 
-/// What a [`multiply`](Core::multiply) adds its product to.
-pub struct Start<'a, B: Backend> {
+/// What a [`multiply`](Core::multiply) adds its product to, for sums of `T`.
+pub struct Start<'a, B: Backend, T = f32> {
     restart: RuntimeBool<B>,
-    bias: Option<View<'a, B, f32, C2>>,
+    bias: Option<View<'a, B, T, C2>>,
 }
 
-always_copy!([B: Backend] Start<'_, B>);
+always_copy!([B: Backend, T] Start<'_, B, T>);
 
-impl<'a, B: Backend> Start<'a, B> {
+impl<'a, B: Backend, T: Element> Start<'a, B, T> {
     /// Nothing: the product replaces the accumulator.
     pub fn zero() -> Self {
         Self {
@@ -33,7 +33,7 @@ impl<'a, B: Backend> Start<'a, B> {
 
     /// A `1 × n` bias, in every row.
     pub fn bias(
-        bias: impl Tile<'a, B, Element = f32, Position = C2, Access = crate::ReadWrite>,
+        bias: impl Tile<'a, B, Element = T, Position = C2, Access = crate::ReadWrite>,
     ) -> Self {
         Self {
             restart: true.into(),
@@ -53,17 +53,20 @@ impl<'a, B: Backend> Start<'a, B> {
 }
 
 impl<B: Backend, S> Core<'_, B, S> {
-    /// `Mmad`: `accumulator = start + left · right`, summed in `f32`.
+    /// `Mmad`: `accumulator = start + left · right`, summed in `f32`, or in `i32` for `i8`.
+    ///
+    /// Sums of `i8` are exact while they fit `i32`, as they always do without a bias for an inner
+    /// length below 131,072. Beyond that a chip saturates, a CPU wraps, and the emulator reports it.
     ///
     /// On a chip the operands are whole tiles of one element type, and the inner length is not 0.
     /// [`MatmulStage`](crate::stages::MatmulStage) multiplies L1 tiles of any size.
     #[track_caller]
-    pub fn multiply<'c, 'l, 'r>(
+    pub fn multiply<'c, 'l, 'r, L: Multiplies<R>, R: Element>(
         self,
-        accumulator: impl Tile<'c, B, Element = f32, Position: CubeOperand<Co1>>,
-        left: impl Tile<'l, B, Element: Float, Position: CubeOperand<A2>>,
-        right: impl Tile<'r, B, Element: Float, Position: CubeOperand<B2>>,
-        start: Start<'_, B>,
+        accumulator: impl Tile<'c, B, Element = L::Sum, Position: CubeOperand<Co1>>,
+        left: impl Tile<'l, B, Element = L, Position: CubeOperand<A2>>,
+        right: impl Tile<'r, B, Element = R, Position: CubeOperand<B2>>,
+        start: Start<'_, B, L::Sum>,
     ) where
         S: On<Cube>,
     {
@@ -77,12 +80,12 @@ impl<B: Backend, S> Core<'_, B, S> {
     }
 
     #[track_caller]
-    fn product(
+    fn product<T: Element>(
         self,
         accumulator: Operand<B::Int>,
         left: Operand<B::Int>,
         right: Operand<B::Int>,
-        start: Start<'_, B>,
+        start: Start<'_, B, T>,
     ) {
         let (restart, bias) = (start.restart.0, start.bias.map(|bias| bias.raw.operand()));
         self.attempt(|state, site| {

@@ -5,6 +5,7 @@ mod copies;
 mod cube;
 mod lines;
 mod queues;
+mod scale;
 mod scoped;
 mod sections;
 mod vector;
@@ -15,6 +16,7 @@ use std::panic::Location;
 
 pub use copies::Atomic;
 pub use cube::Start;
+pub use scale::{ColumnScales, Scale, Scaled};
 
 use smallvec::SmallVec;
 

@@ -1,13 +1,16 @@
 //! Both ends of a cross-core queue, with the rows split among the vector cores.
 
+use crate::position::Carries;
 use crate::prelude::*;
-use crate::{Allocated, Dequeued, IntoShape, Name, QueueTile};
+use crate::{Allocated, Dequeued, IntoShape, Name, QueueTile, Scale, Scaled};
 
 /// Carries accumulators from the cube to its vector cores, each of which gets its
 /// [`share`](Core::share) of the rows.
-pub struct ToVector<B: Backend> {
-    channel: Queue<B, f32, CubeToVector>,
-    landing: Queue<B, f32, VecIn>,
+///
+/// They arrive as `T`, which is `f32` unless it is declared with [`of`](Self::of).
+pub struct ToVector<B: Backend, T = f32> {
+    channel: Queue<B, T, CubeToVector>,
+    landing: Queue<B, T, VecIn>,
 }
 
 impl<B: Backend> ToVector<B> {
@@ -19,20 +22,57 @@ impl<B: Backend> ToVector<B> {
         buffers: Buffers,
         landing_buffers: usize,
     ) -> Self {
+        Self::of(pipe, name, buffers, landing_buffers)
+    }
+}
+
+impl<B: Backend, T: Element> ToVector<B, T> {
+    /// Like [`new`](ToVector::new), for another type, such as the `i32` sums of `i8`.
+    #[track_caller]
+    pub fn of(
+        pipe: &Pipe<'_, B>,
+        name: &'static str,
+        buffers: Buffers,
+        landing_buffers: usize,
+    ) -> Self {
         let channel = pipe.queue(channel_name(pipe, name), buffers);
-        let landing = pipe.queue(
-            name,
-            Buffers::new(landing_buffers, one_share(pipe, channel.capacity())),
-        );
-        Self { channel, landing }
+        let share = Buffers::new(landing_buffers, one_share(pipe, channel.capacity()));
+        Self {
+            channel,
+            landing: pipe.queue(name, share),
+        }
     }
 
     /// Sends `accumulator` and frees it.
     #[track_caller]
-    pub fn send(&self, cube: Core<'_, B, Cube>, accumulator: QueueTile<B, f32, Co1, Dequeued>) {
+    pub fn send<S: Element>(
+        &self,
+        cube: Core<'_, B, Cube>,
+        accumulator: QueueTile<B, S, Co1, Dequeued>,
+    ) where
+        Co1: Carries<S, T>,
+    {
         cube.as_one_step(|| {
             cube.send(&self.channel, accumulator.shape(), |tile| {
                 cube.copy(tile, &accumulator)
+            })
+        });
+        cube.free(accumulator);
+    }
+
+    /// Sends `accumulator` as [`copy_scaled`](Core::copy_scaled) scales it, and frees it.
+    #[track_caller]
+    pub fn send_scaled<'a>(
+        &self,
+        cube: Core<'_, B, Cube>,
+        accumulator: QueueTile<B, i32, Co1, Dequeued>,
+        scale: impl Into<Scale<'a, B, T>>,
+    ) where
+        T: Scaled,
+    {
+        cube.as_one_step(|| {
+            cube.send(&self.channel, accumulator.shape(), |tile| {
+                cube.copy_scaled(tile, &accumulator, scale)
             })
         });
         cube.free(accumulator);
@@ -44,7 +84,7 @@ impl<B: Backend> ToVector<B> {
         &self,
         vector: Core<'_, B, Vector>,
         shape: impl IntoShape<B>,
-    ) -> QueueTile<B, f32, VecIn, Dequeued> {
+    ) -> QueueTile<B, T, VecIn, Dequeued> {
         let whole = vector.deque_next(&self.channel, shape);
         let share = vector.fetch(&self.landing, whole.rows(vector.share(whole.shape()[0])));
         vector.free(whole);
@@ -60,7 +100,7 @@ pub struct ToCube<B: Backend, T> {
     landing: Queue<B, T, A1>,
 }
 
-impl<B: Backend, T: Float> ToCube<B, T> {
+impl<B: Backend, T: Element> ToCube<B, T> {
     /// Declares the cross-core queue with `buffers`, `staging_buffers` in UB and two in L1.
     #[track_caller]
     pub fn new(

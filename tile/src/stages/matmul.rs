@@ -1,23 +1,27 @@
 //! The cube's inner loop.
 
+use crate::backend::BufferId;
 use crate::prelude::*;
-use crate::{Allocated, Dequeued, IntoShape, QueueTile};
+use crate::{Allocated, Dequeued, IntoShape, Multiplies, QueueTile};
 
 /// Multiplies L1 tiles of any inner length, by streaming slices of them through L0A and L0B.
+///
+/// Floats are summed in `f32`, and `i8` in `i32`.
 ///
 /// It owns four of the five buffers that a chip allows in L0A, L0B and the bias table together, so
 /// the multiplies of a kernel share one stage.
 pub struct MatmulStage<B: Backend, L, R = L> {
     left: Queue<B, L, A2>,
     right: Queue<B, R, B2>,
-    accumulators: Queue<B, f32, Co1>,
+    /// A queue of `L::Sum`. Naming that here would force a bound on every struct that holds a stage.
+    accumulators: (BufferId, [usize; 2]),
 }
 
-impl<B: Backend, L: Float, R: Float> MatmulStage<B, L, R> {
+impl<B: Backend, L: Multiplies<R>, R: Element> MatmulStage<B, L, R> {
     /// Declares the L0 queues for products of up to `m × k` by `k × n`.
     #[track_caller]
     pub fn new(pipe: &Pipe<'_, B>, [m, k, n]: [usize; 3]) -> Self {
-        let (chip, fractal) = (pipe.chip(), pipe.chip().fractal_side());
+        let (chip, fractal) = (pipe.chip(), pipe.chip().operand_side(L::DTYPE));
         let [padded_m, padded_n] =
             [m, n].map(|len| len.max(1).div_ceil(fractal).saturating_mul(fractal));
         // The inner length at which two buffers of `width` fill `memory`.
@@ -29,15 +33,13 @@ impl<B: Backend, L: Float, R: Float> MatmulStage<B, L, R> {
         let slice = k
             .min(fitting(Memory::L0A, size_of::<L>(), padded_m))
             .min(fitting(Memory::L0B, size_of::<R>(), padded_n));
-        let fit_twice =
-            padded_m.saturating_mul(padded_n) <= chip.capacity(Memory::L0C) / 2 / size_of::<f32>();
+        let fit_twice = padded_m.saturating_mul(padded_n)
+            <= chip.capacity(Memory::L0C) / 2 / size_of::<L::Sum>();
+        let buffers = Buffers::new(1 + usize::from(fit_twice), [m, n]);
         Self {
             left: pipe.queue("left_l0", [m, slice]),
             right: pipe.queue("right_l0", [slice, n]),
-            accumulators: pipe.queue(
-                "accumulator",
-                Buffers::new(1 + usize::from(fit_twice), [m, n]),
-            ),
+            accumulators: (pipe.queue::<L::Sum, Co1>("accumulator", buffers).id, [m, n]),
         }
     }
 
@@ -47,8 +49,9 @@ impl<B: Backend, L: Float, R: Float> MatmulStage<B, L, R> {
         &self,
         cube: Core<'_, B, Cube>,
         shape: impl IntoShape<B>,
-    ) -> QueueTile<B, f32, Co1, Allocated> {
-        cube.alloc(&self.accumulators, shape)
+    ) -> QueueTile<B, L::Sum, Co1, Allocated> {
+        let (id, capacity) = self.accumulators;
+        cube.alloc(&Queue::new(id, capacity), shape)
     }
 
     /// `accumulator = start + left · right`. Either operand may be [transposed](Tile::t). With an
@@ -57,10 +60,10 @@ impl<B: Backend, L: Float, R: Float> MatmulStage<B, L, R> {
     pub fn accumulate(
         &self,
         cube: Core<'_, B, Cube>,
-        accumulator: View<'_, B, f32, Co1>,
+        accumulator: View<'_, B, L::Sum, Co1>,
         left: View<'_, B, L, A1>,
         right: View<'_, B, R, B1>,
-        start: Start<'_, B>,
+        start: Start<'_, B, L::Sum>,
     ) {
         let slices = left.shape()[1]
             .max(right.shape()[0])
@@ -88,7 +91,7 @@ impl<B: Backend, L: Float, R: Float> MatmulStage<B, L, R> {
         cube: Core<'_, B, Cube>,
         left: View<'_, B, L, A1>,
         right: View<'_, B, R, B1>,
-    ) -> QueueTile<B, f32, Co1, Dequeued> {
+    ) -> QueueTile<B, L::Sum, Co1, Dequeued> {
         let accumulator = self.accumulator(cube, [left.shape()[0], right.shape()[1]]);
         self.accumulate(cube, accumulator.view(), left, right, Start::zero());
         cube.pass(accumulator)

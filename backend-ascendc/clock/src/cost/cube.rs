@@ -21,9 +21,13 @@ pub fn load(memory: Option<Memory>, bytes: usize) -> Cost {
     Cost::new(a2::MTE1_START + bytes as f64 / rate, a2::MTE1_LATENCY)
 }
 
-/// In a cycle the cube multiplies 16 × 16 × 16 in a 16-bit type, and 16 × 4 × 16 in `f32`.
+/// In a cycle the cube multiplies 16 × `k` × 16, with `k` 32 in `i8`, 16 in a 16-bit type and 4 in `f32`.
 pub fn multiply(format: Format, [m, k, n]: [usize; 3]) -> Cost {
-    let per_cycle = if format == Format::F32 { 4 } else { SIDE };
+    let per_cycle = if format == Format::F32 {
+        4
+    } else {
+        format.per_block()
+    };
     let steps = k.next_multiple_of(format.per_block()) / per_cycle;
     let cycles = m.div_ceil(SIDE) * n.div_ceil(SIDE) * steps;
     Cost::new(a2::CUBE_START + cycles as f64, a2::CUBE_LATENCY)

@@ -1,6 +1,6 @@
 //! From an instruction and its run-time numbers to orders.
 
-use tilepipe_lowering::cube::{CubeInstruction, MatrixLoad, MatrixStore, Multiply};
+use tilepipe_lowering::cube::{CubeInstruction, MatrixLoad, MatrixStore, Multiply, Scale};
 use tilepipe_lowering::{
     Action, Evaluator, Form, GlobalAddress, Instruction, Local, Pipe, Program, RowCopy, Value,
     VectorCall,
@@ -73,6 +73,7 @@ impl Issuer<'_, '_> {
             CubeInstruction::Load(load) => self.load_matrix(&load),
             CubeInstruction::Fractals(load) => {
                 let [calls, fractals] = load.counts.map(|count| self.length(count));
+                let fractals = fractals * (1 + usize::from(load.moves_squares()));
                 for _ in 0..calls {
                     self.load_from_l1(load.destination, fractals * cube::FRACTAL_BYTES);
                 }
@@ -157,7 +158,11 @@ impl Issuer<'_, '_> {
         let shape @ [rows, cols] = store.shape.map(|length| self.length(length));
         let matrix = self.transfer(store.destination, storing(store.atomic), stride, shape);
         let is_one_call = (1..=i64::from(u32::MAX)).contains(&stride);
-        let least = (rows * cols) as f64 / a2::L0C_RATE;
+        let scales = match store.scale {
+            Some(Scale::PerColumn(_)) => (cols * size_of::<u64>()) as f64 / a2::BIAS_RATE,
+            Some(Scale::Uniform(_)) | None => 0.0,
+        };
+        let least = scales + (rows * cols) as f64 / a2::L0C_RATE;
         self.post(Pipe::Fixpipe, matrix, is_one_call, least);
     }
 

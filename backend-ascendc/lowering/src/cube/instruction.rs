@@ -3,7 +3,7 @@
 //!
 //! A fractal is 512 bytes: 16 rows of one 32-byte block, which holds `C0` elements.
 
-use crate::{GlobalAddress, Local, Pipe, Value};
+use crate::{Format, GlobalAddress, Local, Pipe, Value};
 use tilepipe_tile::Atomic;
 
 /// A copy or a product on the cube side. With a length of 0 it does nothing.
@@ -71,6 +71,8 @@ pub struct Staging {
 
 /// `LoadData` in its 2D form: `counts[0]` calls that each move `counts[1]` fractals. Fractal
 /// `i * counts[1] + j` of the destination is fractal `i * pitches[0] + j * pitches[1]` of the source.
+///
+/// To transpose `i8` it is `LoadDataWithTranspose`, and counts squares of two fractals.
 #[derive(Clone, Copy, Debug)]
 pub struct FractalLoad {
     /// A tile in L0A or L0B.
@@ -81,8 +83,15 @@ pub struct FractalLoad {
     pub counts: [Value; 2],
     /// In fractals.
     pub pitches: [usize; 2],
-    /// Whether each fractal is transposed, which takes a 16-bit type.
+    /// Whether each fractal is transposed, which takes a type of 8 or 16 bits.
     pub transposes: bool,
+}
+
+impl FractalLoad {
+    /// Whether it counts squares of two fractals.
+    pub fn moves_squares(&self) -> bool {
+        self.transposes && self.source.format == Format::I8
+    }
 }
 
 /// One `LoadData` in its 3D form with a 1 × 1 filter. It writes both lengths rounded up to 16.
@@ -124,7 +133,7 @@ pub struct Multiply {
     pub right: Local,
     /// In the bias table.
     pub bias: Option<Local>,
-    /// `m`, `k` and `n`.
+    /// `m`, `k` and `n`, which for `i8` is rounded up to 32.
     pub lengths: [Value; 3],
     /// 1 to start from the bias or zero, 0 to accumulate.
     pub restart: Value,
@@ -148,6 +157,17 @@ pub struct MatrixStore {
     pub shape: [Value; 2],
     /// Whether negative values become 0.
     pub relu: bool,
+    /// What `i32` sums are then multiplied by.
+    pub scale: Option<Scale<Local>>,
     /// How it combines with what is there.
     pub atomic: Option<Atomic>,
+}
+
+/// The scales of a [`MatrixStore`].
+#[derive(Clone, Copy, Debug)]
+pub enum Scale<Words> {
+    /// The bits of one `f32`.
+    Uniform(Value),
+    /// A 64-bit word in L1 for each column. Each call first moves them to the Fixpipe buffer.
+    PerColumn(Words),
 }

@@ -17,6 +17,9 @@ use tilepipe_tile::{Result, Site};
 /// The rows of a fractal.
 pub const FRACTAL: usize = 16;
 
+/// The side of two fractals of `i8`, one above the other. Only whole squares can be transposed.
+pub(super) const SQUARE: usize = 2 * FRACTAL;
+
 /// The bytes that a copy into the bias table moves at a time.
 const BIAS_UNIT: usize = 64;
 
@@ -66,16 +69,23 @@ pub(crate) fn buffer_bytes(buffer: &Buffer) -> usize {
         // The last unit of a row's tail may reach past the row.
         Place::C1 => (rows, bias_pitch(buffer), BIAS_UNIT),
         Place::C2 => (rows, bias_pitch(buffer), 0),
-        Place::A1 | Place::B1 => (padded(rows, FRACTAL), padded(cols, format.per_block()), 0),
-        _ => (padded(rows, FRACTAL), padded(cols, FRACTAL), 0),
+        Place::A1 | Place::B1 => (strip_pitch(buffer), padded(cols, format.per_block()), 0),
+        // A product of `i8` covers whole squares of columns.
+        Place::Co1 if format == Format::I32 => (padded(rows, FRACTAL), padded(cols, SQUARE), 0),
+        _ => (padded(rows, side(format)), padded(cols, side(format)), 0),
     };
     let elements = rows.saturating_mul(cols);
     elements.saturating_mul(format.size()).saturating_add(slack)
 }
 
+/// The multiple to which operands of `format` are padded.
+pub(super) fn side(format: Format) -> usize {
+    FRACTAL.max(format.per_block())
+}
+
 /// Blocks from one strip of an A1 or B1 tile to the next.
 pub(super) fn strip_pitch(buffer: &Buffer) -> usize {
-    padded(buffer.capacity[0], FRACTAL)
+    padded(buffer.capacity[0], side(buffer.dtype.into()))
 }
 
 /// Elements from row to row of a C1 or C2 tile: whole units, even of a 16-bit source.
@@ -145,12 +155,17 @@ pub(crate) fn align_cols(
     demand(builder, site, view, is_aligned, fault)
 }
 
-/// Requires the view's first row to begin a fractal.
-pub(super) fn align_rows(builder: &mut Builder<'_>, site: Site, view: &View) -> Result<()> {
+/// Requires the view's first row to be a multiple of `unit`.
+pub(super) fn align_rows(
+    builder: &mut Builder<'_>,
+    site: Site,
+    view: &View,
+    unit: usize,
+) -> Result<()> {
     let start = view.region.start[0];
-    let is_aligned = is_multiple(builder, start, FRACTAL);
+    let is_aligned = is_multiple(builder, start, unit);
     let (name, row) = (name_of(builder, view), describe(builder, start));
-    let fault = format!("a view of `{name}` starts at row {row}, not at a multiple of {FRACTAL}");
+    let fault = format!("a view of `{name}` starts at row {row}, not at a multiple of {unit}");
     demand(builder, site, view, is_aligned, fault)
 }
 

@@ -8,7 +8,7 @@ mod operand;
 mod store;
 
 pub use instruction::{
-    BiasLoad, CubeInstruction, FractalLoad, MatrixLoad, MatrixStore, Multiply, Staging,
+    BiasLoad, CubeInstruction, FractalLoad, MatrixLoad, MatrixStore, Multiply, Scale, Staging,
     TransposingLoad,
 };
 pub use layout::FRACTAL;

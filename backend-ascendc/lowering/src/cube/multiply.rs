@@ -1,12 +1,12 @@
 //! `Mmad`.
 
-use super::layout::{self, FRACTAL, tile_of};
+use super::layout::{self, SQUARE, tile_of};
 use super::{CubeInstruction, Multiply, instruction, whole};
 use crate::builder::Builder;
 use crate::recorded::Product;
-use tilepipe_tile::Result;
 use tilepipe_tile::error::ChipError;
 use tilepipe_tile::expr::Comparison;
+use tilepipe_tile::{DType, Result};
 
 /// Translates a product.
 pub(crate) fn product(builder: &mut Builder<'_>, product: &Product) -> Result<()> {
@@ -15,6 +15,10 @@ pub(crate) fn product(builder: &mut Builder<'_>, product: &Product) -> Result<()
         .map_err(|error| error.at(product.site))?;
     let zero = builder.scalars().constant(0);
     let ([m, k], [_, n]) = (product.left.shape(), product.right.shape());
+    let n = match product.right.dtype == DType::I8 {
+        true => builder.scalars().round_up(n, SQUARE),
+        false => n,
+    };
     let multiply = Multiply {
         accumulator: layout::at(&product.accumulator, zero),
         left: layout::at(&product.left, zero),
@@ -56,7 +60,7 @@ fn check(builder: &mut Builder<'_>, product: &Product) -> Result<()> {
         layout::pack(builder, site, &product.accumulator)?;
     }
     if let Some(bias) = &product.bias {
-        layout::align_cols(builder, site, bias, FRACTAL)?;
+        layout::align_cols(builder, site, bias, layout::side(right.into()))?;
     }
     let scalars = builder.scalars();
     let has_terms = scalars.compare(product.left.shape()[1], Comparison::Greater, 0);

@@ -18,14 +18,21 @@ pub(super) fn matrix(builder: &mut Builder<'_>, transfer: &Transfer) -> Result<(
         let fault = format!("the cube of {chip} takes no operand of {dtype}");
         return Err(ChipError::Unsupported(fault).into());
     }
-    layout::align_rows(builder, site, source)?;
-    layout::align_cols(builder, site, source, format.per_block())?;
-    layout::pack(builder, site, destination)?;
     // In L0A and L0B alike, a block holds elements that are adjacent along the inner length.
     let is_left = destination.place == Place::A2;
     let transposes = is_left == source.is_transposed;
+    // A right operand of `i8` is whole squares wide even if it is not transposed, so that a product
+    // need not know how it was loaded.
+    let height = if is_left && !transposes {
+        FRACTAL
+    } else {
+        layout::side(format)
+    };
+    layout::align_rows(builder, site, source, height)?;
+    layout::align_cols(builder, site, source, format.per_block())?;
+    layout::pack(builder, site, destination)?;
     let target = layout::at(destination, builder.scalars().constant(0));
-    let is_wide = transposes && format.size() != 2;
+    let is_wide = transposes && format.size() == 4;
     if is_left {
         let buffer = builder.program.tile(target.tile).buffer;
         builder.layouts.load_left(buffer, is_wide);
@@ -33,7 +40,7 @@ pub(super) fn matrix(builder: &mut Builder<'_>, transfer: &Transfer) -> Result<(
     let load = if is_wide {
         CubeInstruction::Transposing(transposing(builder, transfer, target))
     } else {
-        CubeInstruction::Fractals(fractals(builder, transfer, target, transposes))
+        CubeInstruction::Fractals(fractals(builder, transfer, target, transposes, height))
     };
     builder.issue(between(builder, transfer, load));
     Ok(())
@@ -71,18 +78,22 @@ fn between(builder: &Builder<'_>, transfer: &Transfer, load: CubeInstruction) ->
     instruction(transfer.site, load, vec![read], vec![written])
 }
 
-/// L0 holds the fractals of its matrix row by row; L1 holds them column by column.
+/// L0 holds the fractals of its matrix row by row; L1 holds them column by column. The rows of
+/// the source are rounded up to `height`.
 fn fractals(
     builder: &mut Builder<'_>,
     transfer: &Transfer,
     destination: Local,
     transposes: bool,
+    height: usize,
 ) -> FractalLoad {
     let source = &transfer.source;
-    let strip = layout::strip_pitch(builder.program.buffer_of(tile_of(source))) / FRACTAL;
+    let unit = if transposes { height } else { FRACTAL };
+    let strip = layout::strip_pitch(builder.program.buffer_of(tile_of(source))) / unit;
     let ([rows, cols], scalars) = (source.region.shape, builder.scalars());
+    let down = scalars.div_ceil(rows, height);
     let mut counts = [
-        scalars.div_ceil(rows, FRACTAL),
+        scalars.mul(down, height / unit),
         scalars.div_ceil(cols, destination.format.per_block()),
     ];
     let mut pitches = [1, strip];

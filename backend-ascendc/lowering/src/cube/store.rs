@@ -1,7 +1,7 @@
 //! `Fixpipe`: L0C to GM.
 
 use super::layout::{self, FRACTAL, tile_of};
-use super::{CubeInstruction, MatrixStore, instruction, whole};
+use super::{CubeInstruction, MatrixStore, Scale, instruction, whole};
 use crate::builder::Builder;
 use crate::recorded::Transfer;
 use tilepipe_tile::Result;
@@ -30,6 +30,14 @@ pub(super) fn accumulator(builder: &mut Builder<'_>, transfer: &Transfer) -> Res
         layout::describe(builder, destination.strides[1])
     );
     layout::demand(builder, site, source, condition, fault)?;
+    let mut reads = vec![whole(builder, tile_of(source))];
+    let scale = transfer.scale.map(|scale| match scale {
+        Scale::Uniform(bits) => Scale::Uniform(bits),
+        Scale::PerColumn(words) => {
+            reads.push(whole(builder, tile_of(&words)));
+            Scale::PerColumn(layout::at(&words, builder.scalars().constant(0)))
+        }
+    });
     let store = CubeInstruction::Store(MatrixStore {
         destination: destination.address,
         stride: destination.strides[0],
@@ -37,9 +45,9 @@ pub(super) fn accumulator(builder: &mut Builder<'_>, transfer: &Transfer) -> Res
         height,
         shape: region.shape,
         relu: transfer.relu,
+        scale,
         atomic: transfer.atomic,
     });
-    let reads = vec![whole(builder, tile_of(source))];
     let writes = vec![builder.global_access(&transfer.destination)];
     builder.issue(instruction(site, store, reads, writes));
     Ok(())

@@ -2,6 +2,7 @@
 
 use super::{Recorder, Symbol, lanes};
 use crate::builder::locate;
+use crate::cube::Scale;
 use crate::recorded::{Assignment, Input, Product, Transfer, View, Work};
 use crate::terms::{Term, Terms};
 use crate::{BufferKind, Interval, QueueAction, QueueStep, Read, Statement, Tile, TileInfo, Value};
@@ -200,11 +201,23 @@ impl Copies for Recorder {
         let source = self.view(site, side, transfer.source)?;
         let destination = self.view(site, side, transfer.destination)?;
         self.check_shape(site, &destination, "this copy", source.shape())?;
+        let scale = match transfer.scaling {
+            None => None,
+            Some(backend::Scaling::Uniform(bits)) => Some(Scale::Uniform(self.value(*bits)?)),
+            Some(backend::Scaling::PerColumn(words)) => {
+                let words = self.view(site, side, words)?;
+                let halves = self.with_program(|it| it.scalars.mul(source.shape()[1], 2));
+                let one = self.value(Symbol::Constant(1))?;
+                self.check_shape(site, &words, "this copy", [one, halves])?;
+                Some(Scale::PerColumn(words))
+            }
+        };
         let transfer = Transfer {
             site,
             destination,
             source,
             relu: transfer.relu,
+            scale,
             atomic: transfer.atomic,
         };
         self.push(Statement::Work(Work::Copy(side, Box::new(transfer))));

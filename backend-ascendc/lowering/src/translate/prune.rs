@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::cube::Scale;
 use crate::recorded::{Base, Input, Work};
 use crate::{Loop, Program, QueueAction, Statement, Value, Variable, walk};
 use tilepipe_tile::side::SideKind;
@@ -112,7 +113,12 @@ impl Needs<'_> {
                     _ => None,
                 }));
             }
-            Work::Copy(..) | Work::Lines(_) | Work::Print(..) => {}
+            Work::Copy(_, transfer) => {
+                if let Some(Scale::Uniform(bits)) = transfer.scale {
+                    values.push(bits);
+                }
+            }
+            Work::Lines(_) | Work::Print(..) => {}
         }
         values
     }

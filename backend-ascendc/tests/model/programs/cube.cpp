@@ -237,3 +237,71 @@ CASE(the_3d_load_is_im2col) {
         return sum;
     });
 }
+
+CASE(int8_squares_of_a_transposed_left_operand_stack_their_fractals) {
+    // A is stored as [K, M] = [64, 32]: two squares, one below the other. B picks every fourth k.
+    Global<int8_t> a(2048, AT(a_value(i % 32, i / 32)));
+    Global<int8_t> b(1024, AT(i / 512 * 32 + i % 32 == i % 512 / 32 * 4));
+    Global<int32_t> c(512);
+    ON_CUBE(1) {
+        auto l1 = slot<int8_t>(0, 2048, TPosition::A1), left = slot<int8_t>(0, 2048, TPosition::A2);
+        auto right = slot<int8_t>(0, 1024, TPosition::B2);
+        auto result = slot<int32_t>(0, 512, TPosition::CO1);
+        DataCopy(l1, a, 2048);
+        LoadData(right, b, LoadData2DParams{0, 2, 1, 0, 0, false, 0});
+        drain();
+        LoadDataWithTranspose(left, l1, {0, 2, 1, 0, 1});
+        drain();
+        Mmad(result, left, right, {32, 16, 64, 0, false, true});
+        drain();
+        Fixpipe(c, result, {16, 32, 32, 16, false});
+    };
+    c.expect(AT(a_value(i / 16, i % 16 * 4)));
+}
+
+// Each of 16 x 16 sums is its column's bias plus 32 products of `left` and -128.
+LocalTensor<int32_t> biased_sums(const Global<int8_t>& left, const Global<int8_t>& right, const Global<int32_t>& bias) {
+    auto a = slot<int8_t>(0, 512, TPosition::A2), b = slot<int8_t>(0, 512, TPosition::B2);
+    auto staged = slot<int32_t>(0, 16, TPosition::C1), table = slot<int32_t>(0, 16, TPosition::C2);
+    auto result = slot<int32_t>(0, 256, TPosition::CO1);
+    LoadData(a, left, LoadData2DParams{0, 1, 1, 0, 0, false, 0});
+    LoadData(b, right, LoadData2DParams{0, 1, 1, 0, 0, false, 0});
+    DataCopy(staged, bias, 16);
+    drain();
+    DataCopy(table, staged, DataCopyParams{1, 1, 0, 0});
+    drain();
+    Mmad(result, a, b, table, {16, 16, 32, 0, false, false});
+    drain();
+    return result;
+}
+
+CASE(int8_sums_are_exact_until_they_saturate) {
+    // Even rows add 32 * 16384 = 524288, and odd ones 32 * -16256 = -520192.
+    Global<int8_t> a(512, AT(i / 32 % 2 ? 127 : -128)), b(512, AT(-128));
+    const int32_t biases[] = {7, INT32_MAX - 524289, INT32_MAX - 5, INT32_MIN + 5};
+    const int32_t sums[2][4] = {{524295, INT32_MAX - 1, INT32_MAX, INT32_MIN + 524293},
+                                {-520185, INT32_MAX - 1044481, INT32_MAX - 520197, INT32_MIN}};
+    Global<int32_t> bias(16, AT(biases[i % 4])), c(256);
+    ON_CUBE(1) { Fixpipe(c, biased_sums(a, b, bias), {16, 16, 16, 16, false}); };
+    c.expect(AT(sums[i / 16 % 2][i % 4]));
+}
+
+CASE(scaled_sums_round_to_even_and_clamp) {
+    Global<int8_t> a(512, AT(0)), b(512, AT(-128)), bytes(256);
+    const int32_t sums[] = {1, 3, 5, -5, 255, -257, 4098, 1 << 20};
+    const int codes[] = {0, 2, 2, -2, 127, -128, 127, 127};
+    // 4098 / 2 lies between two halves, and 2048 is the even one. ReLU comes before the sign of the scale.
+    const double numbers[] = {-0.5, -1.5, -2.5, 0, -127.5, 0, -2048, -INFINITY};
+    Global<int32_t> bias(16, AT(sums[i % 8]));
+    Global<uint64_t> scales(16, AT(scale_bits(-0.5f) | 0x1fff));
+    Global<half> halves(256);
+    ON_CUBE(1) {
+        auto staged = slot<uint64_t>(1, 16, TPosition::C1);
+        DataCopy(staged, scales, 16);
+        auto c = biased_sums(a, b, bias);
+        Fixpipe(bytes, c, {16, 16, 16, 16, false, REQ8, int64_t(scale_bits(0.5f) | uint64_t(1) << 46), 1, 0, 0, 0});
+        Fixpipe(halves, c, staged, {16, 16, 16, 16, true, VDEQF16, 0, 1, 0, 0, 0});
+    };
+    bytes.expect(AT(codes[i % 8]));
+    halves.expect(AT(numbers[i % 8]));
+}
