@@ -37,11 +37,18 @@ fn with_quoted_lines(mut report: String, source: &str) -> String {
         .collect();
     let lines: Vec<&str> = source.lines().collect();
     for number in named {
-        let Some((line, earlier)) = lines.get(..number).and_then(<[_]>::split_last) else {
+        let Some((_, earlier)) = lines.get(..number).and_then(<[_]>::split_last) else {
             continue;
         };
-        report += &format!("\n  {number:>4} | {}", line.trim());
-        if let Some(site) = rust_line(earlier).filter(|_| !line.contains(".rs:")) {
+        // A comment that is too long for its line, such as the reason for a trap, stands above it.
+        let is_comment = |line: &&&str| line.trim().starts_with("//");
+        let comments = earlier.iter().rev().take_while(is_comment).count();
+        let quoted = &lines[earlier.len() - comments..number];
+        for (line, number) in quoted.iter().zip(number - comments..) {
+            report += &format!("\n  {number:>4} | {}", line.trim());
+        }
+        let has_site = quoted.iter().any(|line| line.contains(".rs:"));
+        if let Some(site) = rust_line(earlier).filter(|_| !has_site) {
             report += &format!("  (from {site})");
         }
     }
