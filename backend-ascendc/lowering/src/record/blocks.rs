@@ -31,7 +31,10 @@ impl Recorder {
             sub_cores: phase.sub_cores,
         };
         self.running.set(Some(running));
-        let mut statements = self.block(self.scope_of_steps(launched), body)?;
+        let mut statements = self.block(self.scope_of_steps(launched), || {
+            self.assume_less(self.block_of_phase(), launched);
+            body()
+        })?;
         let counts_blocks = self.has_asked_for_block.take() || combines_per_block(&statements);
         if counts_blocks && launched != planned {
             let start = self.block_of_phase();

@@ -1,16 +1,19 @@
-//! Bounds and shapes: refused now if they are known to be wrong, and checked by the running kernel
-//! if they depend on data or, on chip, on nothing but the launch's shapes.
+//! Bounds and shapes. What the CPU would refuse is refused now if it is known to be wrong, and
+//! checked by the running kernel unless it can be shown to be right.
+
+use std::collections::BTreeSet;
 
 use super::{Recorder, Symbol};
 use crate::recorded::{Base, View, Work};
-use crate::{Check, IntoValue, Level, Node, Program, Scalars, Statement, Value};
+use crate::{Check, IntoValue, Node, Program, Scalars, Statement, Value};
 use tilepipe_tile::backend::{self, BufferId, Matrix, Operand, Operation, RawView, Region};
 use tilepipe_tile::error::AccessError;
-use tilepipe_tile::expr::Comparison::{self, Equal, GreaterOrEqual, Less, LessOrEqual};
+use tilepipe_tile::expr::Comparison::{self, Equal, GreaterOrEqual, Less, LessOrEqual, NotEqual};
 use tilepipe_tile::side::SideKind;
 use tilepipe_tile::{Result, Site};
 
 /// `start..start + length` must lie in `0..limit`.
+#[derive(Clone, Copy)]
 struct Extent {
     axis: usize,
     start: Value,
@@ -58,8 +61,7 @@ impl Recorder {
         self.view(site, self.running().side, &raw)
     }
 
-    /// A tile of `shape` must fit a buffer of `queue`. Unlike a slice, that is checked whatever it
-    /// depends on: it is how a shape outside the plan would otherwise overrun on-chip memory.
+    /// A tile of `shape` must fit a buffer of `queue`.
     pub(super) fn check_capacity(
         &self,
         site: Site,
@@ -67,23 +69,23 @@ impl Recorder {
         shape: [Value; 2],
     ) -> Result<()> {
         let buffer = self.with_program(|program| program.buffer(queue).clone());
-        for (length, most) in shape.into_iter().zip(buffer.capacity) {
-            let mut fits = self.holds(length, LessOrEqual, most);
-            if self.is_violated(fits) {
-                return Err(AccessError::TooLarge {
-                    queue: buffer.name.into(),
-                    shape: self.least(shape),
-                    capacity: buffer.capacity,
-                }
-                .into());
+        let bounds = shape.into_iter().zip(buffer.capacity);
+        let fits = self.all(bounds.flat_map(|(length, most)| {
+            [
+                self.holds(length, GreaterOrEqual, 0),
+                self.holds(length, LessOrEqual, most),
+            ]
+        }));
+        if self.is_violated(fits) {
+            return Err(AccessError::TooLarge {
+                queue: buffer.name.into(),
+                shape: self.least(shape),
+                capacity: buffer.capacity,
             }
-            if self.with_scalars(|scalars| scalars.depends_on_data(length)) {
-                let is_natural = self.holds(length, GreaterOrEqual, 0);
-                fits = self.with_scalars(|scalars| scalars.and(is_natural, fits));
-            }
-            let message = || format!("a tile does not fit the buffers of `{}`", buffer.name);
-            self.check(site, self.running().side, fits, message);
+            .into());
         }
+        let message = || format!("a tile does not fit the buffers of `{}`", buffer.name);
+        self.check(site, self.running().side, fits, message);
         Ok(())
     }
 
@@ -96,69 +98,68 @@ impl Recorder {
         expected: [Value; 2],
     ) -> Result<()> {
         let name = || self.with_program(|program| name_of(program, view));
-        for (found, wanted) in view.shape().into_iter().zip(expected) {
-            let agree = self.holds(found, Equal, wanted);
-            if self.is_violated(agree) {
-                return Err(AccessError::ShapeMismatch {
-                    name: name(),
-                    operation,
-                    found: self.least(view.shape()),
-                    expected: self.least(expected),
-                }
-                .into());
+        self.check_lengths(site, name, operation, [view.shape(), expected])
+    }
+
+    pub(super) fn check_lengths(
+        &self,
+        site: Site,
+        name: impl Fn() -> String,
+        operation: &'static str,
+        [found, expected]: [[Value; 2]; 2],
+    ) -> Result<()> {
+        let agree = self.all([0, 1].map(|axis| self.holds(found[axis], Equal, expected[axis])));
+        if self.is_violated(agree) {
+            return Err(AccessError::ShapeMismatch {
+                name: name(),
+                operation,
+                found: self.least(found),
+                expected: self.least(expected),
             }
-            if self.is_checked(agree, view) {
-                let message = || format!("`{}` has the wrong shape for {operation}", name());
-                self.check(site, self.running().side, agree, message);
-            }
+            .into());
         }
+        let message = || format!("`{}` has the wrong shape for {operation}", name());
+        self.check(site, self.running().side, agree, message);
         Ok(())
     }
 
     fn check_bounds(&self, site: Site, side: SideKind, view: &View) -> Result<()> {
         let name = || self.with_program(|program| name_of(program, view));
-        let [no_rows, no_cols] = view.region.shape.map(|length| self.holds(length, Equal, 0));
-        let is_empty = self.with_scalars(|scalars| scalars.or(no_rows, no_cols));
-        let mut is_inside = self.with_scalars(|scalars| scalars.constant(1));
-        for extent in self.with_program(|program| extents_of(program, view)) {
-            for condition in self.conditions(&extent) {
-                if self.is_violated(condition) && self.is_violated(is_empty) {
-                    let [start, length, limit] =
-                        self.least([extent.start, extent.length, extent.limit]);
-                    return Err(AccessError::OutOfBounds {
-                        name: name(),
-                        axis: extent.axis,
-                        start,
-                        end: start.saturating_add(length),
-                        limit,
-                    }
-                    .into());
-                }
-                if self.is_checked(condition, view) {
-                    is_inside = self.with_scalars(|scalars| scalars.and(is_inside, condition));
-                }
+        let extents = self.with_program(|program| extents_of(program, view));
+        let shape = view.region.shape;
+        let mut violated = None;
+        let are_natural = self.all(shape.map(|length| self.holds(length, GreaterOrEqual, 0)));
+        let is_inside = self.unless_empty(shape, || {
+            let mut inside = |extent: &'_ Extent| {
+                let is_inside = self.all(self.bounds_of(extent));
+                violated = violated.or(self.is_violated(is_inside).then_some(*extent));
+                is_inside
+            };
+            extents.iter().map(&mut inside).collect()
+        });
+        let is_legal = self.all([are_natural, is_inside]);
+        if self.is_violated(is_legal) {
+            let is_negative = |extent: &Extent| self.least([extent.length])[0] < 0;
+            let extent = violated.or(extents.into_iter().find(is_negative));
+            let extent = extent.expect("a slice is too long or has a negative length");
+            let [start, length, limit] = self.least([extent.start, extent.length, extent.limit]);
+            return Err(AccessError::OutOfBounds {
+                name: name(),
+                axis: extent.axis,
+                start,
+                end: start.saturating_add(length),
+                limit,
             }
+            .into());
         }
-        let is_legal = self.with_scalars(|scalars| scalars.or(is_inside, is_empty));
         self.check(site, side, is_legal, || {
             format!("a slice is outside `{}`", name())
         });
         Ok(())
     }
 
-    /// Whether the running kernel tests a `condition` on `view`. What follows from a loop's index
-    /// is left to the emulator: it would cost every step, and other shapes seldom change it.
-    fn is_checked(&self, condition: Value, view: &View) -> bool {
-        let latest = match view.place.memory() {
-            Some(_) => Level::Host,
-            None => Level::Constant,
-        };
-        self.with_scalars(|scalars| {
-            scalars.depends_on_data(condition) || scalars.level(condition) <= latest
-        })
-    }
-
-    fn conditions(&self, extent: &Extent) -> [Value; 3] {
+    /// What a view that is not empty must meet.
+    fn bounds_of(&self, extent: &Extent) -> Vec<Value> {
         let Extent {
             start,
             length,
@@ -169,24 +170,80 @@ impl Recorder {
             self.holds(start, Less, limit)
         } else {
             let room = self.with_scalars(|scalars| scalars.sub(limit, start));
-            let length = self.with_scalars(|scalars| unless_empty(scalars, length));
             self.holds(length, LessOrEqual, room)
         };
-        let [starts_inside, is_natural] =
-            [start, length].map(|each| self.holds(each, GreaterOrEqual, 0));
-        [starts_inside, is_natural, ends_inside]
+        // On the CPU, a division by 0 gives a number that lies outside everything.
+        let divisors = self.with_scalars(|scalars| divisors_in(scalars, [start, length]));
+        let divisions = divisors
+            .into_iter()
+            .map(|divisor| self.holds(divisor, NotEqual, 0));
+        (divisions.chain([self.holds(start, GreaterOrEqual, 0), ends_inside])).collect()
     }
 
-    /// The comparison, which is the constant 1 if a branch or a check has established it.
-    fn holds(&self, a: Value, comparison: Comparison, b: impl IntoValue) -> Value {
+    /// That `shape` is empty, or else that `conditions` hold. Those are made on that assumption.
+    pub(super) fn unless_empty(
+        &self,
+        shape: [Value; 2],
+        conditions: impl FnOnce() -> Vec<Value>,
+    ) -> Value {
+        let are_empty =
+            shape.map(|length| self.with_scalars(|it| it.compare(length, LessOrEqual, 0)));
+        let mark = self.scopes.borrow().assumptions.mark();
+        are_empty
+            .into_iter()
+            .for_each(|each| self.assume(each, false));
+        let mut either = self.all(conditions());
+        self.scopes.borrow_mut().assumptions.retract(mark);
+        for (length, is_empty) in shape.into_iter().zip(are_empty) {
+            if !self.is_known(either) && !self.is_known(self.holds(length, GreaterOrEqual, 1)) {
+                either = self.with_scalars(|scalars| scalars.or(either, is_empty));
+            }
+        }
+        either
+    }
+
+    /// The comparison, which is the constant 1 if it can be shown to hold here.
+    pub(super) fn holds(&self, a: Value, comparison: Comparison, b: impl IntoValue) -> Value {
         self.with_scalars(|scalars| {
             let condition = scalars.compare(a, comparison, b);
-            if self.scopes.borrow().knows(scalars, condition) {
-                scalars.constant(1)
-            } else {
-                condition
+            match self
+                .scopes
+                .borrow_mut()
+                .assumptions
+                .imply(scalars, condition)
+            {
+                true => scalars.constant(1),
+                false => condition,
             }
         })
+    }
+
+    /// That all of `conditions` hold, apart from those that have been checked already.
+    fn all(&self, conditions: impl IntoIterator<Item = Value>) -> Value {
+        let conditions = BTreeSet::from_iter(conditions);
+        let scopes = self.scopes.borrow();
+        let new = conditions
+            .into_iter()
+            .filter(|&each| !scopes.assumptions.include(each));
+        self.with_scalars(|scalars| {
+            new.fold(scalars.constant(1), |all, next| scalars.and(all, next))
+        })
+    }
+
+    pub(super) fn assume(&self, condition: Value, truth: bool) {
+        let assumptions = &mut self.scopes.borrow_mut().assumptions;
+        self.with_scalars(|scalars| assumptions.assume(scalars, condition, truth));
+    }
+
+    pub(super) fn assume_less(&self, a: impl IntoValue, b: Value) {
+        self.assume(
+            self.with_scalars(|scalars| scalars.compare(a, Less, b)),
+            true,
+        );
+    }
+
+    pub(super) fn is_known(&self, condition: Value) -> bool {
+        self.with_scalars(|scalars| scalars.as_constant(condition)) == Some(1)
     }
 
     pub(super) fn is_violated(&self, condition: Value) -> bool {
@@ -195,10 +252,11 @@ impl Recorder {
     }
 
     /// Numbers for a message.
-    fn least<const N: usize>(&self, values: [Value; N]) -> [i64; N] {
+    pub(super) fn least<const N: usize>(&self, values: [Value; N]) -> [i64; N] {
         self.with_scalars(|scalars: &mut Scalars| values.map(|value| scalars.interval(value).low))
     }
 
+    /// Makes the cores of `side` stop unless `condition` holds.
     pub(super) fn check(
         &self,
         site: Site,
@@ -206,10 +264,10 @@ impl Recorder {
         condition: Value,
         message: impl FnOnce() -> String,
     ) {
-        if self.with_scalars(|scalars| self.scopes.borrow().knows(scalars, condition)) {
+        if self.is_known(self.all([condition])) {
             return;
         }
-        self.scopes.borrow_mut().innermost().facts.push(condition);
+        self.assume(condition, true);
         let check = Check {
             site,
             condition,
@@ -219,12 +277,21 @@ impl Recorder {
     }
 }
 
-/// What `length` is if it is not 0. An empty view has no bounds to keep.
-fn unless_empty(scalars: &Scalars, length: Value) -> Value {
-    match scalars.node(length) {
-        Node::Binary(Operation::Max, inner, zero) if scalars.as_constant(zero) == Some(0) => inner,
-        _ => length,
+/// The divisors in `values`, apart from those whose quotient a `max` or a choice may discard.
+fn divisors_in(scalars: &Scalars, values: [Value; 2]) -> BTreeSet<Value> {
+    use Operation::{Add, Div, DivCeil, Min, Mul, Rem, Sub};
+    let (mut divisors, mut pending) = (BTreeSet::new(), BTreeSet::from(values));
+    while let Some(value) = pending.pop_last() {
+        match scalars.node(value) {
+            Node::Binary(Add | Sub | Mul | Min, a, b) => pending.extend([a, b]),
+            Node::Binary(Div | DivCeil | Rem, dividend, divisor) => {
+                pending.insert(dividend);
+                divisors.insert(divisor);
+            }
+            _ => {}
+        }
     }
+    divisors
 }
 
 pub(super) fn name_of(program: &Program, view: &View) -> String {
@@ -252,19 +319,30 @@ fn extents_of(program: &mut Program, view: &View) -> Vec<Extent> {
     };
     let axis_of = |side: usize| matrix.axes[side].map_or(side, usize::from);
     let mut extents = vec![side(0, axis_of(0)), side(1, axis_of(1))];
-    let one = program.scalars.constant(1);
-    for (axis, &limit) in program.tensors[matrix.tensor.0].extents.iter().enumerate() {
-        let start = matrix.origin[axis];
-        // A side's origin is 0 unless stepping moved it.
-        if !matrix.axes.contains(&Some(axis as u8)) || program.scalars.as_constant(start) != Some(0)
+    let Program {
+        scalars, tensors, ..
+    } = program;
+    for (axis, &limit) in tensors[matrix.tensor.0].extents.iter().enumerate() {
+        let (origin, length) = (matrix.origin[axis], scalars.constant(1));
+        let start = match matrix
+            .axes
+            .iter()
+            .position(|&each| each == Some(axis as u8))
         {
-            extents.push(Extent {
-                axis,
-                start,
-                length: one,
-                limit,
-            });
-        }
+            None => origin,
+            // A side's origin is 0 unless stepping moved it.
+            Some(_) if scalars.as_constant(origin) == Some(0) => continue,
+            Some(side) => {
+                let skipped = scalars.mul(start[side], matrix.steps[side]);
+                scalars.add(origin, skipped)
+            }
+        };
+        extents.push(Extent {
+            axis,
+            start,
+            length,
+            limit,
+        });
     }
     extents
 }

@@ -57,7 +57,10 @@ impl Recorder {
         body: impl FnOnce(Symbol) -> Result<()>,
     ) -> Result<(Variable, Vec<Statement<Work>>)> {
         let index = self.with_scalars(|scalars| scalars.index(name, count));
-        let statements = self.block(self.scope_of_steps(count), || body(self.define(index)))?;
+        let statements = self.block(self.scope_of_steps(count), || {
+            self.assume_less(0, count);
+            body(self.define(index))
+        })?;
         Ok((index, statements))
     }
 
@@ -168,13 +171,17 @@ impl Spmd for Recorder {
     ) -> Result<()> {
         let condition = self.value(condition)?;
         let known = self.with_scalars(|scalars| scalars.as_constant(condition));
-        let arm = |facts, unreachable_at| Scope {
-            facts,
-            is_unreachable: known == Some(unreachable_at),
-            ..Scope::default()
+        let arm = |truth: bool, body: &dyn Fn() -> Result<()>| {
+            let scope = Scope {
+                is_unreachable: known == Some((!truth).into()),
+                ..Scope::default()
+            };
+            self.block(scope, || {
+                self.assume(condition, truth);
+                body()
+            })
         };
-        let then = self.block(arm(vec![condition], 0), then)?;
-        let otherwise = self.block(arm(Vec::new(), 1), otherwise)?;
+        let (then, otherwise) = (arm(true, then)?, arm(false, otherwise)?);
         self.push(Statement::Branch(Branch {
             site,
             condition,
@@ -218,20 +225,22 @@ impl Spmd for Recorder {
     ) -> Result<()> {
         let outer = self.running();
         let sub_block = self.core(CoreQuery::SubBlock);
-        let (variables, facts) = {
+        let (variables, assumed) = {
             let mut scopes = self.scopes.borrow_mut();
             if side == SideKind::Vector {
                 scopes.revive(sub_block);
             }
-            let scope = scopes.innermost();
-            (scope.variables.len(), scope.facts.len())
+            (
+                scopes.innermost().variables.len(),
+                scopes.assumptions.mark(),
+            )
         };
         self.running.set(Some(Running { side, ..outer }));
         let outcome = body();
         self.running.set(Some(outer));
         let mut scopes = self.scopes.borrow_mut();
         // What one side has checked, the other has not.
-        scopes.innermost().facts.truncate(facts);
+        scopes.assumptions.retract(assumed);
         if side == SideKind::Vector {
             let ended = scopes.innermost().variables.split_off(variables);
             ended

@@ -174,6 +174,7 @@ impl Host<Self> for Recorder {
         }
         let holds = scalars.compare(found, comparison, wanted);
         if scalars.as_constant(holds) != Some(1) {
+            (self.scopes.borrow_mut().assumptions).assume(scalars, holds, true);
             scalars.assume(found, comparison, wanted);
             requirements.push(Requirement {
                 site,

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::recorded::Work;
+use crate::scalars::{Assumptions, Mark};
 use crate::{Node, Scalars, Statement, Tile, Value};
-use tilepipe_tile::backend::{Operation, TileId};
-use tilepipe_tile::expr::Comparison;
+use tilepipe_tile::backend::TileId;
 
 /// One list of statements that is still being recorded.
 #[derive(Default)]
@@ -14,8 +14,6 @@ pub(super) struct Scope {
     /// The variables that end with it.
     pub(super) variables: Vec<Value>,
     pub(super) tiles: HashMap<TileId, Tile>,
-    /// Conditions that are 1 here.
-    pub(super) facts: Vec<Value>,
     /// It can never run, so its numbers need not make sense.
     pub(super) is_unreachable: bool,
 }
@@ -23,7 +21,9 @@ pub(super) struct Scope {
 /// The open scopes, outermost first.
 #[derive(Default)]
 pub(super) struct Scopes {
-    open: Vec<Scope>,
+    /// Each with what was assumed before it.
+    open: Vec<(Scope, Mark)>,
+    pub(super) assumptions: Assumptions,
     /// Leaves that have no meaning here.
     ended: HashSet<Value>,
     /// Whether each of the first values depends on one of those.
@@ -32,17 +32,18 @@ pub(super) struct Scopes {
 
 impl Scopes {
     pub(super) fn open(&mut self, scope: Scope) {
-        self.open.push(scope);
+        self.open.push((scope, self.assumptions.mark()));
     }
 
     pub(super) fn close(&mut self) -> Vec<Statement<Work>> {
-        let scope = self.open.pop().unwrap_or_default();
+        let (scope, mark) = self.open.pop().unwrap_or_default();
+        self.assumptions.retract(mark);
         scope.variables.iter().for_each(|&value| self.end(value));
         scope.statements
     }
 
     pub(super) fn innermost(&mut self) -> &mut Scope {
-        self.open.last_mut().expect("cores exist only in a phase")
+        &mut self.open.last_mut().expect("cores exist only in a phase").0
     }
 
     pub(super) fn end(&mut self, leaf: Value) {
@@ -75,23 +76,10 @@ impl Scopes {
 
     pub(super) fn tile(&self, id: TileId) -> Option<Tile> {
         let mut outwards = self.open.iter().rev();
-        outwards.find_map(|scope| scope.tiles.get(&id).copied())
-    }
-
-    /// Whether `condition` is 1 here: always, or by a branch or a check.
-    pub(super) fn knows(&self, scalars: &Scalars, condition: Value) -> bool {
-        const AT_MOST: Operation = Operation::Compare(Comparison::LessOrEqual);
-        let implies = |&fact: &Value| match [fact, condition].map(|each| scalars.node(each)) {
-            [Node::Binary(AT_MOST, x, y), Node::Binary(AT_MOST, a, b)] => {
-                scalars.is_at_most(a, x) && scalars.is_at_most(y, b)
-            }
-            _ => fact == condition,
-        };
-        let mut facts = self.open.iter().flat_map(|scope| &scope.facts);
-        scalars.as_constant(condition) == Some(1) || facts.any(implies)
+        outwards.find_map(|(scope, _)| scope.tiles.get(&id).copied())
     }
 
     pub(super) fn is_unreachable(&self) -> bool {
-        self.open.iter().any(|scope| scope.is_unreachable)
+        self.open.iter().any(|(scope, _)| scope.is_unreachable)
     }
 }

@@ -1,13 +1,17 @@
 //! The integers of a program: one graph of pure expressions, each stored once.
 
+mod assumptions;
 mod evaluator;
 mod interval;
+mod polynomial;
+mod proof;
 mod simplify;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 
+pub(crate) use assumptions::{Assumptions, Mark};
 pub use evaluator::Evaluator;
 pub use interval::Interval;
 pub(crate) use simplify::IntoValue;

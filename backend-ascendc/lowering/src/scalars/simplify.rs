@@ -160,10 +160,16 @@ impl Scalars {
             }
     }
 
-    fn simplest(&mut self, mut value: Value) -> Value {
+    /// The earliest value that requirements have made equal to `value`.
+    pub(super) fn unaliased(&self, mut value: Value) -> Value {
         while let Some(&earlier) = self.aliases.get(&value) {
             value = earlier;
         }
+        value
+    }
+
+    fn simplest(&mut self, value: Value) -> Value {
+        let value = self.unaliased(value);
         let Interval { low, high } = self.interval(value);
         if low == high {
             self.constant(low)

@@ -1,6 +1,6 @@
 //! Simplifying never changes a value, and what is claimed about a value holds.
 
-use super::{Evaluator, Interval, Node, Scalars, Value};
+use super::{Assumptions, Evaluator, Interval, Node, Scalars, Value};
 use tilepipe_tile::backend::{Operation, Scalar, TensorId};
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::{DType, Shapes};
@@ -23,6 +23,7 @@ const OPERATIONS: [Operation; 11] = [
 /// that they stand for.
 #[test]
 fn simplified_values_equal_plain_arithmetic() {
+    let mut proofs = 0;
     for seed in 0..400 {
         let mut random = fastrand::Rng::with_seed(seed);
         let extents = [random.usize(1..200), random.usize(0..5)];
@@ -57,6 +58,7 @@ fn simplified_values_equal_plain_arithmetic() {
                 known.push((scalars.apply(operation, a.0, b.0), number));
             }
         }
+        proofs += count_proofs(&mut random, &mut scalars, &known);
         let mut evaluator = Evaluator::new(&scalars, &shapes);
         for (variable, number) in variables {
             evaluator.set(variable, number);
@@ -74,6 +76,31 @@ fn simplified_values_equal_plain_arithmetic() {
             );
         }
     }
+    assert!(proofs > 200, "{proofs}");
+}
+
+/// Assumes some true comparisons of `known` values, and checks that only true ones follow. Returns
+/// how many do that simplifying alone does not show.
+fn count_proofs(
+    random: &mut fastrand::Rng,
+    scalars: &mut Scalars,
+    known: &[(Value, i64)],
+) -> usize {
+    let (mut assumptions, mut proofs) = (Assumptions::default(), 0);
+    for turn in 0..30 {
+        let [a, b] = [(); 2].map(|()| known[random.usize(..known.len() / 3)]);
+        let operation = OPERATIONS[random.usize(8..11)];
+        let condition = scalars.apply(operation, a.0, b.0);
+        let truth = i64::apply(operation, a.1, b.1) == 1;
+        if turn < 10 {
+            assumptions.assume(scalars, condition, truth);
+        } else if scalars.as_constant(condition).is_none() && assumptions.imply(scalars, condition)
+        {
+            assert!(truth, "{operation:?} of {a:?} and {b:?}");
+            proofs += 1;
+        }
+    }
+    proofs
 }
 
 #[test]

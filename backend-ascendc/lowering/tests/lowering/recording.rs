@@ -53,6 +53,7 @@ fn a_shape_that_could_overrun_a_tile_is_checked_unless_it_is_required_to_fit() {
         ($most:literal) => {
             lowered!(f32, |pipe, x, _| {
                 let (tile, [_, cols]) = (pipe.scratch::<f32>("tile", [1, 64]), x.matrix_shape());
+                pipe.require("the height", x.matrix_shape()[0], Comparison::Greater, 0)?;
                 pipe.require("the width", cols, Comparison::LessOrEqual, $most)?;
                 pipe.vector_phase(1, |core| {
                     core.copy(tile.corner((1, cols)), x.matrix(0).row(0))
@@ -77,11 +78,31 @@ fn a_shape_that_could_overrun_a_tile_is_checked_unless_it_is_required_to_fit() {
 #[test]
 fn a_branch_on_a_length_covers_every_shorter_one() {
     let program = lowered!(f32, |pipe, x, _| {
-        let (queue, [_, cols]) = (pipe.queue::<f32, VecIn>("input", [1, 64]), x.matrix_shape());
+        let (queue, [rows, cols]) = (pipe.queue::<f32, VecIn>("input", [1, 64]), x.matrix_shape());
         pipe.vector_phase(4, |core| {
-            core.when(cols.le(64), |core| {
-                let shape = (1, cols - core.block_index());
+            core.when(cols.le(64) & rows.gt(0), |core| {
+                let shape = (1, (cols - core.block_index()).max(0));
                 core.free(core.fetch(&queue, x.matrix(0).corner(shape)))
+            })
+        })
+    });
+    assert_eq!(checks(&program.unwrap()), [""; 0]);
+}
+
+/// Bands of several columns of blocks, the last of which may be narrower, as in a product.
+#[test]
+fn blocks_that_are_taken_in_another_order_need_no_check() {
+    let program = lowered!(f32, |pipe, x, _| {
+        let (queue, [rows, cols]) = (pipe.queue::<f32, VecIn>("input", [8, 64]), x.matrix_shape());
+        let (down, across) = (rows.div_ceil(8), cols.div_ceil(64));
+        pipe.vector_phase(4, |core| {
+            core.for_tiles(down * across, |core, task| {
+                let (left, within) = (task / (down * 4) * 4, task % (down * 4));
+                let width = (across - left).min(4);
+                let block = x
+                    .blocks([8, 64])
+                    .get(within / width * across + left + within % width);
+                core.free(core.fetch(&queue, x.tile(block)))
             })
         })
     });
@@ -97,5 +118,6 @@ fn a_slice_made_from_data_is_checked() {
             core.copy(&tile, x.matrix(0).row(row).cols(0..8));
         })
     });
-    assert_eq!(checks(&program.unwrap()), ["a slice is outside `x`"]);
+    // The first is that `x` has the element that is read.
+    assert_eq!(checks(&program.unwrap()), ["a slice is outside `x`"; 2]);
 }
