@@ -15,3 +15,4 @@ mod refusals;
 mod scalars;
 mod snapshots;
 mod support;
+mod verdicts;

@@ -13,6 +13,7 @@ mod facts;
 mod footprint;
 mod hazards;
 mod pending;
+mod tasks;
 
 pub use events::Event;
 

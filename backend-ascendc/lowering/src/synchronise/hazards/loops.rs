@@ -1,10 +1,14 @@
 //! Follows a loop until one more step adds nothing to what may be running.
 
+use std::collections::BTreeMap;
+
 use super::{Analysis, Need};
-use crate::synchronise::extent::Stepping;
+use crate::synchronise::extent::{Extent, Stepping};
 use crate::synchronise::footprint::Storage;
 use crate::synchronise::pending::Pending;
-use crate::{Loop, Pipe, Pipeline};
+use crate::synchronise::tasks;
+use crate::{Loop, Pipe, Pipeline, walk};
+use tilepipe_tile::backend::Role;
 
 impl Analysis<'_> {
     /// Follows a loop. What its body needs only for accesses from before the loop moves in front of
@@ -51,15 +55,13 @@ impl Analysis<'_> {
         let [start, end, step] =
             [repeated.start, repeated.end, repeated.step].map(|it| self.interval(it));
         let may_repeat = start.low.saturating_add(step.low) < end.high;
+        let unshared = self.unshared_tensors(repeated);
         let (first, mut head) = (self.position, before.clone());
         let mut after = loop {
             self.position = first;
             let after = self.block(&repeated.body, head.clone());
             let mut next = after.one_step_later(&stepping, &mut self.program.scalars);
-            if repeated.is_tasks {
-                // Two tasks may run on different cores, so they cannot conflict in GM.
-                next.retain(|entry| !matches!(entry.footprint.storage, Storage::Tensor(_)));
-            }
+            next.retain(|entry| !unshared.contains(&entry.footprint.storage));
             if !may_repeat || !head.join(next) {
                 break after;
             }
@@ -68,6 +70,27 @@ impl Analysis<'_> {
             after.join(before);
         }
         after
+    }
+
+    /// If the loop that starts here is over tasks, the tensors in which no two of them conflict.
+    fn unshared_tensors(&mut self, repeated: &Loop) -> Vec<Storage> {
+        let mut count = 0;
+        if repeated.is_tasks {
+            walk(&repeated.body, &mut |_| count += 1);
+        }
+        let mut accesses = BTreeMap::<_, Vec<&[Extent]>>::new();
+        let usages = self.usages[self.position..][..count].iter().flatten();
+        for footprint in usages.flat_map(|usage| &usage.footprints) {
+            if let Storage::Tensor(tensor) = footprint.storage {
+                accesses.entry(tensor).or_default().push(&footprint.extents);
+            }
+        }
+        // The CPU refuses two tasks that write one element of an output.
+        accesses.retain(|&tensor, accesses| {
+            self.program.tensor(tensor).role == Some(Role::Output)
+                || tasks::are_disjoint(&mut self.program.scalars, repeated.index, accesses)
+        });
+        accesses.into_keys().map(Storage::Tensor).collect()
     }
 
     /// A pipeline starts with its producer and ends with its consumer. If the producer leads, each
