@@ -5,13 +5,16 @@ use std::marker::PhantomData;
 use crate::backend::{Base, Matrix, Scalar, TensorId};
 use crate::error::ArgumentError;
 use crate::position::Gm;
+use crate::sealed::Sealed;
 use crate::{
-    Backend, Block, Blocks, Brand, Element, Int, MAX_RANK, Read, Result, Tile, View, always_copy,
+    Backend, Block, Blocks, Brand, Element, Int, MAX_RANK, Read, ReadWrite, Result, Tile, View,
+    Write, always_copy,
 };
 
 /// A tensor in GM, declared on a [`Pipe`](crate::Pipe) and sliced by coordinates.
 ///
-/// Its last two axes form matrices; a tensor of one axis is a single row.
+/// Its last two axes form matrices; a tensor of one axis is a single row. One that has no other
+/// axes is itself a [`Tile`], so `a.rows(span)` needs no [`matrix`](Self::matrix).
 pub struct Global<B: Backend, T, A = Read> {
     id: TensorId,
     name: &'static str,
@@ -22,6 +25,31 @@ pub struct Global<B: Backend, T, A = Read> {
 }
 
 always_copy!([B: Backend, T, A] Global<B, T, A>);
+
+impl<B: Backend, T, A> Sealed for &Global<B, T, A> {}
+
+/// With leading axes, using the view is a fault.
+#[diagnostic::do_not_recommend]
+impl<'a, B: Backend, T: Element, A> Tile<'a, B> for &Global<B, T, A> {
+    type Element = T;
+    type Position = Gm;
+    type Access = A;
+
+    fn view(self) -> View<'a, B, T, Gm, A> {
+        self.at([])
+    }
+}
+
+impl<B: Backend, T: Element> Global<B, T, ReadWrite> {
+    /// The tensor as an input and as an output, for a kernel that also works in place.
+    pub fn split(self) -> (Global<B, T, Read>, Global<B, T, Write>) {
+        let extent = |axis| self.extents[axis];
+        (
+            Global::new(self.id, self.name, self.rank, extent),
+            Global::new(self.id, self.name, self.rank, extent),
+        )
+    }
+}
 
 impl<B: Backend, T: Element, A> Global<B, T, A> {
     pub(crate) fn new(

@@ -3,9 +3,10 @@
 use std::marker::PhantomData;
 
 use crate::backend::{Base, BufferId, TileId};
-use crate::position::{Place, Position};
+use crate::position::{Place, Position, QueuePosition};
 use crate::sealed::Sealed;
-use crate::{Backend, Brand, Element, Int, ReadWrite, Tile, View, always_copy};
+use crate::side::On;
+use crate::{Backend, Brand, Core, Element, Int, ReadWrite, Tile, View, always_copy};
 
 /// The buffers of a queue: their size, their number, and how many may be enqueued at once.
 ///
@@ -172,6 +173,54 @@ impl<'a, B: Backend, T: Element, P: Position, S: HasData> Tile<'a, B>
         View::new(Base::Tile(self.id), self.shape)
     }
 }
+
+/// What a core on side `S` can [`free`](Core::free): a dequeued tile, or a tuple, array or `Option`
+/// of such.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be freed",
+    note = "`free` takes a queue tile by value, or a tuple, array or `Option` of them"
+)]
+pub trait Freeable<B: Backend, S> {
+    #[doc(hidden)]
+    #[track_caller]
+    fn free_on(self, core: Core<'_, B, S>);
+}
+
+impl<B: Backend, S: On<P::Consumer>, T, P: QueuePosition, State: CanFree> Freeable<B, S>
+    for QueueTile<B, T, P, State>
+{
+    fn free_on(self, core: Core<'_, B, S>) {
+        core.free_tile(self.id);
+    }
+}
+
+impl<B: Backend, S, X: Freeable<B, S>> Freeable<B, S> for Option<X> {
+    fn free_on(self, core: Core<'_, B, S>) {
+        if let Some(tiles) = self {
+            tiles.free_on(core);
+        }
+    }
+}
+
+impl<B: Backend, S, X: Freeable<B, S>, const N: usize> Freeable<B, S> for [X; N] {
+    fn free_on(self, core: Core<'_, B, S>) {
+        for tiles in self {
+            tiles.free_on(core);
+        }
+    }
+}
+
+macro_rules! freeable_tuples {
+    ($(($($tiles:ident $position:tt)*))*) => {$(
+        impl<B: Backend, S, $($tiles: Freeable<B, S>),*> Freeable<B, S> for ($($tiles,)*) {
+            fn free_on(self, _core: Core<'_, B, S>) {
+                $(self.$position.free_on(_core);)*
+            }
+        }
+    )*};
+}
+
+freeable_tuples!(() (V 0 W 1) (V 0 W 1 X 2) (V 0 W 1 X 2 Y 3) (V 0 W 1 X 2 Y 3 Z 4));
 
 /// Proof that a tile went back to its queue. Only [`Core::free`](crate::Core::free) makes one.
 #[derive(Debug)]

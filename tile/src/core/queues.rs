@@ -7,8 +7,8 @@ use crate::ledger::Ledger;
 use crate::position::{BindsTo, InPlace, InUb, Place, QueuePosition};
 use crate::side::{On, Vector};
 use crate::{
-    Allocated, Backend, CanDeque, CanEnque, CanFree, Dequeued, Enqueued, Freed, HasData, Int,
-    IntoShape, Queue, QueueTile,
+    Allocated, Backend, CanDeque, CanEnque, Dequeued, Enqueued, Freed, HasData, Int, IntoShape,
+    Queue, QueueTile, queue::Freeable,
 };
 
 impl<B: Backend, S> Core<'_, B, S> {
@@ -101,13 +101,11 @@ impl<B: Backend, S> Core<'_, B, S> {
         QueueTile::new(self.take_tile(queue.id, shape), shape, None)
     }
 
-    /// `FreeTensor`: gives the buffer back to the producer.
+    /// `FreeTensor`: gives a tile's buffer back to the producer. It also takes a tuple, array or
+    /// `Option` of tiles, and frees them in order.
     #[track_caller]
-    pub fn free<T, P: QueuePosition, State: CanFree>(self, tile: QueueTile<B, T, P, State>) -> Freed
-    where
-        S: On<P::Consumer>,
-    {
-        self.free_tile(tile.id);
+    pub fn free(self, tiles: impl Freeable<B, S>) -> Freed {
+        tiles.free_on(self);
         Freed(())
     }
 
@@ -219,7 +217,7 @@ impl<'c, B: Backend, S> Core<'c, B, S> {
     }
 
     #[track_caller]
-    fn free_tile(self, tile: TileId) {
+    pub(crate) fn free_tile(self, tile: TileId) {
         self.attempt(|state, site| {
             state.ledger.borrow_mut().free(tile)?;
             state.backend.free(site, tile)
