@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use tilepipe_tile::expr::{Comparison, math};
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::Fit;
 
 /// An activation function. In an expression, use `x.apply(activation)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -64,26 +65,14 @@ impl<T: Float> Kernel for Activate<T> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        Ok(chip.elementwise_tile(shapes.get("out")?.matrix()[1], 2 * 2 * size_of::<T>()))
+        Fit::Elements("out").plan(self, chip, shapes)
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
-        let x = pipe.input::<T>("x")?.streamed(true);
-        let out = pipe.output::<T>("out")?;
-        pipe.require_shape(&x, out.extents())?;
-        let x_queue = pipe.queue::<T, VecIn>("x_queue", tile);
-        let out_queue = pipe.queue::<T, VecOut>("out_queue", tile);
-
-        let blocks = out.blocks(tile);
-        pipe.vector_phase(
-            pipe.cores_for(blocks.count(), out.element_count()),
-            |core| {
-                core.for_tiles(blocks, |core, block| {
-                    let x = core.fetch(&x_queue, x.tile(block));
-                    core.store(&out_queue, out.tile(block), x.apply(self.activation));
-                    core.free(x)
-                })
-            },
-        )
+        let out = pipe.copy_out::<T>("out", tile)?;
+        let x = pipe.copy_in::<T>("x", out.extents(), tile)?.streamed(true);
+        pipe.elementwise(out.tiles(), x, |core, block, x| {
+            out.store(core, block, x.apply(self.activation));
+        })
     }
 }

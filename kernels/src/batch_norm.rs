@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::Fit;
 
 /// `scale = weight / sqrt(variance + eps)` and `shift = bias - mean * scale`, all of one shape.
 #[derive(Clone, Copy, Debug)]
@@ -28,41 +29,30 @@ impl<T: Float> Kernel for FoldBatchNorm<T> {
         "fold_batch_norm"
     }
 
-    fn plan(&self, _: &Chip, _: &Shapes) -> Result<[usize; 2]> {
-        Ok([1, 1024])
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+        Fit::Elements("scale").plan(self, chip, shapes)
     }
 
-    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<B>) -> Result<()> {
-        let (scale, shift) = (pipe.output::<T>("scale")?, pipe.output::<T>("shift")?);
+    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
+        let (scale, shift) = (
+            pipe.copy_out::<T>("scale", tile)?,
+            pipe.output::<T>("shift")?,
+        );
         pipe.require_shape(&shift, scale.extents())?;
-        let declare = |name| -> Result<_> {
-            let tensor = pipe.input::<T>(name)?;
-            pipe.require_shape(&tensor, scale.extents())?;
-            Ok((tensor, pipe.queue::<T, VecIn>(name, Buffers::single(tile))))
-        };
+        let input = |name| pipe.copy_in::<T>(name, scale.extents(), Buffers::single(tile));
         let inputs = [
-            declare("weight")?,
-            declare("bias")?,
-            declare("mean")?,
-            declare("variance")?,
+            input("weight")?,
+            input("bias")?,
+            input("mean")?,
+            input("variance")?,
         ];
-        let output = pipe.queue::<T, VecOut>("output", tile);
-
-        let blocks = scale.blocks(tile);
-        pipe.vector_phase(
-            pipe.cores_for(blocks.count(), scale.element_count()),
-            |core| {
-                core.for_tiles(blocks, |core, block| {
-                    let tiles =
-                        inputs.map(|(tensor, queue)| core.fetch(&queue, tensor.tile(block)));
-                    let [weight, bias, mean, variance] = &tiles;
-                    let factor = weight / (variance + self.eps).sqrt();
-                    core.store(&output, scale.tile(block), factor);
-                    core.store(&output, shift.tile(block), bias - mean * factor);
-                    for tile in tiles {
-                        core.free(tile);
-                    }
-                })
+        pipe.elementwise(
+            scale.tiles(),
+            inputs,
+            |core, block, [weight, bias, mean, variance]| {
+                let factor = weight / (variance + self.eps).sqrt();
+                scale.store(core, block, factor);
+                core.store(&scale.queue, shift.tile(block), bias - mean * factor);
             },
         )
     }

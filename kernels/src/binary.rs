@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use tilepipe_tile::expr::{call, math};
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::Fit;
 
 /// `out = F(a, b)`, all of one shape. Broadcast the views to broadcast the inputs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,33 +47,19 @@ impl<T: Float, F: BinaryFunction> Kernel for Binary<T, F> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        Ok(chip.elementwise_tile(shapes.get("out")?.matrix()[1], 3 * 2 * size_of::<T>()))
+        Fit::Elements("out").plan(self, chip, shapes)
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
-        let a = pipe
-            .input::<T>(F::INPUTS[0])?
-            .streamed(!self.are_repeated[0]);
-        let b = pipe
-            .input::<T>(F::INPUTS[1])?
-            .streamed(!self.are_repeated[1]);
-        let out = pipe.output::<T>("out")?;
-        pipe.require_shape(&a, out.extents())?;
-        pipe.require_shape(&b, out.extents())?;
-        let a_queue = pipe.queue::<T, VecIn>("a_queue", tile);
-        let b_queue = pipe.queue::<T, VecIn>("b_queue", tile);
-        let out_queue = pipe.queue::<T, VecOut>("out_queue", tile);
-
-        let blocks = out.blocks(tile);
-        let cores = pipe.cores_for(blocks.count(), out.element_count());
-        pipe.vector_phase(cores, |core| {
-            core.for_tiles(blocks, |core, block| {
-                let a = core.fetch(&a_queue, a.tile(block));
-                let b = core.fetch(&b_queue, b.tile(block));
-                core.store(&out_queue, out.tile(block), call(self.function, (&a, &b)));
-                core.free(a);
-                core.free(b)
-            })
+        let out = pipe.copy_out::<T>("out", tile)?;
+        let a = pipe.copy_in::<T>(F::INPUTS[0], out.extents(), tile)?;
+        let b = pipe.copy_in::<T>(F::INPUTS[1], out.extents(), tile)?;
+        let inputs = (
+            a.streamed(!self.are_repeated[0]),
+            b.streamed(!self.are_repeated[1]),
+        );
+        pipe.elementwise(out.tiles(), inputs, |core, block, (a, b)| {
+            out.store(core, block, call(self.function, (a, b)));
         })
     }
 }

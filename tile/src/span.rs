@@ -218,6 +218,16 @@ impl<B: Backend> Blocks<B> {
             cols: cols.tiles(tile_cols),
         }
     }
+
+    /// The rows and columns of each matrix.
+    pub fn matrix_shape(self) -> [Int<B>; 2] {
+        [self.rows.whole.len, self.cols.whole.len]
+    }
+
+    /// The number of elements in all the blocks.
+    pub fn element_count(self) -> Int<B> {
+        self.matrices * self.rows.whole.len * self.cols.whole.len
+    }
 }
 
 impl<B: Backend> Sequence<B> for Blocks<B> {

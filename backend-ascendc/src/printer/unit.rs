@@ -45,7 +45,7 @@ impl<'a> Unit<'a> {
         let buffers = program
             .buffers
             .iter()
-            .map(|buffer| members.claim(&member_name(buffer)))
+            .map(|buffer| members.claim(&member_name(program, buffer)))
             .collect();
         let pair = |tensor: &Tensor| {
             ["gm", "other_gm"].map(|suffix| Handle {
@@ -126,9 +126,11 @@ impl<'a> Unit<'a> {
     }
 }
 
-fn member_name(buffer: &Buffer) -> String {
+fn member_name(program: &Program, buffer: &Buffer) -> String {
     let name = snake_case(&buffer.name);
+    let is_tensors = (program.tensors.iter()).any(|tensor| tensor.name == buffer.name);
     match buffer.kind {
+        BufferKind::Queue { .. } if is_tensors => format!("{name}_queue"),
         BufferKind::Queue { .. } | BufferKind::Temporaries => name,
         BufferKind::Channel { .. } => format!("{}_taken", channel_stem(&name)),
         BufferKind::Scratch => format!("{name}_buffer"),

@@ -1,9 +1,15 @@
-//! Reusable pieces of kernels, written with the public language alone.
+//! Reusable pieces of kernels, built on the language that users write theirs in.
 
+mod copies;
 mod exchange;
+mod fit;
+mod lines;
 mod matmul;
 mod online_softmax;
 
+pub use copies::{CopyIn, CopyOut, Inputs, Queued};
 pub use exchange::{ToCube, ToVector};
+pub use fit::Fit;
+pub use lines::{Band, Lines, Statistic, Total};
 pub use matmul::MatmulStage;
 pub use online_softmax::OnlineSoftmax;

@@ -1,0 +1,168 @@
+//! Layer norm and RMS norm, which is layer norm without the mean.
+
+use std::marker::PhantomData;
+
+use tilepipe_tile::expr::{Axis, PerRow, Sum};
+use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::Fit;
+use tilepipe_tile::stages::{Lines, Statistic};
+use tilepipe_tile::{Dequeued, QueueTile};
+
+/// How many values the first guess at a row's mean is made from. One alone could be an outlier.
+const SAMPLE: usize = 16;
+
+/// Normalises each row of `y = x + residual`, then scales and shifts it.
+///
+/// | Tensor | Shape | |
+/// |---|---|---|
+/// | `x`, `out` | `[.., N]` | |
+/// | `weight` | `[N]` | |
+/// | `bias` | `[N]` | optional |
+/// | `residual` | `[.., N]` | optional |
+/// | `sum` | `[.., N]` | optional output: `y` |
+#[derive(Clone, Copy, Debug)]
+pub struct Norm<T> {
+    is_centred: bool,
+    eps: f32,
+    element: PhantomData<T>,
+}
+
+impl<T: Float> Norm<T> {
+    /// `out = (y - mean(y)) / sqrt(variance(y) + eps) * weight + bias`
+    pub fn layer(eps: f32) -> Self {
+        Self {
+            is_centred: true,
+            ..Self::rms(eps)
+        }
+    }
+
+    /// `out = y / sqrt(mean(y²) + eps) * weight + bias`
+    pub fn rms(eps: f32) -> Self {
+        Self {
+            is_centred: false,
+            eps,
+            element: PhantomData,
+        }
+    }
+
+    /// `1 / sqrt(variance + eps)`, but NaN if the squares overflowed or lost their digits.
+    fn factor<B: Backend>(&self, variance: impl FloatExpr<B>) -> impl FloatExpr<B> {
+        (variance.expr() + self.eps)
+            .recip()
+            .share(|inverse| inverse / inverse.sqrt())
+    }
+}
+
+impl<T: Float> Kernel for Norm<T> {
+    type Plan = [usize; 2];
+
+    fn name(&self) -> &str {
+        if self.is_centred {
+            "layer_norm"
+        } else {
+            "rms_norm"
+        }
+    }
+
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+        Fit::Lines("x", Axis::Row).plan(self, chip, shapes)
+    }
+
+    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
+        let out = pipe.copy_out::<T>("out", tile)?;
+        let (shape, [_, width]) = (out.extents(), out.matrix_shape());
+        pipe.require(
+            "the length of a row",
+            width,
+            Comparison::LessOrEqual,
+            i32::MAX,
+        )?;
+        let sum = pipe.optional_output::<T>("sum")?;
+        sum.map_or(Ok(()), |sum| pipe.require_shape(&sum, shape))?;
+        let x = pipe.copy_in::<T>("x", shape, tile)?;
+        let residual = pipe.optional_copy_in::<T>("residual", shape, tile)?;
+        let one_row = Buffers::single([1, tile[1]]);
+        let weight = pipe.copy_in::<T>("weight", &[width], one_row)?;
+        let bias = pipe.optional_copy_in::<T>("bias", &[width], one_row)?;
+        // A chip makes a pass for each operation, so there it pays to centre a row only once.
+        let is_kept = self.is_centred && pipe.chip().overlaps_copies();
+        let kept = is_kept.then(|| pipe.scratch::<f32>("centred", tile));
+        let lines = Lines::new(pipe, PerRow, (x, residual), tile);
+        let [guess, mean, rest, scale] =
+            ["guess", "mean", "rest", "scale"].map(|name| lines.scratch(pipe, name));
+
+        // A power of two, so that the guess for a constant row is its constant.
+        let sample = width.ge(SAMPLE).select(SAMPLE, width.min(1));
+        let (bands, length) = (lines.bands(&x), width.to_float());
+        pipe.vector_phase(pipe.cores_for(bands.count(), x.element_count()), |core| {
+            lines.for_bands(core, bands, (weight, bias), |core, band| {
+                // The guess, the mean and its rest are negated, so that they can be optional terms.
+                let guess = self.is_centred.then(|| {
+                    band.with_start(core, sample, |(x, residual)| {
+                        let first = |tile| Tile::cols(tile, Span::new(0, sample));
+                        let y = first(x).plus_some(residual.as_ref().map(first));
+                        core.row_sum(&guess, y / -sample.to_float())
+                    })
+                });
+                let store_sum = |core: Core<'_, B, Vector>, piece, terms: &Pair<B, T>| {
+                    if let Some(sum) = &sum {
+                        core.store(&out.queue, sum.tile(piece), shifted(terms, None));
+                    }
+                };
+                if let (Some(kept), Some(terms)) = (&kept, band.whole()) {
+                    let y = core.set(kept, shifted(terms, guess));
+                    let sum = core.row_sum(&rest, y);
+                    let step = core.set(sum, sum / length);
+                    let y = core.set(y, y - step.per_row());
+                    let squares = core.row_sum(&scale, y * y);
+                    let scale = core.set(squares, self.factor(squares / length));
+                    return band.for_pieces(core, |core, piece, terms, affine| {
+                        out.store(core, piece, scaled(y, scale, affine));
+                        store_sum(core, piece, terms);
+                    });
+                }
+                // A nearly constant row needs what the nearest `f32` leaves of its mean: the rest.
+                let (mean, rest) = guess
+                    .map(|guess| {
+                        let sum = band.reduce(core, Sum, &rest, |y, sum| {
+                            sum.include(shifted(y, Some(guess)))
+                        });
+                        let step = core.set(sum, sum / length);
+                        let mean = core.set(&mean, guess - step);
+                        (mean, core.set(step, guess - mean - step))
+                    })
+                    .unzip();
+                let squares = band.reduce(core, Sum, &scale, |y, sum| {
+                    sum.include(shifted(y, mean).share(|y| y * y));
+                });
+                let variance = (squares / length).plus_some(rest.map(|rest| -rest * rest));
+                let scale = core.set(squares, self.factor(variance));
+                band.for_pieces(core, |core, piece, terms, affine| {
+                    let y = shifted(terms, mean).plus_some(rest.map(Tile::per_row));
+                    out.store(core, piece, scaled(y, scale, affine));
+                    store_sum(core, piece, terms);
+                });
+            });
+        })
+    }
+}
+
+/// The tiles of `x` and the residual, or of the weight and the bias.
+type Pair<B, T> = (Fetched<B, T>, Option<Fetched<B, T>>);
+type Fetched<B, T> = QueueTile<B, T, VecIn, Dequeued>;
+
+fn shifted<'a, B: Backend, T: Float>(
+    (x, residual): &'a Pair<B, T>,
+    shift: Option<Statistic<'a, B>>,
+) -> impl FloatExpr<B> {
+    x.plus_some(residual.as_ref())
+        .plus_some(shift.map(Tile::per_row))
+}
+
+fn scaled<'a, B: Backend, T: Float>(
+    y: impl FloatExpr<B>,
+    scale: Statistic<'a, B>,
+    (weight, bias): &'a Pair<B, T>,
+) -> impl FloatExpr<B> {
+    (y.expr() * scale.per_row() * weight.per_col()).plus_some(bias.as_ref().map(Tile::per_col))
+}

@@ -1,0 +1,168 @@
+//! Plans that size themselves.
+
+mod dry_run;
+
+use crate::expr::Axis;
+use crate::{Chip, Kernel, Memory, Result, Shapes, TensorInfo};
+
+/// The elements of one vector repeat of `f32`. A narrower tile wastes lanes.
+const REPEAT: usize = 64;
+
+/// Pieces of a row are multiples of this, so that 16-bit ones are whole repeats too.
+const PIECE: usize = 2 * REPEAT;
+
+/// Fewer elements than this are not worth a core of their own.
+const LEAST_ELEMENTS: usize = 4 * REPEAT;
+
+/// What starting a tile costs, as bytes of the tensor.
+const TILE_OVERHEAD: usize = 4096;
+
+/// The UB left to temporaries when that lets one whole row fit. Statements then run in more chunks,
+/// which is cheaper than reading the row again.
+const LEAST_TEMPORARIES: usize = 8 * 1024;
+
+/// Finds a kernel's tile: the largest whose buffers fit in UB, and that leaves work for every core.
+///
+/// Each variant names the tensor that is cut into tiles, and says how it may be cut. The buffers
+/// are those that the kernel's own [`run`](Kernel::run) declares for a tile, so nobody adds up
+/// bytes. A CPU has no limits to search for: there the tile follows from the shapes at once.
+///
+/// ```
+/// # use tilepipe_tile::prelude::*;
+/// # struct Double;
+/// # impl Kernel for Double {
+/// # type Plan = [usize; 2];
+/// # fn name(&self) -> &str { "double" }
+/// fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+///     Fit::Elements("out").plan(self, chip, shapes)
+/// }
+/// # fn run<B: Backend>(&self, _: &[usize; 2], _: &Pipe<B>) -> Result<()> { Ok(()) }
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit<'a> {
+    /// Anywhere, as for element-wise work.
+    Elements(&'a str),
+    /// Into bands of whole rows. If not even one fits, the chip refuses the kernel, and lists its
+    /// buffers.
+    Rows(&'a str),
+    /// Into whole rows or columns if one fits, else into pieces of them, as
+    /// [`Lines`](crate::stages::Lines) reads them.
+    Lines(&'a str, Axis),
+}
+
+impl Fit<'_> {
+    /// The tile, for a kernel whose plan is its tile.
+    pub fn plan<K>(self, kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]>
+    where
+        K: Kernel<Plan = [usize; 2]>,
+    {
+        self.plan_with(kernel, chip, shapes, |tile| tile)
+    }
+
+    /// The plan, for a kernel whose plan `plan_for` makes of a tile.
+    pub fn plan_with<K: Kernel>(
+        self,
+        kernel: &K,
+        chip: &Chip,
+        shapes: &Shapes,
+        plan_for: impl Fn([usize; 2]) -> K::Plan,
+    ) -> Result<K::Plan> {
+        let (Self::Elements(name) | Self::Rows(name) | Self::Lines(name, _)) = self;
+        let tensor = shapes.get(name)?;
+        let bytes = |tile| dry_run::ub_bytes(kernel, &plan_for(tile), chip, shapes);
+        Ok(plan_for(match chip.limit(Memory::Ub) {
+            None => self.for_caches(tensor, chip, shapes),
+            Some(ub) => self.search(tensor, chip, ub, &bytes),
+        }))
+    }
+
+    fn for_caches(self, tensor: &TensorInfo, chip: &Chip, shapes: &Shapes) -> [usize; 2] {
+        let [rows, cols] = tensor.matrix();
+        let row_tile = || {
+            // What passes through the cache: this tile and the next of each tensor, and a scratch.
+            let alike = shapes
+                .tensors()
+                .iter()
+                .filter(|other| other.shape() == tensor.shape());
+            let bytes: usize = alike.map(|other| other.dtype().size()).sum();
+            chip.row_tile(cols, 2 * bytes + size_of::<f32>())
+        };
+        match self {
+            Self::Elements(_) => chip.elementwise_tile(cols, 1),
+            Self::Rows(_) => [row_tile()[0], cols.max(1)],
+            Self::Lines(_, Axis::Row) => row_tile(),
+            // A tile's column is summed in order, so taller ones would lose accuracy.
+            Self::Lines(_, Axis::Col) => [rows.clamp(1, 256), cols.clamp(1, 256)],
+        }
+    }
+
+    fn search(
+        self,
+        tensor: &TensorInfo,
+        chip: &Chip,
+        ub: usize,
+        bytes: &dyn Fn([usize; 2]) -> usize,
+    ) -> [usize; 2] {
+        let [rows, cols] = tensor.matrix().map(|len| len.max(1));
+        let matrices = tensor.shape().iter().rev().skip(2);
+        let matrices = matrices.fold(1_usize, |count, &len| count.saturating_mul(len.max(1)));
+        let cores = (chip.vector_cores() / matrices).max(1);
+        let fits = |tile| bytes(tile) <= chip.vector_budget();
+
+        if let Self::Lines(_, Axis::Col) = self {
+            let tallest = largest(1, ub, |rows| fits([rows, REPEAT]));
+            let height = even_tile(rows, 1, 1, tallest);
+            let most = largest(REPEAT, ub, |cols| fits([height, cols]));
+            return [height, even_tile(cols, cores, REPEAT, most)];
+        }
+        // Powers of two, so that one emitted source serves similar lengths.
+        let widest = largest(PIECE, ub, |cols| fits([1, cols]));
+        let rounded = cols.clamp(REPEAT, widest).next_power_of_two().min(widest);
+        let whole = cols.div_ceil(REPEAT).saturating_mul(REPEAT);
+        let width = match self {
+            Self::Elements(_) if cols > widest || cols > LEAST_ELEMENTS && 2 * rows <= cores => {
+                let pieces = even_tile(cols, (cores / rows).max(1), PIECE, widest);
+                return [1, pieces.max(LEAST_ELEMENTS.min(widest))];
+            }
+            _ if cols <= widest => rounded,
+            Self::Lines(..) if bytes([1, whole]) > ub - LEAST_TEMPORARIES => {
+                even_tile(cols, 1, PIECE, widest)
+            }
+            _ => whole,
+        };
+        let most = largest(1, ub, |rows| fits([rows, width]));
+        // The last round may leave cores idle, and the first load and the last store overlap with
+        // nothing. Where there are few rounds, that costs more than a few more tiles do.
+        let overhead = TILE_OVERHEAD / tensor.dtype().size();
+        let cost = |&height: &usize| {
+            let tiles = rows.div_ceil(height).saturating_mul(matrices);
+            let (rounds, elements) = (tiles.div_ceil(chip.vector_cores()), height * width.min(ub));
+            rounds
+                .saturating_mul(elements + overhead)
+                .saturating_add(elements / 2)
+        };
+        let heights = (LEAST_ELEMENTS / width).clamp(1, most)..=most;
+        [heights.min_by_key(cost).unwrap_or(1), width]
+    }
+}
+
+/// The largest multiple of `unit` up to `most` that `fits`, or `unit` if none does.
+fn largest(unit: usize, most: usize, fits: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (1, most / unit);
+    while low < high {
+        let middle = (low + high).div_ceil(2);
+        match fits(middle * unit) {
+            true => low = middle,
+            false => high = middle - 1,
+        }
+    }
+    low * unit
+}
+
+/// The multiple of `unit`, up to `most`, that cuts `length` into the fewest tiles that give each of
+/// `cores` the same number.
+fn even_tile(length: usize, cores: usize, unit: usize, most: usize) -> usize {
+    let share = length.div_ceil(cores);
+    share.div_ceil(share.div_ceil(most)).next_multiple_of(unit)
+}
