@@ -2,7 +2,7 @@
 
 use super::Core;
 use super::copies::check_coordinates;
-use crate::expr::{IntoExpr, StoresAs};
+use crate::expr::Storable;
 use crate::position::{Carries, CopiesTo, InUb, QueuePosition};
 use crate::side::{On, Vector};
 use crate::{
@@ -107,9 +107,12 @@ impl<B: Backend, S> Core<'_, B, S> {
 
     /// Computes `value` and stores it to `destination` through a tile of `queue`.
     #[track_caller]
-    pub fn store<'a, T: Element, P, D, X>(self, queue: &Queue<B, T, P>, destination: D, value: X)
-    where
-        X: IntoExpr<B, Value: StoresAs<T::Value, X::Mark>>,
+    pub fn store<'a, T: Element, P, D>(
+        self,
+        queue: &Queue<B, T, P>,
+        destination: D,
+        value: impl Storable<B, T::Value>,
+    ) where
         D: Tile<'a, B, Access: Writable>,
         P: QueuePosition + InUb + CopiesTo<D::Position> + Carries<T, D::Element>,
         S: On<Vector> + On<P::Producer> + On<P::Consumer> + On<<P as CopiesTo<D::Position>>::Side>,

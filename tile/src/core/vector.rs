@@ -3,8 +3,8 @@
 use super::Core;
 use crate::backend::{Input, Operand, Sink, Spread, Statement};
 use crate::expr::{
-    Along, Axis, IntoExpr, Max, Min, Node, Number, PerCol, PerRow, Reducer, Reduction, Stored,
-    StoresAs, Sum,
+    Along, Axis, IntoExpr, Max, Min, Node, Number, PerCol, PerRow, Reducer, Reduction, Storable,
+    Stored, Sum,
 };
 use crate::position::InUb;
 use crate::sealed::Sealed;
@@ -30,9 +30,12 @@ impl<B: Backend, S> Core<'_, B, S> {
     /// Integers saturate. A float goes into a tile of integers only if it ends with
     /// [`round`](crate::expr::Expression::round), `floor` or `ceil`.
     #[track_caller]
-    pub fn set<'a, D, X>(self, destination: D, value: X) -> Written<'a, B, D>
+    pub fn set<'a, D>(
+        self,
+        destination: D,
+        value: impl Storable<B, <D::Element as Element>::Value>,
+    ) -> Written<'a, B, D>
     where
-        X: IntoExpr<B, Value: StoresAs<<D::Element as Element>::Value, X::Mark>>,
         D: Tile<'a, B, Position: InUb>,
         S: On<Vector>,
     {
@@ -146,6 +149,30 @@ reductions! {
     col_sum Sum PerCol "The sum of each column."
     col_max Max PerCol "The largest value of each column."
     col_min Min PerCol "The smallest value of each column."
+}
+
+macro_rules! means {
+    ($($method:ident $along:ident $doc:literal)*) => {
+        impl<B: Backend, S> Core<'_, B, S> {$(
+            #[doc = $doc]
+            #[doc = "See [`reduce`](Self::reduce)."]
+            #[track_caller]
+            pub fn $method<'a, D>(self, results: D, value: impl IntoExpr<B, Value = f32>) -> Written<'a, B, D>
+            where
+                D: Tile<'a, B, Element = f32, Position: InUb>,
+                S: On<Vector>,
+            {
+                let count = shape_of::<B>(&value.into_node(), [1.into(); 2])[1 - $along::AXIS as usize];
+                let sums = self.reduce(Sum, $along, results, value);
+                self.set(sums, sums / count.to_float())
+            }
+        )*}
+    };
+}
+
+means! {
+    row_mean PerRow "The mean of each row."
+    col_mean PerCol "The mean of each column."
 }
 
 /// The view that a statement writes: a whole scratch tile shrinks to `shape`.

@@ -7,7 +7,8 @@ use super::operation::{self as op, Apply, Call, Optional};
 use super::reduction::Full;
 use super::share::{Named, Share};
 use super::{
-    Function, Leaf, Matches, Node, Number, PerCol, PerRow, RuntimeFloat, Value, Whole, math,
+    Function, Leaf, Matches, Node, Number, PerCol, PerRow, RuntimeFloat, StoresAs, Value, Whole,
+    math,
 };
 use crate::position::InUb;
 use crate::{Backend, Brand, Element, HasData, Int, QueueTile, Scratch, Tile, View, always_copy};
@@ -52,6 +53,12 @@ pub trait IntoExpr<B: Backend>: Copy {
         Expr::new(self.into_node())
     }
 }
+
+/// What a statement can store into a tile that expressions see as `V`: an expression of `V`, or for
+/// integers also a float that has just been rounded.
+pub trait Storable<B: Backend, V>: IntoExpr<B> {}
+
+impl<B: Backend, V, X: IntoExpr<B, Value: StoresAs<V, X::Mark>>> Storable<B, V> for X {}
 
 /// An [`Expression`] of `f32`, for the signatures of functions over expressions.
 pub trait FloatExpr<B: Backend>: Expression<B, Value = f32> {}

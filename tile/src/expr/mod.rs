@@ -33,7 +33,9 @@ mod share;
 mod transposed;
 mod value;
 
-pub use expression::{Expr, Expression, FloatExpr, IntoExpr, call, col_index, row_index, select};
+pub use expression::{
+    Expr, Expression, FloatExpr, IntoExpr, Storable, call, col_index, row_index, select,
+};
 pub use function::{Function, Instruction, IntoLane, Lane};
 pub use lanes::{Comparison, Lanes, Rounding};
 #[doc(hidden)]
