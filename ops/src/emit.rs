@@ -1,10 +1,10 @@
 //! An op as an Ascend C project.
 
 use tilepipe_ascendc::Project;
-use tilepipe_tile::{Chip, Kernel, Result, Shapes};
+use tilepipe_tile::{Chip, Kernel, Result};
 
 use crate::Op;
-use crate::call::{Builtin, describe};
+use crate::call::{Launcher, Tensors, describe};
 
 /// Emits `op` as a project for an Atlas A2.
 ///
@@ -27,15 +27,15 @@ pub fn emit<O: Op + ?Sized>(op: &O) -> Result<Project> {
 
 /// Like [`emit`], for an Atlas A2 with another number of cores. Any other chip is refused.
 pub fn emit_for<O: Op + ?Sized>(op: &O, chip: &Chip) -> Result<Project> {
-    let (kernel, shapes) = describe(op)?;
-    emit_kernel(&kernel, chip, &shapes)
+    describe(op, &Emitter(chip))
 }
 
-/// Never inlined, so that users' crates link to the instance for the built-in kernels.
-#[inline(never)]
-fn emit_kernel<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<Project> {
-    tilepipe_ascendc::emit_for(kernel, chip, shapes)
-}
+pub(crate) struct Emitter<'a>(&'a Chip);
 
-#[used]
-static BUILTIN: fn(&Builtin, &Chip, &Shapes) -> Result<Project> = emit_kernel;
+impl Launcher for Emitter<'_> {
+    type Output = Project;
+
+    fn launch<K: Kernel>(&self, kernel: &K, tensors: Tensors<'_>) -> Result<Project> {
+        tilepipe_ascendc::emit_for(kernel, self.0, &tensors.shapes())
+    }
+}

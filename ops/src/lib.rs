@@ -41,6 +41,7 @@
 //! | [`Cpu`] | | Runs at full speed, with the instruction set chosen at run time. |
 //! | `Emulator` | `emulator` | Runs under an Ascend chip's rules, and reports any that a kernel breaks. |
 //! | `AscendC` | `ascendc` | Emits Ascend C, builds it with the system's C++ compiler against a model of the chip, and runs it. Nothing has been run on an NPU. |
+//! | [`AnyDevice`] | | Is one of those, chosen at run time. |
 //!
 //! Both features are on by default. For the CPU alone, set `default-features = false`. The feature
 //! `cli` builds the `tilepipe` command.
@@ -56,27 +57,26 @@
 //! # Your own kernels
 //!
 //! The language is in [`tile`], and [`prelude`] imports it. The ops above use nothing else: read
-//! their source in [`kernels`]. [`KernelCall`] makes an [`Op`] of your kernel, and
-//! [`compare`](fn@compare) runs any op on two devices.
+//! their source in [`kernels`]. [`KernelCall`] joins your kernel with its tensors, and the module
+//! [`call`] makes it an op like ours. [`compare`](fn@compare) runs any op on two devices.
 #![forbid(unsafe_code)]
 
-#[cfg_attr(
-    not(feature = "cli"),
-    allow(dead_code, unused_imports, reason = "optional features use the rest")
-)]
-mod call;
+pub mod call;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod command;
 pub mod compare;
+mod device;
 #[cfg(feature = "ascendc")]
 mod emit;
 mod ops;
 #[cfg(feature = "emulator")]
 pub mod profile;
+mod table;
 
-pub use call::{Destination, Input, KernelCall, Op, Outputs, Placeholder};
+pub use call::{Arrays, Call, Destination, Input, KernelCall, Op, Outputs, Placeholder};
 pub use compare::{Tolerance, compare, compare_within};
+pub use device::AnyDevice;
 #[cfg(feature = "ascendc")]
 pub use emit::{emit, emit_for};
 pub use ops::*;
@@ -105,4 +105,7 @@ mod manual {
 
     #[doc = include_str!("../../docs/tutorial.md")]
     struct Tutorial;
+
+    #[doc = include_str!("../../docs/extending.md")]
+    struct Extending;
 }

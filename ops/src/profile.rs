@@ -3,16 +3,16 @@
 //! Every time is an estimate from a model: nothing here has run on an NPU.
 
 pub use tilepipe_cpu::profile::*;
-use tilepipe_tile::{AnyView, Chip, Kernel, Result, Shapes};
+use tilepipe_tile::{AnyView, Chip, Kernel, Result};
 
-use crate::call::{Builtin, Operand, bind_without_outputs};
+use crate::call::{Launcher, Operator, Port, PortKind, Tensors, describe};
 use crate::{Emulator, Op};
 
 /// Estimates the time of `op` on an Atlas A2.
 ///
 /// No arithmetic is done, so the inputs may be [`Placeholder`](crate::Placeholder)s. Their shapes
-/// and strides count, and the values of `i32` inputs. A placeholder for `kv_lens` stands for all
-/// the keys, and one for `indices` or `positions` for the table's rows in turn; any other holds 0.
+/// and strides count, and the values of `i32` inputs. A placeholder for lengths stands for the whole
+/// axis, and one for indices for the table's rows in turn; any other holds 0.
 ///
 /// ```
 /// use tilepipe::{Placeholder, f16};
@@ -29,62 +29,60 @@ pub fn profile<O: Op + ?Sized>(op: &O) -> Result<Profile> {
 
 /// Like [`profile`](fn@profile), for an Atlas A2 with another number of cores.
 pub fn profile_for<O: Op + ?Sized>(op: &O, chip: &Chip) -> Result<Profile> {
-    let (kernel, tensors) = bind_without_outputs(op)?;
-    profile_kernel(
-        &kernel,
-        &Emulator::new().with_chip(chip.clone()),
-        &tensors.shapes(),
-        tensors.iter().as_slice(),
-    )
+    let emulator = &Emulator::new().with_chip(chip.clone());
+    let ports = O::Operator::INPUTS;
+    describe(op, &Profiler { emulator, ports })
 }
 
-/// Never inlined, so that users' crates link to the instance for the built-in kernels.
-#[inline(never)]
-fn profile_kernel<K: Kernel>(
-    kernel: &K,
-    emulator: &Emulator,
-    shapes: &Shapes,
-    operands: &[Operand<'_>],
-) -> Result<Profile> {
-    let integers = operands.iter().map(|operand| match operand.values() {
-        Some(AnyView::I32(values)) => Some(values),
-        _ => None,
-    });
-    let integers: Vec<_> = integers.collect();
-    // An op that reshapes a strided input gives the kernel a copy.
-    let reshaped = (operands.iter().zip(&integers))
-        .map(|(operand, values)| values.as_ref()?.to_shape(operand.shape()).ok());
-    let reshaped: Vec<_> = reshaped.collect();
-    let mut workload = with_typical_numbers(kernel.name(), shapes);
-    for (operand, values) in operands.iter().zip(&reshaped) {
-        let name = operand.name().to_owned();
-        workload = workload.strides(name.clone(), operand.strides());
-        if let Some(values) = values {
-            workload = workload.values(name, values.view());
-        }
+pub(crate) struct Profiler<'a> {
+    emulator: &'a Emulator,
+    ports: &'a [Port],
+}
+
+impl Launcher for Profiler<'_> {
+    type Output = Profile;
+
+    fn launch<K: Kernel>(&self, kernel: &K, tensors: Tensors<'_>) -> Result<Profile> {
+        self.with_workload(&tensors, &|workload| {
+            self.emulator.profile(kernel, workload)
+        })
     }
-    emulator.profile(kernel, workload)
 }
 
-#[used]
-static BUILTIN: fn(&Builtin, &Emulator, &Shapes, &[Operand<'_>]) -> Result<Profile> =
-    profile_kernel;
-
-/// Zeros would make attention skip every key, and a look-up find its one row in L2.
-fn with_typical_numbers<'a>(kernel: &str, shapes: &Shapes) -> Workload<'a> {
-    let workload = Workload::from(shapes);
-    let (numbers, table) = match kernel {
-        "attention" => ("kv_lens", "k"),
-        "embedding" => ("indices", "table"),
-        "rope" => ("positions", "cos"),
-        _ => return workload,
-    };
-    let Some(table) = shapes.find(numbers).and(shapes.find(table)) else {
-        return workload;
-    };
-    let rows = table.matrix()[0].min(i32::MAX as usize);
-    match numbers {
-        "kv_lens" => workload.assume(numbers, move |_| rows as i32),
-        _ => workload.assume(numbers, move |position| (position % rows.max(1)) as i32),
+impl Profiler<'_> {
+    fn with_workload(
+        &self,
+        tensors: &Tensors<'_>,
+        profile: &dyn Fn(Workload<'_>) -> Result<Profile>,
+    ) -> Result<Profile> {
+        let integers = tensors.iter().map(|operand| match operand.values()? {
+            AnyView::I32(values) => Some((operand, values)),
+            _ => None,
+        });
+        let integers: Vec<_> = integers.flatten().collect();
+        // An op that reshapes a strided input gives the kernel a copy.
+        let reshaped = (integers.iter()).filter_map(|(operand, values)| {
+            Some((operand, values.to_shape(operand.shape()).ok()?))
+        });
+        let reshaped: Vec<_> = reshaped.collect();
+        let mut workload = Workload::from(&tensors.shapes());
+        // Zeros would make attention skip every key, and a look-up find its one row in L2.
+        for port in self.ports {
+            let Some(range) = port.range(tensors.inputs()) else {
+                continue;
+            };
+            let count = range.end.clamp(1, 1 << 31);
+            workload = match port.kind {
+                PortKind::Lengths(..) => workload.assume(port.name, move |_| (count - 1) as i32),
+                _ => workload.assume(port.name, move |position| (position % count) as i32),
+            };
+        }
+        for operand in tensors.iter() {
+            workload = workload.strides(operand.name().to_owned(), operand.strides());
+        }
+        for (operand, values) in &reshaped {
+            workload = workload.values(operand.name().to_owned(), values.view());
+        }
+        profile(workload)
     }
 }

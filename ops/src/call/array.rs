@@ -1,17 +1,21 @@
 //! Arrays whose element type is known only at run time.
 
-use ndarray::{Array1, ArrayD, Axis};
-use tilepipe_tile::{AnyView, AnyViewMut, Device, Element, Result, TensorInfo};
+use std::any::Any;
 
-use super::op::{checked_outputs, fill};
-use super::{Definition, check, with_element, with_view};
+use ndarray::{Array1, ArrayD, Axis};
+use tilepipe_tile::{
+    AnyView, AnyViewMut, Element, Result, Shapes, TensorInfo, with_element, with_view,
+};
+
+use super::output::bind_next;
+use super::{Destination, Outputs, Tensors, check};
 
 const CACHE_LINE: usize = 64;
 
 macro_rules! any_array {
     ($([$($variant:ident $name:ident: $element:ty as $value:ty, $doc:literal;)*])*) => {
         /// An owned array of any element type.
-        #[derive(Debug)]
+        #[derive(Clone, Debug)]
         pub enum AnyArray {
             $($($variant(ArrayD<$element>),)*)*
         }
@@ -22,30 +26,28 @@ macro_rules! any_array {
             }
         })*)*
 
-        impl AnyArray {
-            pub fn view(&self) -> AnyView<'_> {
-                match self {
-                    $($(Self::$variant(array) => AnyView::$variant(array.view()),)*)*
-                }
-            }
-
-            pub fn view_mut(&mut self) -> AnyViewMut<'_> {
-                match self {
-                    $($(Self::$variant(array) => AnyViewMut::$variant(array.view_mut()),)*)*
-                }
-            }
-        }
-
-        fn assign(target: AnyViewMut<'_>, values: &AnyView<'_>) {
+        /// Copies `values` to `target`, which has their type and shape.
+        pub(super) fn assign(target: &mut AnyViewMut<'_>, values: &AnyView<'_>) {
             match (target, values) {
-                $($((AnyViewMut::$variant(mut target), AnyView::$variant(values)) => target.assign(values),)*)*
-                _ => unreachable!("an in-out tensor has the type of its initial values"),
+                $($((AnyViewMut::$variant(to), AnyView::$variant(from)) => to.assign(from),)*)*
+                _ => unreachable!("the types were checked"),
             }
         }
     };
 }
 
 tilepipe_tile::element_types!(any_array);
+
+impl AnyArray {
+    pub fn view(&self) -> AnyView<'_> {
+        with_view!(Self, self, array => Element::erase(array.view()))
+    }
+
+    /// `None` if it holds another type.
+    pub fn typed<T: Element>(&self) -> Option<&ArrayD<T>> {
+        with_view!(Self, self, array => array as &dyn Any).downcast_ref()
+    }
+}
 
 /// Row-major zeros that start on a cache line, as the tensors of other frameworks do.
 pub fn aligned_zeros<T: Element>(tensor: &TensorInfo) -> Result<ArrayD<T>> {
@@ -58,47 +60,54 @@ pub fn aligned_zeros<T: Element>(tensor: &TensorInfo) -> Result<ArrayD<T>> {
     Ok((aligned.into_shape_with_order(tensor.shape())).expect("the size was checked"))
 }
 
-/// The outputs of any op, with their names.
-pub struct NamedOutputs {
-    tensors: Vec<TensorInfo>,
-    arrays: Vec<AnyArray>,
+/// All the outputs of an op, by name: what a [`KernelCall`](super::KernelCall) returns.
+#[derive(Clone, Debug)]
+pub struct Arrays {
+    shapes: Shapes,
+    pub(crate) arrays: Vec<AnyArray>,
 }
 
-impl NamedOutputs {
-    /// Runs `op` into fresh arrays.
-    pub fn compute<O: Definition + ?Sized>(op: &O, device: &impl Device) -> Result<Self> {
-        let mut outputs = Self::allocate(checked_outputs(op)?)?;
-        for (tensor, array) in outputs.tensors.iter().zip(&mut outputs.arrays) {
-            if let Some(values) = op.initial_values(tensor.name()) {
-                assign(array.view_mut(), &values?);
-            }
-        }
-        outputs.compute_again(op, device)?;
-        Ok(outputs)
+impl Arrays {
+    /// The output `name`, which must hold `T`.
+    pub fn get<T: Element>(&self, name: &str) -> Result<&ArrayD<T>> {
+        check::dtype(name, self.shapes.get(name)?.dtype(), T::DTYPE)?;
+        let position = self.iter().position(|(other, _)| other == name);
+        Ok((position.and_then(|at| self.arrays[at].typed())).expect("it was just found"))
     }
 
-    /// The whole of `run_into`, checks included, for the op that these came from.
-    pub fn compute_again<O: Definition + ?Sized>(
-        &mut self,
-        op: &O,
-        device: &impl Device,
-    ) -> Result<()> {
-        fill(op, &op.outputs()?, device, |take| {
-            self.arrays
-                .iter_mut()
-                .for_each(|array| take(array.view_mut()));
+    /// The outputs, in the op's order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, AnyView<'_>)> {
+        let names = self.shapes.tensors().iter().map(TensorInfo::name);
+        names.zip(self.arrays.iter().map(AnyArray::view))
+    }
+}
+
+impl Outputs for Arrays {
+    fn allocate(outputs: &[TensorInfo]) -> Result<Self> {
+        let zeros = |tensor: &TensorInfo| {
+            with_element!(tensor.dtype(), T => {
+                let mut array = aligned_zeros::<T>(tensor)?;
+                tilepipe_cpu::prefer_huge_pages(array.as_slice_mut().expect("it is row-major"));
+                Ok(array.into())
+            })
+        };
+        Ok(Self {
+            shapes: outputs.iter().cloned().collect(),
+            arrays: outputs.iter().map(zeros).collect::<Result<_>>()?,
         })
     }
 
-    fn allocate(tensors: Vec<TensorInfo>) -> Result<Self> {
-        let zeros = |tensor: &TensorInfo| with_element!(tensor.dtype(), T => aligned_zeros::<T>(tensor).map(AnyArray::from));
-        let arrays = tensors.iter().map(zeros).collect::<Result<_>>()?;
-        Ok(Self { tensors, arrays })
+    fn bind<'a>(&'a mut self, outputs: &[TensorInfo], to: &mut Tensors<'a>) -> Result<()> {
+        self.arrays.iter_mut().try_for_each(|array| {
+            let view = with_view!(AnyArray, array, array => Element::erase_mut(array.view_mut()));
+            bind_next(view, outputs, to)
+        })
     }
+}
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, AnyView<'_>)> {
-        let names = self.tensors.iter().map(TensorInfo::name);
-        names.zip(self.arrays.iter().map(AnyArray::view))
+impl<'a> Destination<'a, Arrays> for &'a mut Arrays {
+    fn bind(self, outputs: &[TensorInfo], to: &mut Tensors<'a>) -> Result<()> {
+        Outputs::bind(self, outputs, to)
     }
 }
 

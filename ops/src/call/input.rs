@@ -1,52 +1,80 @@
 //! What an op accepts as a tensor.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use ndarray::{ArrayBase, ArrayRef, ArrayView, Data, Dimension, IntoDimension, Ix1};
-use tilepipe_tile::{Element, Result, TensorInfo};
+use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewD, Dimension, IntoDimension, Ix1, IxDyn};
+use tilepipe_tile::{DType, Element, Result, TensorInfo};
 
-use super::{Operand, check};
+use super::check;
+use super::tensor::Data;
 
 /// A tensor of `T` that an op can read: a reference to any ndarray array, a view of any strides,
-/// a slice, or a [`Placeholder`]. Nothing is copied.
+/// a slice, or a [`Placeholder`]. Nothing is copied. An optional input may be an `Option` of these.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tensor of `{T}`",
     note = "pass `&array`, a view or a slice; an op's float inputs share one element type"
 )]
-pub trait Input<'a, T: Element> {
+pub trait Input<'a, T> {
     /// The ndarray dimension type.
     type Dim: Dimension;
 
     #[doc(hidden)]
-    fn into_operand(self, name: &'static str) -> Operand<'a>;
+    fn into_source(self) -> Source<'a, T>;
 }
 
-impl<'a, 'view: 'a, T: Element, D: Dimension> Input<'a, T> for ArrayView<'view, T, D> {
+pub enum Source<'a, T> {
+    View(ArrayViewD<'a, T>),
+    Placeholder(IxDyn),
+    None,
+}
+
+impl<'a, T: Element> Source<'a, T> {
+    pub(crate) fn erase(self) -> Option<Data<'a>> {
+        match self {
+            Self::View(view) => Some(Data::View(T::erase(view))),
+            Self::Placeholder(shape) => Some(Data::Placeholder(T::DTYPE, shape)),
+            Self::None => None,
+        }
+    }
+}
+
+impl<'a, 'view: 'a, T, D: Dimension> Input<'a, T> for ArrayView<'view, T, D> {
     type Dim = D;
 
-    fn into_operand(self, name: &'static str) -> Operand<'a> {
-        Operand::input(name, T::erase(self.into_dyn().reborrow()))
+    fn into_source(self) -> Source<'a, T> {
+        Source::View(self.into_dyn().reborrow())
     }
 }
 
 macro_rules! borrowed_inputs {
     ($([$($generics:tt)*] $tensor:ty: $dim:ty = $view:expr;)*) => {$(
-        impl<'a, T: Element, $($generics)*> Input<'a, T> for &'a $tensor {
+        impl<'a, T: 'a, $($generics)*> Input<'a, T> for &'a $tensor {
             type Dim = $dim;
 
-            fn into_operand(self, name: &'static str) -> Operand<'a> {
-                $view(self).into_operand(name)
+            fn into_source(self) -> Source<'a, T> {
+                $view(self).into_source()
             }
         }
     )*};
 }
 
 borrowed_inputs! {
-    [S: Data<Elem = T>, D: Dimension] ArrayBase<S, D>: D = ArrayRef::view;
+    [S: ndarray::Data<Elem = T>, D: Dimension] ArrayBase<S, D, T>: D = ArrayRef::view;
     [D: Dimension] ArrayRef<T, D>: D = ArrayRef::view;
     [] [T]: Ix1 = ndarray::aview1;
     [] Vec<T>: Ix1 = ndarray::aview1;
     [const N: usize] [T; N]: Ix1 = ndarray::aview1;
+    [S: ndarray::Data<Elem = T>, D: Dimension] Option<ArrayBase<S, D, T>>: D = Option::as_ref;
+    [] Option<Vec<T>>: Ix1 = Option::as_ref;
+}
+
+impl<'a, T, I: Input<'a, T>> Input<'a, T> for Option<I> {
+    type Dim = I::Dim;
+
+    fn into_source(self) -> Source<'a, T> {
+        self.map_or(Source::None, I::into_source)
+    }
 }
 
 /// A row-major tensor that has a shape and no elements. An op on placeholders can be emitted and
@@ -69,19 +97,71 @@ pub struct Placeholder<T, D> {
 impl<T: Element, D: Dimension> Placeholder<T, D> {
     /// Fails if the tensor's size in bytes would overflow.
     pub fn new(shape: impl IntoDimension<Dim = D>) -> Result<Self> {
-        let shape = shape.into_dimension();
+        let (shape, element) = (shape.into_dimension(), PhantomData);
         check::size(&TensorInfo::input("placeholder", T::DTYPE, shape.slice()))?;
-        Ok(Self {
-            shape,
-            element: PhantomData,
-        })
+        Ok(Self { shape, element })
     }
 }
 
 impl<'a, T: Element, D: Dimension> Input<'a, T> for &Placeholder<T, D> {
     type Dim = D;
 
-    fn into_operand(self, name: &'static str) -> Operand<'a> {
-        Operand::absent(&TensorInfo::input(name, T::DTYPE, self.shape.slice()))
+    fn into_source(self) -> Source<'a, T> {
+        Source::Placeholder(self.shape.clone().into_dyn())
     }
+}
+
+/// The element type of indices and lengths: `i32`, `u32`, `i64` or `usize`.
+#[diagnostic::on_unimplemented(message = "indices are i32, u32, i64 or usize, and not `{Self}`")]
+pub trait Index: 'static + Copy + TryInto<i32> + TryInto<i64> {
+    /// Kernels read `i32`. If a value does not fit that, it is kept for the error to show.
+    #[doc(hidden)]
+    fn erase(source: Source<'_, Self>) -> Option<Data<'_>> {
+        let view = match source {
+            Source::View(view) => view,
+            Source::Placeholder(shape) => return Some(Data::Placeholder(DType::I32, shape)),
+            Source::None => return None,
+        };
+        let (shape, view) = (view.raw_dim(), without_repeats(view));
+        let narrow = |value: Self| TryInto::<i32>::try_into(value).ok();
+        let copy = match view.iter().all(|&value| narrow(value).is_some()) {
+            true => view.mapv(|value| narrow(value).unwrap_or(0)).into(),
+            false => view
+                .mapv(|value| value.try_into().unwrap_or(i64::MAX))
+                .into(),
+        };
+        Some(Data::Owned(Arc::new(copy), shape))
+    }
+}
+
+impl Index for i32 {
+    fn erase(source: Source<'_, Self>) -> Option<Data<'_>> {
+        source.erase()
+    }
+}
+
+impl Index for u32 {}
+impl Index for i64 {}
+impl Index for usize {}
+
+/// The dimension types in which a list of lengths may hold `I`: any for `i32`, and [`Ix1`](type@Ix1)
+/// for every [`Index`]. So the compiler still infers the type of an `ArrayD` read from a file.
+#[diagnostic::on_unimplemented(
+    message = "lengths of `{I}` must be a slice or an array of one axis",
+    note = "lengths are i32, u32, i64 or usize; for an `ArrayD`, use `into_dimensionality::<Ix1>()`"
+)]
+pub trait ListOf<I>: Dimension {}
+
+impl<D: Dimension> ListOf<i32> for D {}
+impl ListOf<u32> for Ix1 {}
+impl ListOf<i64> for Ix1 {}
+impl ListOf<usize> for Ix1 {}
+
+/// Cuts each broadcast axis to one element: it repeats itself, and may be far too long to walk.
+pub(super) fn without_repeats<T>(mut view: ArrayViewD<'_, T>) -> ArrayViewD<'_, T> {
+    view.slice_each_axis_inplace(|axis| match axis.stride {
+        0 => (..axis.len.min(1)).into(),
+        _ => (..).into(),
+    });
+    view
 }

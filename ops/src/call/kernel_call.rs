@@ -1,126 +1,98 @@
-//! A user's kernel as an op.
+//! A kernel and its tensors, with nothing arranged.
 
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{
-    AnyView, Backend, Chip, Element, Error, Kernel, KernelType, Name, Pipe, Result, Shapes,
-    TensorInfo,
-};
+use tilepipe_tile::{Argument, Element, Kernel, Name, Result, TensorInfo};
 
-use super::{Definition, Input, Operand, Tensors};
+use super::array::assign;
+use super::{Arrays, Call, Input, Inputs, Launcher, Operator, Port, Tensors, check};
 
-/// Your own kernel with its tensors: an [`Op`](crate::Op) to compare, emit or profile.
+/// Your own kernel with its tensors, which it gets as they are: an [`Op`](crate::Op) to run,
+/// compare, emit or profile.
 ///
 /// ```
-/// use tilepipe::{Cpu, KernelCall, kernels::Add, ndarray::Array2};
+/// use tilepipe::{KernelCall, kernels::Add, ndarray::Array2};
 ///
 /// let (kernel, x) = (Add::<f32>::new(), Array2::<f32>::ones((3, 5)));
 /// let call = KernelCall::new(&kernel)
 ///     .input("a", &x)
 ///     .input("b", &x)
 ///     .output::<f32>("out", x.shape());
-/// tilepipe::compare(&call, &Cpu::new(), &Cpu::new())?;
-/// # Ok::<(), tilepipe::compare::CompareError>(())
+/// assert_eq!(call.run()?.get::<f32>("out")?.sum(), 30.0);
+/// # Ok::<(), tilepipe::Error>(())
 /// ```
+pub type KernelCall<'a, K> = Call<'a, Direct<'a, K>, Arrays>;
+
+/// The operator of a [`KernelCall`].
 #[derive(Debug)]
-#[must_use = "a call does nothing until it is compared, emitted or profiled"]
-pub struct KernelCall<'a, K> {
+pub struct Direct<'a, K> {
     kernel: &'a K,
-    inputs: Vec<Operand<'a>>,
     outputs: Vec<TensorInfo>,
-    initial_values: Vec<Operand<'a>>,
+    initial_values: Inputs<'a>,
+}
+
+/// Deriving it would ask for `K: Clone`.
+impl<K> Clone for Direct<'_, K> {
+    fn clone(&self) -> Self {
+        Self {
+            outputs: self.outputs.clone(),
+            initial_values: self.initial_values.clone(),
+            ..*self
+        }
+    }
 }
 
 impl<'a, K: Kernel> KernelCall<'a, K> {
     /// A call with no tensors yet.
     pub fn new(kernel: &'a K) -> Self {
-        Self {
+        Self::of(Direct {
             kernel,
-            inputs: Vec::new(),
             outputs: Vec::new(),
-            initial_values: Vec::new(),
-        }
-    }
-
-    /// Adds a tensor that the kernel reads.
-    pub fn input<T: Element>(mut self, name: impl Into<Name>, tensor: impl Input<'a, T>) -> Self {
-        self.inputs.push(named(name.into(), tensor));
-        self
+            initial_values: Inputs::default(),
+        })
     }
 
     /// Adds a tensor that the kernel writes. Each run gets its own, filled with zeros.
     pub fn output<T: Element>(mut self, name: impl Into<Name>, shape: impl AsRef<[usize]>) -> Self {
-        self.outputs
-            .push(TensorInfo::output(name, T::DTYPE, shape.as_ref()));
+        let output = TensorInfo::output(name, T::DTYPE, shape.as_ref());
+        self.operator.outputs.push(output);
         self
     }
 
     /// Adds a tensor that the kernel reads and writes. Each run gets its own copy of `initial`.
     pub fn in_out<T: Element>(mut self, name: impl Into<Name>, initial: impl Input<'a, T>) -> Self {
-        let name = name.into();
-        let initial = named(name.clone(), initial);
-        self.outputs
-            .push(TensorInfo::output(name, T::DTYPE, initial.shape()));
-        self.initial_values.push(initial);
-        self
+        let (name, values) = (name.into(), &mut self.operator.initial_values);
+        values.set(name.clone(), initial.into_source().erase());
+        match values.get(&name).map(|tensor| tensor.shape().to_vec()) {
+            Some(shape) => self.output::<T>(name, shape),
+            None => self,
+        }
     }
 }
 
-fn named<'a, T: Element>(name: Name, tensor: impl Input<'a, T>) -> Operand<'a> {
-    let storage = tensor.into_operand("").storage;
-    Operand { name, storage }
-}
+impl<K: Kernel> Operator for Direct<'_, K> {
+    const INPUTS: &'static [Port] = &[];
 
-impl<'k, K: Kernel> Definition for KernelCall<'k, K> {
-    type Kernel = Borrowed<'k, K>;
-
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        if self.outputs.is_empty() {
-            return Err(Error::from(ArgumentError::Option {
-                option: "the number of outputs".into(),
-                value: "0".into(),
-                allowed: "at least 1: call `output` or `in_out`".into(),
-            }));
-        }
+    fn outputs(&self, _: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        let (count, allowed) = (self.outputs.len(), "at least 1: call `output` or `in_out`");
+        check::option("the number of outputs", count, count > 0, allowed)?;
         Ok(self.outputs.clone())
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Borrowed<'k, K>> {
-        tensors.extend(&self.inputs);
-        Ok(Borrowed(self.kernel))
-    }
-
-    fn initial_values(&self, output: &str) -> Option<Result<AnyView<'_>>> {
-        let initial = self
-            .initial_values
-            .iter()
-            .find(|tensor| tensor.name() == output)?;
-        let tensor = || output.to_owned();
-        Some(
-            (initial.values())
-                .ok_or_else(|| ArgumentError::Placeholder { tensor: tensor() }.into()),
-        )
-    }
-}
-
-/// A reference to a kernel, as a kernel.
-pub struct Borrowed<'a, K>(&'a K);
-
-impl<K: Kernel> Kernel for Borrowed<'_, K> {
-    type Plan = K::Plan;
-
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<K::Plan> {
-        self.0.plan(chip, shapes)
-    }
-
-    fn run<B: Backend>(&self, plan: &K::Plan, pipe: &Pipe<'_, B>) -> Result<()> {
-        self.0.run(plan, pipe)
-    }
-
-    fn kernel_type(&self) -> Option<KernelType> {
-        self.0.kernel_type()
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        for initial in self.initial_values.iter() {
+            // An output has no elements when the kernel is only emitted or profiled.
+            if let Some(Argument::Output(target)) = &mut tensors[initial.name()].elements {
+                let tensor = initial.name().into();
+                let values = initial.data.values();
+                assign(
+                    target,
+                    &values.ok_or(ArgumentError::Placeholder { tensor })?,
+                );
+            }
+        }
+        for input in tensors.inputs().iter() {
+            tensors.push(input.view());
+        }
+        to.launch(self.kernel, tensors)
     }
 }

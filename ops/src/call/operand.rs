@@ -1,199 +1,206 @@
-//! A named tensor on its way to a kernel.
+//! A tensor on its way to a kernel, whose axes are rearranged without a copy wherever its strides
+//! allow.
 
-use ndarray::{ArrayViewD, IxDyn};
-use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{
-    AnyView, AnyViewMut, Argument, DType, Element, Error, Name, Result, TensorInfo,
-};
+use std::ops::Range;
 
-use super::{check, with_element, with_view};
+use ndarray::{ArrayViewD, Axis, IxDyn, ShapeBuilder, StrideShape};
+use tilepipe_tile::{AnyView, AnyViewMut, Argument, DType, Name, TensorInfo, with_view};
 
-/// An input or output of any element type, with or without elements.
+/// An input or output of any element type, as the kernel will see it.
+///
+/// Its methods panic on an axis that it does not have, as ndarray's do.
 #[derive(Debug)]
 pub struct Operand<'a> {
     pub(super) name: Name,
-    pub(super) storage: Storage<'a>,
+    /// The caller's own memory. A placeholder has none.
+    pub(super) elements: Option<Argument<'a>>,
+    /// Set if the kernel sees something else: a placeholder, or a row-major copy made at launch.
+    pub(super) stand_in: Option<Box<StandIn>>,
 }
 
 #[derive(Debug)]
-pub(super) enum Storage<'a> {
-    /// The caller's own memory.
-    View(Argument<'a>),
-    /// A row-major block that does not exist yet: a placeholder, or a copy made at launch.
-    Block(Box<Block<'a>>),
+pub(super) struct StandIn {
+    dtype: DType,
+    is_writable: bool,
+    /// A view of `()` has a shape and strides but no memory, and lets ndarray do the arithmetic.
+    layout: ArrayViewD<'static, ()>,
 }
 
-#[derive(Debug)]
-pub(super) struct Block<'a> {
-    pub dtype: DType,
-    pub is_writable: bool,
-    /// How the kernel sees the block. Units take no memory, and ndarray does the index arithmetic.
-    pub layout: ArrayViewD<'static, ()>,
-    /// What the block is a row-major copy of.
-    pub source: Option<Argument<'a>>,
+/// Evaluates `$body` on whichever ndarray view gives an operand its shape and strides.
+macro_rules! with_layout {
+    ($operand:expr, [$($borrow:tt)*] $view:ident => $body:expr) => {
+        match ($($borrow)* $operand.stand_in, $($borrow)* $operand.elements) {
+            (None, Some(Argument::Input(any))) => with_view!(AnyView, any, $view => $body),
+            (None, Some(Argument::Output(any))) => with_view!(AnyViewMut, any, $view => $body),
+            (Some(stand_in), _) => {
+                let $view = $($borrow)* stand_in.layout;
+                $body
+            }
+            (None, None) => unreachable!("a placeholder has a stand-in"),
+        }
+    };
 }
 
 impl<'a> Operand<'a> {
-    pub(crate) fn input(name: impl Into<Name>, view: AnyView<'a>) -> Self {
-        let (name, storage) = (name.into(), Storage::View(Argument::Input(view)));
-        Self { name, storage }
-    }
-
-    pub(crate) fn output(name: impl Into<Name>, view: AnyViewMut<'a>) -> Self {
-        let (name, storage) = (name.into(), Storage::View(Argument::Output(view)));
-        Self { name, storage }
-    }
-
-    /// A tensor without elements, whose size has passed [`check::size`].
-    pub(crate) fn absent(tensor: &TensorInfo) -> Self {
-        let block = Block {
-            dtype: tensor.dtype(),
-            is_writable: tensor.is_writable(),
-            layout: row_major(tensor.shape()),
-            source: None,
-        };
+    pub(crate) fn new(name: Name, elements: Argument<'a>) -> Self {
         Self {
-            name: tensor.shared_name(),
-            storage: Storage::Block(Box::new(block)),
+            name,
+            elements: Some(elements),
+            stand_in: None,
         }
     }
 
-    pub(crate) fn name(&self) -> &str {
+    pub(crate) fn input(name: Name, view: AnyView<'a>) -> Self {
+        Self::new(name, Argument::Input(view))
+    }
+
+    /// A tensor without elements, whose size has passed `check::size`.
+    pub(super) fn placeholder(tensor: &TensorInfo) -> Self {
+        Self {
+            name: tensor.shared_name(),
+            elements: None,
+            stand_in: Some(StandIn::row_major(tensor, tensor.shape())),
+        }
+    }
+
+    /// `None` if the placeholder does not broadcast to `shape`.
+    pub(super) fn broadcast_placeholder(mut self, shape: &[usize]) -> Option<Self> {
+        let layout = &mut self.stand_in.as_mut()?.layout;
+        *layout = ArrayViewD::from_shape(strides_of(&layout.broadcast(shape)?), &UNITS).ok()?;
+        Some(self)
+    }
+
+    /// The name that the kernel knows it by.
+    pub fn name(&self) -> &str {
         &self.name
     }
 
-    pub(crate) fn dtype(&self) -> DType {
-        match &self.storage {
-            Storage::View(Argument::Input(view)) => view.dtype(),
-            Storage::View(Argument::Output(view)) => view.dtype(),
-            Storage::Block(block) => block.dtype,
-        }
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        with_layout!(self, [&] view => view.shape())
     }
 
-    pub(crate) fn shape(&self) -> &[usize] {
-        self.layout().0
+    /// The stride of each axis, in elements.
+    pub fn strides(&self) -> &[isize] {
+        with_layout!(self, [&] view => view.strides())
     }
 
-    pub(crate) fn strides(&self) -> &[isize] {
-        self.layout().1
-    }
-
-    pub(crate) fn rank(&self) -> usize {
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
         self.shape().len()
-    }
-
-    fn layout(&self) -> (&[usize], &[isize]) {
-        match &self.storage {
-            Storage::View(Argument::Input(view)) => (view.shape(), view.strides()),
-            Storage::View(Argument::Output(view)) => (view.shape(), view.strides()),
-            Storage::Block(block) => (block.layout.shape(), block.layout.strides()),
-        }
-    }
-
-    pub(super) fn is_writable(&self) -> bool {
-        match &self.storage {
-            Storage::View(argument) => matches!(argument, Argument::Output(_)),
-            Storage::Block(block) => block.is_writable,
-        }
-    }
-
-    /// The elements as the caller gave them, unless this is a placeholder.
-    pub(crate) fn values(&self) -> Option<AnyView<'_>> {
-        match &self.storage {
-            Storage::View(argument) => Some(argument.view()),
-            Storage::Block(block) => block.source.as_ref().map(Argument::view),
-        }
-    }
-
-    /// A read-only view, to rearrange and hand to a kernel.
-    pub(crate) fn view(&self) -> Operand<'_> {
-        let name = self.name.clone();
-        match &self.storage {
-            Storage::View(argument) => Operand::input(name, argument.view()),
-            Storage::Block(block) => {
-                let block = Block {
-                    dtype: block.dtype,
-                    is_writable: false,
-                    layout: block.layout.clone(),
-                    source: self.values().map(Argument::Input),
-                };
-                let storage = Storage::Block(Box::new(block));
-                Operand { name, storage }
-            }
-        }
-    }
-
-    /// A read-only view of `shape`, in which missing axes and those of length 1 have stride 0.
-    pub(crate) fn broadcast(&self, shape: &[usize]) -> Result<Operand<'_>> {
-        check::size(&TensorInfo::input(self.name.clone(), self.dtype(), shape))?;
-        let mismatch = || {
-            Error::from(ArgumentError::Broadcast {
-                tensor: self.name().into(),
-                found: self.shape().to_vec(),
-                target: shape.to_vec(),
-            })
-        };
-        if let Storage::View(Argument::Input(any)) = &self.storage {
-            let view = with_view!(AnyView, any, view => view.broadcast(shape).map(Element::erase));
-            return Ok(Operand::input(
-                self.name.clone(),
-                view.ok_or_else(mismatch)?,
-            ));
-        }
-        let mut operand = self.view();
-        if let Storage::Block(block) = &mut operand.storage {
-            let wide = block.layout.broadcast(shape).ok_or_else(mismatch)?;
-            block.layout = strided_like(&wide, &UNITS);
-        }
-        Ok(operand)
-    }
-
-    /// Zeros of this tensor's shape, but with a last axis of length 1: what stands in for an empty
-    /// axis that a kernel multiplies along.
-    pub(crate) fn zero_column(&self) -> Operand<'_> {
-        static ZERO: u32 = 0;
-        let mut shape = IxDyn(self.shape());
-        shape[self.rank() - 1] = 1;
-        let everywhere = ndarray::ShapeBuilder::strides(shape, IxDyn::zeros(self.rank()));
-        let zeros = with_element!(self.dtype(), T => {
-            let zero = bytemuck::checked::cast_slice::<u32, T>(std::slice::from_ref(&ZERO));
-            T::erase(ArrayViewD::from_shape(everywhere, zero).expect("all strides are 0"))
-        });
-        Operand::input(self.name.clone(), zeros)
-    }
-
-    /// Gives the tensor the name that the kernel knows it by.
-    pub(crate) fn rename(&mut self, name: &'static str) -> &mut Self {
-        self.name = name.into();
-        self
     }
 
     /// What a kernel's plan is told about this tensor.
     pub(crate) fn info(&self) -> TensorInfo {
-        let (name, dtype, shape) = (self.name.clone(), self.dtype(), self.shape());
-        if self.is_writable() {
+        let (dtype, is_writable) = match (&self.stand_in, &self.elements) {
+            (Some(stand_in), _) => (stand_in.dtype, stand_in.is_writable),
+            (None, Some(Argument::Input(view))) => (view.dtype(), false),
+            (None, Some(Argument::Output(view))) => (view.dtype(), true),
+            (None, None) => unreachable!("a placeholder has a stand-in"),
+        };
+        let (name, shape) = (self.name.clone(), self.shape());
+        if is_writable {
             return TensorInfo::output(name, dtype, shape);
         }
         let is_broadcast = self.strides().last() == Some(&0) && !shape.contains(&0);
         TensorInfo::input(name, dtype, shape).with_last_axis_broadcast(is_broadcast)
     }
+
+    /// The elements, unless this is a placeholder. Those of a copy are in the caller's shape.
+    pub fn values(&self) -> Option<AnyView<'_>> {
+        self.elements.as_ref().map(Argument::view)
+    }
+
+    /// Adds an axis of length 1.
+    pub fn insert_axis(&mut self, axis: usize) -> &mut Self {
+        with_layout!(self, [&mut] view => view.insert_axis_inplace(Axis(axis)));
+        self
+    }
+
+    /// Drops an axis that is not empty, keeping its first index.
+    pub fn remove_axis(&mut self, axis: usize) -> &mut Self {
+        with_layout!(self, [&mut] view => view.index_axis_inplace(Axis(axis), 0));
+        self
+    }
+
+    /// Adds leading axes of length 1 until there are `rank`.
+    pub fn pad_rank(&mut self, rank: usize) -> &mut Self {
+        while self.rank() < rank {
+            self.insert_axis(0);
+        }
+        self
+    }
+
+    /// Exchanges two axes.
+    pub fn swap_axes(&mut self, first: usize, second: usize) -> &mut Self {
+        with_layout!(self, [&mut] view => view.swap_axes(first, second));
+        self
+    }
+
+    /// Moves one axis, keeping the others in order.
+    pub fn move_axis(&mut self, from: usize, to: usize) -> &mut Self {
+        for axis in (from..to).chain((to..from).rev()) {
+            self.swap_axes(axis, axis + 1);
+        }
+        self
+    }
+
+    /// Whether `axis` and the next can be walked with one stride.
+    pub fn can_merge(&self, axis: usize) -> bool {
+        let (shape, strides) = (self.shape(), self.strides());
+        let span = strides[axis + 1].checked_mul(shape[axis + 1].cast_signed());
+        let [outer, inner] = [shape[axis], shape[axis + 1]];
+        outer > 0 && inner > 0 && (outer == 1 || inner == 1 || span == Some(strides[axis]))
+    }
+
+    /// Joins `axis` with the next. Panics unless [`can_merge`](Self::can_merge) holds.
+    pub fn merge(&mut self, axis: usize) -> &mut Self {
+        let is_merged =
+            with_layout!(self, [&mut] view => view.merge_axes(Axis(axis), Axis(axis + 1)));
+        assert!(is_merged, "the axes do not share a stride");
+        self.remove_axis(axis)
+    }
+
+    /// Joins `axes` into one, through a copy if the strides demand it. An empty range gives an
+    /// axis of length 1. Panics if an earlier copy has been reordered and would need another.
+    pub fn flatten(&mut self, mut axes: Range<usize>) -> &mut Self {
+        if axes.is_empty() {
+            return self.insert_axis(axes.start);
+        }
+        while axes.len() > 1 && self.can_merge(axes.start) {
+            self.merge(axes.start);
+            axes.end -= 1;
+        }
+        if axes.len() > 1 {
+            let copy = self.stand_in.as_ref().filter(|_| self.elements.is_some());
+            assert!(copy.is_none_or(|copy| copy.layout.is_standard_layout()));
+            let mut shape = self.shape().to_vec();
+            shape[axes.start] *= shape.drain(axes.start + 1..axes.end).product::<usize>();
+            self.stand_in = Some(StandIn::row_major(&self.info(), &shape));
+        }
+        self
+    }
 }
 
 static UNITS: [(); isize::MAX as usize] = [(); isize::MAX as usize];
 
-pub(super) fn row_major(shape: &[usize]) -> ArrayViewD<'static, ()> {
-    ArrayViewD::from_shape(shape, &UNITS).expect("the size was checked")
+impl StandIn {
+    fn row_major(tensor: &TensorInfo, shape: &[usize]) -> Box<Self> {
+        Box::new(Self {
+            dtype: tensor.dtype(),
+            is_writable: tensor.is_writable(),
+            layout: ArrayViewD::from_shape(shape, &UNITS).expect("the size was checked"),
+        })
+    }
+
+    /// How the kernel sees the copy.
+    pub fn strides(&self) -> StrideShape<IxDyn> {
+        strides_of(&self.layout)
+    }
 }
 
-/// The shape and strides of a block's layout, which are never negative.
-pub(super) fn strides_of(layout: &ArrayViewD<'_, ()>) -> ndarray::StrideShape<IxDyn> {
+/// The strides of a stand-in are never negative.
+fn strides_of(layout: &ArrayViewD<'_, ()>) -> StrideShape<IxDyn> {
     let strides: Vec<usize> = layout.strides().iter().map(|s| s.unsigned_abs()).collect();
-    ndarray::ShapeBuilder::strides(layout.raw_dim(), IxDyn(&strides))
-}
-
-pub(super) fn strided_like<'a, T>(
-    layout: &ArrayViewD<'_, ()>,
-    block: &'a [T],
-) -> ArrayViewD<'a, T> {
-    ArrayViewD::from_shape(strides_of(layout), block).expect("the layout stays inside its block")
+    layout.raw_dim().strides(IxDyn(&strides))
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tilepipe_tile::DType;
 
-use super::options::OptionValue;
+use crate::call::options::OptionValue;
 
 /// Runs tile kernels on the CPU, in an emulator of Ascend AI Cores, or as Ascend C.
 ///

@@ -1,34 +1,31 @@
 //! An op with its tensors and options, gathered from files and the command line.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ndarray::IxDyn;
 use tilepipe_tile::{DType, TensorInfo};
 
 use super::arguments::{Overrides, ShapesAlone};
-use super::catalogue::{self, Entry};
 use super::failure::{Failure, Outcome};
 use super::files::{self, Contents, Stored};
-use super::names;
-use super::options::Options;
-use super::request::{AnyOp, Purpose, Request};
-use crate::call::{AnyArray, Operand, check, exact_values};
+use super::{AnyOp, names};
+use crate::OPS;
+use crate::call::{AnyArray, Data, Inputs, OptionText, Port, PortKind, check, exact_values};
+use crate::table::Entry;
 
 /// Keys that every op takes beside its own.
 const COMMON_KEYS: [&str; 4] = ["op", "rtol", "atol", "source"];
 const MOST_KEYS_SHOWN: usize = 8;
 
 pub struct Case {
-    entry: &'static Entry,
-    inputs: BTreeMap<&'static str, Tensor>,
+    pub op_name: &'static str,
+    entry: &'static dyn Entry,
+    inputs: Inputs<'static>,
+    /// Those that a file holds as f64. They are refused unless the command line replaces them.
+    f64_inputs: Vec<&'static str>,
     pub expected: BTreeMap<String, AnyArray>,
-    pub options: Options,
-}
-
-enum Tensor {
-    Stored(Stored),
-    Placeholder(TensorInfo),
+    pub options: OptionText,
 }
 
 impl Case {
@@ -39,11 +36,14 @@ impl Case {
             ));
         }
         let contents = file.map(files::read).transpose()?.unwrap_or_default();
+        let (op_name, entry) = find_op(&contents, overrides)?;
         let mut case = Self {
-            entry: find_op(&contents, overrides)?,
-            inputs: BTreeMap::new(),
+            op_name,
+            entry,
+            inputs: Inputs::default(),
+            f64_inputs: Vec::new(),
             expected: BTreeMap::new(),
-            options: Options::default(),
+            options: OptionText::default(),
         };
         let ignored = case.add_contents(contents)?;
         for (name, path) in &overrides.input {
@@ -51,62 +51,49 @@ impl Case {
         }
         case.add_shapes(shapes)?;
         for (key, value) in &overrides.set {
-            case.options.set(case.find_key(key)?, value.clone());
+            case.options.insert(case.find_key(key)?, value.clone());
         }
         if let Some(file) = file {
-            warn_of_ignored(file, case.entry, ignored);
+            warn_of_ignored(file, op_name, ignored);
         }
         Ok(case)
     }
 
-    /// Builds the op and gives it to `action`.
-    pub fn with_op<R>(
-        &self,
-        purpose: Purpose,
-        action: impl Fn(&AnyOp<'_>) -> Outcome<R>,
-    ) -> Outcome<R> {
-        let inputs = self
-            .inputs
-            .iter()
-            .map(|(name, tensor)| tensor.operand(name));
-        let result = RefCell::new(None);
-        self.entry.serve(&Request {
-            inputs: &inputs.collect::<Outcome<Vec<_>>>()?,
-            options: &self.options,
-            purpose,
-            action: &|op| action(op).map(|value| *result.borrow_mut() = Some(value)),
-        })?;
-        Ok(result.into_inner().expect("an entry submits its op"))
-    }
-
-    pub fn op_name(&self) -> &'static str {
-        self.entry.name
+    /// The op with its inputs and options.
+    pub fn op(&self) -> Outcome<Box<dyn AnyOp>> {
+        if let Some(name) = self.f64_inputs.first() {
+            return Err(Failure::bad_input(format!(
+                "`{name}` holds f64, and the ops take f32, f16 or bf16; convert it with \
+                 `{name}.astype(numpy.float32)` in NumPy or `{name}.float()` in PyTorch"
+            )));
+        }
+        let mut op = self.entry.call();
+        op.set(self.inputs.clone(), &self.options)?;
+        Ok(op)
     }
 
     /// The op's own options, each with its text if it was given.
     pub fn op_options(&self) -> impl Iterator<Item = (&'static str, Option<&str>)> {
-        (self.entry.options.iter()).map(|&key| (key, self.options.given(key)))
+        (self.entry.write().into_keys()).map(|key| (key, self.options.get(key).map(String::as_str)))
     }
 
     fn keys(&self) -> Vec<&'static str> {
-        [self.entry.options, &COMMON_KEYS].concat()
+        self.entry.write().into_keys().chain(COMMON_KEYS).collect()
     }
 
     fn find_key(&self, key: &str) -> Outcome<&'static str> {
         let keys = self.keys();
-        Ok(keys[names::find(&format!("an option of {}", self.entry.name), key, &keys)?])
+        Ok(keys[names::find(&format!("an option of {}", self.op_name), key, &keys)?])
     }
 
-    fn find_input(&self, name: &str) -> Outcome<&'static str> {
-        let (what, inputs) = (
-            format!("an input of {}", self.entry.name),
-            self.entry.inputs,
-        );
-        Ok(inputs[if name.is_empty() {
-            0
-        } else {
-            names::find(&what, name, inputs)?
-        }])
+    /// The one tensor of a .npy file has no name, and is the first input.
+    fn find_port(&self, name: &str) -> Outcome<&'static Port> {
+        let ports = self.entry.call().ports();
+        if name.is_empty() {
+            return Ok(&ports[0]);
+        }
+        let inputs: Vec<_> = ports.iter().map(|port| port.name).collect();
+        Ok(&ports[names::find(&format!("an input of {}", self.op_name), name, &inputs)?])
     }
 
     /// Returns the keys of the metadata that mean nothing to the op.
@@ -125,7 +112,7 @@ impl Case {
             (metadata.into_iter()).partition(|(key, _)| self.is_meant_as_option(key));
         for (key, value) in options {
             let key = self.find_key(&key)?;
-            if self.options.set(key, value) {
+            if self.options.insert(key, value).is_some() {
                 return Err(Failure::bad_input(format!("the file sets `{key}` twice")));
             }
         }
@@ -136,7 +123,8 @@ impl Case {
     fn as_option(&self, stored: &Stored) -> Option<String> {
         let view = stored.array.view();
         let is_small = matches!(view.shape(), [] | [..=4]);
-        let is_input = (self.entry.inputs.iter()).any(|name| names::is_near(&stored.name, &[name]));
+        let is_input = (self.entry.call().ports().iter())
+            .any(|port| names::is_near(&stored.name, &[port.name]));
         (is_small && !is_input && self.is_meant_as_option(&stored.name)).then(|| {
             let values: Vec<_> = exact_values(&view).map(|value| value.to_string()).collect();
             values.join(",")
@@ -145,8 +133,11 @@ impl Case {
 
     /// Other tools add keys of their own, so only those that resemble ours can be called mistakes.
     fn is_meant_as_option(&self, key: &str) -> bool {
-        let is_like = names::is_near(key, &self.keys()) || names::mentions(key, self.entry.options);
-        is_like && !catalogue::is_foreign_option(self.entry, key)
+        let own = Vec::from_iter(self.entry.write().into_keys());
+        let is_like = names::is_near(key, &self.keys()) || names::mentions(key, &own);
+        // A file may be run with another `--op` than the one it was made for.
+        let takes = |entry: &dyn Entry| entry.write().keys().any(|own| names::is_same(key, own));
+        is_like && (takes(self.entry) || !OPS.iter().any(|&(_, entry)| takes(entry)))
     }
 
     /// Returns whether it replaced another.
@@ -154,43 +145,38 @@ impl Case {
         if let Some(output) = stored.name.to_lowercase().strip_prefix("expected.") {
             return Ok(self.expected.insert(output.into(), stored.array).is_some());
         }
-        let name = self.find_input(&stored.name)?;
-        Ok(self.inputs.insert(name, Tensor::Stored(stored)).is_some())
+        let name = self.find_port(&stored.name)?.name;
+        let is_replaced = self.set_input(name, stored.array.into());
+        self.f64_inputs.extend(stored.was_f64.then_some(name));
+        Ok(is_replaced)
+    }
+
+    /// Returns whether it replaced another.
+    fn set_input(&mut self, name: &'static str, data: Data<'static>) -> bool {
+        let is_replaced = self.inputs.get(name).is_some();
+        self.f64_inputs.retain(|&other| other != name);
+        self.inputs.set(name.into(), Some(data));
+        is_replaced
     }
 
     fn add_shapes(&mut self, shapes: &ShapesAlone) -> Outcome {
         for given in &shapes.shape {
-            let name = self.find_input(&given.name)?;
-            let index_type = self.entry.indices.contains(&name).then_some(DType::I32);
-            let dtype = given
-                .dtype
-                .or(index_type)
-                .or(shapes.dtype)
-                .unwrap_or(DType::F32);
+            let Port { name, kind, .. } = *self.find_port(&given.name)?;
+            let dtype = given.dtype.unwrap_or(match kind {
+                PortKind::Fixed(dtype) => dtype,
+                PortKind::Indices(..) | PortKind::Lengths(..) => DType::I32,
+                _ => shapes.dtype.unwrap_or(DType::F32),
+            });
             files::check_rank(name, &given.shape)?;
-            let tensor = TensorInfo::input(name, dtype, &given.shape);
-            check::size(&tensor)?;
-            self.inputs.insert(name, Tensor::Placeholder(tensor));
+            check::size(&TensorInfo::input(name, dtype, &given.shape))?;
+            self.set_input(name, Data::Placeholder(dtype, IxDyn(&given.shape)));
         }
         Ok(())
     }
 }
 
-impl Tensor {
-    fn operand(&self, name: &'static str) -> Outcome<Operand<'_>> {
-        match self {
-            Self::Placeholder(tensor) => Ok(Operand::absent(tensor)),
-            Self::Stored(stored) if stored.was_f64 => Err(Failure::bad_input(format!(
-                "`{name}` holds f64, and the ops take f32, f16 or bf16; convert it with \
-                 `{name}.astype(numpy.float32)` in NumPy or `{name}.float()` in PyTorch"
-            ))),
-            Self::Stored(stored) => Ok(Operand::input(name, stored.array.view())),
-        }
-    }
-}
-
 /// A key may be an option under another library's name, and the result would then surprise.
-fn warn_of_ignored(file: &Path, entry: &Entry, mut keys: Vec<String>) {
+fn warn_of_ignored(file: &Path, op: &str, mut keys: Vec<String>) {
     // Every safetensors file from PyTorch has this one.
     keys.retain(|key| key != "format");
     let more = match keys.len().saturating_sub(MOST_KEYS_SHOWN) {
@@ -199,21 +185,24 @@ fn warn_of_ignored(file: &Path, entry: &Entry, mut keys: Vec<String>) {
     };
     keys.truncate(MOST_KEYS_SHOWN);
     if !keys.is_empty() {
-        let (file, op) = (file.display(), entry.name);
+        let file = file.display();
         super::print_aside(&format!(
             "warning: {file}: {op} ignores the metadata {keys:?}{more}"
         ));
     }
 }
 
-fn find_op(contents: &Contents, overrides: &Overrides) -> Outcome<&'static Entry> {
+fn find_op(
+    contents: &Contents,
+    overrides: &Overrides,
+) -> Outcome<(&'static str, &'static dyn Entry)> {
     let pairs = contents.metadata.iter().chain(&overrides.set);
     let named = pairs.rev().find(|(key, _)| names::is_same(key, "op"));
     let name = overrides.op.as_ref().or(named.map(|(_, name)| name));
-    catalogue::find(name.ok_or_else(|| {
-        let ops = catalogue::names().join(", ");
-        Failure::bad_input(format!("no op is named: give --op with one of {ops}"))
-    })?)
+    let ops: Vec<_> = OPS.iter().map(|&(name, _)| name).collect();
+    let unnamed = || format!("no op is named: give --op with one of {}", ops.join(", "));
+    let name = name.ok_or_else(|| Failure::bad_input(unnamed()))?;
+    Ok(OPS[names::find("an op", name, &ops)?])
 }
 
 /// The file's only tensor, or else the one of this name.

@@ -1,22 +1,22 @@
 //! The `tilepipe` command. It lives in the library so that it can take any op by name.
 
+mod any_op;
 mod arguments;
 mod case;
-mod catalogue;
 mod failure;
 mod files;
 mod names;
-mod options;
 mod progress;
-mod request;
 mod verbs;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+pub(crate) use any_op::AnyOp;
 use arguments::{CommandLine, Verb};
 use clap::Parser;
 use failure::{Failure, Outcome};
+pub(crate) use names::suggest;
 
 /// As much as a main thread has, since the command's own work runs in the pool too.
 const STACK_BYTES: usize = 8 << 20;

@@ -1,14 +1,8 @@
 //! Names as people type them: in any letter case, with `_` or `-`, and sometimes misspelt.
 
 use super::failure::{Failure, Outcome};
-
-fn normal(name: &str) -> String {
-    name.trim().to_lowercase().replace(['_', '-', ' '], "")
-}
-
-pub fn is_same(given: &str, name: &str) -> bool {
-    normal(given) == normal(name)
-}
+pub(super) use crate::call::options::is_same;
+use crate::call::options::normal_name as normal;
 
 /// The valid name that needs the fewest edits, and how many.
 fn nearest<'a>(given: &str, valid: &[&'a str]) -> Option<(usize, &'a str)> {
@@ -33,19 +27,20 @@ pub fn mentions(given: &str, valid: &[&str]) -> bool {
     given.to_lowercase().split(['_', '-', ' ']).any(starts)
 }
 
+/// The one of `valid` that `given` most likely meant.
+pub fn suggest<'a>(given: &str, valid: &[&'a str]) -> &'a str {
+    let mentioned = valid.iter().copied().find(|name| mentions(given, &[name]));
+    let nearest = nearest(given, valid).map_or("", |(_, name)| name);
+    (mentioned.filter(|_| !is_near(given, valid))).unwrap_or(nearest)
+}
+
 /// The position of `given` in `valid`. `what` says what kind of name it is.
 pub fn find(what: &str, given: &str, valid: &[&str]) -> Outcome<usize> {
     let position = valid.iter().position(|name| is_same(given, name));
     position.ok_or_else(|| {
-        let mentioned = valid.iter().copied().find(|name| mentions(given, &[name]));
-        let nearest = nearest(given, valid).map(|(_, name)| name);
-        let best = mentioned.filter(|_| !is_near(given, valid)).or(nearest);
-        Failure::bad_input(match best {
-            Some(name) => format!(
-                "{given:?} is not {what}; the nearest is `{name}` (valid: {})",
-                valid.join(", ")
-            ),
-            None => format!("{given:?} is not {what}; there are none"),
-        })
+        let (nearest, valid) = (suggest(given, valid), valid.join(", "));
+        Failure::bad_input(format!(
+            "{given:?} is not {what}; the nearest is `{nearest}` (valid: {valid})"
+        ))
     })
 }

@@ -9,8 +9,7 @@ pub use difference::{Difference, Sample};
 use tilepipe_tile::{Device, Error};
 pub use tolerance::Tolerance;
 
-use crate::Op;
-use crate::call::NamedOutputs;
+use crate::call::{Arrays, Op, run_on};
 
 /// Runs `op` on both devices and compares every output, within the default [`Tolerance`].
 ///
@@ -58,8 +57,8 @@ pub fn compare_within(
     }
 }
 
-fn compute(op: &(impl Op + ?Sized), device: &impl Device) -> Result<NamedOutputs, CompareError> {
-    NamedOutputs::compute(op, device).map_err(|error| CompareError::Run {
+fn compute(op: &(impl Op + ?Sized), device: &impl Device) -> Result<Arrays, CompareError> {
+    run_on(op, device).map_err(|error| CompareError::Run {
         device: device.name().into(),
         error,
     })

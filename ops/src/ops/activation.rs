@@ -1,12 +1,6 @@
 //! Activation functions.
 
-use std::marker::PhantomData;
-
-use ndarray::{Array, Dimension};
-use tilepipe_kernels::{self as kernels, Activation};
-use tilepipe_tile::{Float, Result, TensorInfo};
-
-use crate::call::{Builtin, Definition, Input, Operand, Tensors, check, for_float, runnable};
+use super::prelude::*;
 
 /// `function(x)` for each element.
 ///
@@ -19,37 +13,31 @@ use crate::call::{Builtin, Definition, Input, Operand, Tensors, check, for_float
 /// ```
 pub fn activation<'a, T: Float, D: Dimension>(
     x: impl Input<'a, T, Dim = D>,
-    function: Activation,
+    activation: Activation,
 ) -> Activate<'a, T, D> {
-    Activate {
-        x: x.into_operand("x"),
-        function,
-        output: PhantomData,
-    }
+    Call::of(ActivationOptions { activation }).input("x", x)
 }
 
 /// The op made by [`activation`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct Activate<'a, T, D> {
-    x: Operand<'a>,
-    function: Activation,
-    output: PhantomData<(T, D)>,
+pub type Activate<'a, T, D> = Call<'a, ActivationOptions, Array<T, D>>;
+
+options! {
+    /// The operator of [`activation`].
+    ActivationOptions { activation: Activation = Activation::None, }
 }
 
-runnable!([T: Float, D: Dimension] Activate<'_, T, D> => Array<T, D>);
+impl Operator for ActivationOptions {
+    const INPUTS: &'static [Port] = &[Port::float("x")];
 
-impl<T: Float, D> Definition for Activate<'_, T, D> {
-    type Kernel = Builtin;
-
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        check::activation(self.function)?;
-        Ok(vec![TensorInfo::output("out", T::DTYPE, self.x.shape())])
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        check::activation(self.activation)?;
+        Ok(vec![inputs["x"].output("out", inputs["x"].shape())])
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        tensors.push(self.x.view());
-        tensors.collapse_elementwise();
-        Ok(for_float!(T::DTYPE, F => kernels::Activate::<F>::new(self.function)))
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        tensors.add_elementwise(&["x"])?;
+        with_element!(tensors.inputs()["x"].dtype(), T: Float => {
+            to.launch(&kernels::Activate::<T>::new(self.activation), tensors)
+        })
     }
 }

@@ -1,12 +1,8 @@
 //! Batch norm at inference.
 
-use std::marker::PhantomData;
-
 use ndarray::Array1;
-use tilepipe_kernels as kernels;
-use tilepipe_tile::{Float, Result, TensorInfo};
 
-use crate::call::{Builtin, Definition, Input, Operand, Tensors, check, for_float, runnable};
+use super::prelude::*;
 
 /// The `(scale, shift)` that a trained batch norm amounts to, from its four `[C]` tensors.
 ///
@@ -24,57 +20,45 @@ pub fn fold_batch_norm<'a, T: Float>(
     mean: impl Input<'a, T>,
     variance: impl Input<'a, T>,
 ) -> FoldBatchNorm<'a, T> {
-    FoldBatchNorm {
-        inputs: [
-            weight.into_operand("weight"),
-            bias.into_operand("bias"),
-            mean.into_operand("mean"),
-            variance.into_operand("variance"),
-        ],
-        eps: 1e-5,
-        element: PhantomData,
-    }
+    let call = Call::of(FoldBatchNormOptions::DEFAULT);
+    let call = call.input("weight", weight).input("bias", bias);
+    call.input("mean", mean).input("variance", variance)
 }
 
 /// The op made by [`fold_batch_norm`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct FoldBatchNorm<'a, T> {
-    inputs: [Operand<'a>; 4],
-    eps: f32,
-    element: PhantomData<T>,
+pub type FoldBatchNorm<'a, T> = Call<'a, FoldBatchNormOptions, (Array1<T>, Array1<T>)>;
+
+options! {
+    /// The operator of [`fold_batch_norm`].
+    FoldBatchNormOptions { eps: f32 = 1e-5, }
 }
 
 impl<T> FoldBatchNorm<'_, T> {
-    /// What is added to the variance; 1e-5 by default.
-    pub fn eps(self, eps: f32) -> Self {
-        Self { eps, ..self }
+    setters! {
+        /// What is added to the variance; 1e-5 by default.
+        eps: f32;
     }
 }
 
-runnable!([T: Float] FoldBatchNorm<'_, T> => (Array1<T>, Array1<T>));
+impl Operator for FoldBatchNormOptions {
+    const INPUTS: &'static [Port] = &[
+        Port::float("weight"),
+        Port::float("bias"),
+        Port::float("mean"),
+        Port::float("variance"),
+    ];
 
-impl<T: Float> Definition for FoldBatchNorm<'_, T> {
-    type Kernel = Builtin;
-
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        let shape: [usize; 1] = self.inputs[0].dims()?;
-        self.inputs
-            .iter()
-            .try_for_each(|input| input.require_shape(&shape))?;
-        check::option(
-            "eps",
-            self.eps,
-            self.eps.is_finite() && self.eps >= 0.0,
-            "finite and not negative",
-        )?;
-        Ok(["scale", "shift"]
-            .map(|name| TensorInfo::output(name, T::DTYPE, &shape))
-            .into())
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        let (weight, shape) = (&inputs["weight"], inputs["weight"].dims::<1>()?);
+        (Self::INPUTS.iter()).try_for_each(|port| inputs.require_shape(port.name, &shape))?;
+        check::not_negative("eps", self.eps)?;
+        Ok((["scale", "shift"].map(|name| weight.output(name, &shape))).into())
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        tensors.extend(&self.inputs);
-        Ok(for_float!(T::DTYPE, F => kernels::FoldBatchNorm::<F>::new(self.eps)))
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        tensors.add(&["weight", "bias", "mean", "variance"]);
+        with_element!(tensors.inputs()["weight"].dtype(), T: Float => {
+            to.launch(&kernels::FoldBatchNorm::<T>::new(self.eps), tensors)
+        })
     }
 }

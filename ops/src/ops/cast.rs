@@ -1,14 +1,6 @@
 //! Conversion between float types.
 
-use std::marker::PhantomData;
-
-use ndarray::{Array, Dimension};
-use tilepipe_kernels as kernels;
-use tilepipe_tile::{Float, Result, TensorInfo};
-
-use crate::call::{
-    Builtin, Definition, Input, Operand, Tensors, for_float, runnable, with_element,
-};
+use super::prelude::*;
 
 /// `x` in the float type `To`, rounded to nearest with ties to even. With one type it is a copy.
 ///
@@ -22,38 +14,30 @@ use crate::call::{
 pub fn cast<'a, To: Float, T: Float, D: Dimension>(
     x: impl Input<'a, T, Dim = D>,
 ) -> Cast<'a, To, D> {
-    Cast::of(x.into_operand("x"))
+    Call::of(CastOptions { to: To::DTYPE }).input("x", x)
 }
 
 /// The op made by [`cast`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct Cast<'a, To, D> {
-    x: Operand<'a>,
-    output: PhantomData<(To, D)>,
+pub type Cast<'a, To, D> = Call<'a, CastOptions, Array<To, D>>;
+
+options! {
+    /// The operator of [`cast`].
+    CastOptions { to: DType = DType::F32, }
 }
 
-impl<'a, To, D> Cast<'a, To, D> {
-    pub(super) fn of(mut x: Operand<'a>) -> Self {
-        x.rename("x");
-        let output = PhantomData;
-        Self { x, output }
-    }
-}
+impl Operator for CastOptions {
+    const INPUTS: &'static [Port] = &[Port::float("x")];
 
-runnable!([To: Float, D: Dimension] Cast<'_, To, D> => Array<To, D>);
-
-impl<To: Float, D> Definition for Cast<'_, To, D> {
-    type Kernel = Builtin;
-
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        Ok(vec![TensorInfo::output("out", To::DTYPE, self.x.shape())])
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        check::option("to", self.to, self.to.is_float(), "f32, f16 or bf16")?;
+        let out = TensorInfo::output("out", self.to, inputs["x"].shape());
+        Ok(vec![out])
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        tensors.push_elementwise([&self.x])?;
-        Ok(with_element!(
-            self.x.dtype(), From: Float => for_float!(To::DTYPE, F => kernels::Cast::<From, F>::new())
-        ))
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        tensors.add_elementwise(&["x"])?;
+        with_element!(tensors.inputs()["x"].dtype(), From: Float => {
+            with_element!(self.to, To: Float => to.launch(&kernels::Cast::<From, To>::new(), tensors))
+        })
     }
 }

@@ -1,12 +1,6 @@
 //! Rows of a table, picked by index.
 
-use std::marker::PhantomData;
-
-use ndarray::{Array, Dimension};
-use tilepipe_kernels as kernels;
-use tilepipe_tile::{Float, Result, TensorInfo};
-
-use crate::call::{Builtin, Definition, Input, Operand, Tensors, for_float, runnable};
+use super::prelude::*;
 
 /// The rows of `table` `[V, D]` at `indices` `[..]`, as `[.., D]`. Each index must be in `0..V`.
 ///
@@ -18,43 +12,41 @@ use crate::call::{Builtin, Definition, Input, Operand, Tensors, for_float, runna
 /// assert!(tilepipe::embedding(&table, &[2]).run().is_err());
 /// # Ok::<(), tilepipe::Error>(())
 /// ```
-pub fn embedding<'a, T: Float, D: Dimension>(
+pub fn embedding<'a, T: Float, I: Index, D: Dimension>(
     table: impl Input<'a, T>,
-    indices: impl Input<'a, i32, Dim = D>,
+    indices: impl Input<'a, I, Dim = D>,
 ) -> Embedding<'a, T, D::Larger> {
-    Embedding {
-        table: table.into_operand("table"),
-        indices: indices.into_operand("indices"),
-        output: PhantomData,
-    }
+    let call = Call::of(EmbeddingOptions::DEFAULT);
+    call.input("table", table).indices("indices", indices)
 }
 
 /// The op made by [`embedding`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct Embedding<'a, T, D> {
-    table: Operand<'a>,
-    indices: Operand<'a>,
-    output: PhantomData<(T, D)>,
+pub type Embedding<'a, T, D> = Call<'a, EmbeddingOptions, Array<T, D>>;
+
+options! {
+    /// The operator of [`embedding`].
+    EmbeddingOptions {}
 }
 
-runnable!([T: Float, D: Dimension] Embedding<'_, T, D> => Array<T, D>);
+impl Operator for EmbeddingOptions {
+    const INPUTS: &'static [Port] = &[
+        Port::float("table"),
+        Port::new("indices", PortKind::Indices("table", 0)),
+    ];
 
-impl<T: Float, D> Definition for Embedding<'_, T, D> {
-    type Kernel = Builtin;
-
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        let [rows, width] = self.table.dims()?;
-        self.indices.require_values_in(0..rows)?;
-        let shape = [self.indices.shape(), &[width]].concat();
-        Ok(vec![TensorInfo::output("out", T::DTYPE, &shape)])
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        let [_, width] = inputs["table"].dims()?;
+        let shape = [inputs["indices"].shape(), &[width]].concat();
+        Ok(vec![inputs["table"].output("out", &shape)])
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        tensors.extend([&self.table, &self.indices]);
-        for name in ["indices", "out"] {
-            tensors[name].flatten(0..self.indices.rank());
-        }
-        Ok(for_float!(T::DTYPE, F => kernels::Embedding::<F>::new()))
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        tensors.add(&["table", "indices"]);
+        let rank = tensors["indices"].rank();
+        tensors["indices"].flatten(0..rank);
+        tensors["out"].flatten(0..rank);
+        with_element!(tensors.inputs()["table"].dtype(), T: Float => {
+            to.launch(&kernels::Embedding::<T>::new(), tensors)
+        })
     }
 }

@@ -1,10 +1,10 @@
 //! The keys and values of a sequence so far.
 
-use ndarray::{Array4, ArrayView4, ArrayViewMut4, Axis, Ix4};
+use ndarray::{Array4, ArrayView4, ArrayViewMut4, Axis};
 use tilepipe_tile::{Device, Float, Result, TensorInfo};
 
-use crate::Cast;
 use crate::call::{Input, aligned_zeros, check};
+use crate::cast;
 
 const TOKENS: Axis = Axis(2);
 
@@ -86,13 +86,17 @@ impl<T: Float> KvCache<T> {
         keys: impl Input<'a, S>,
         values: impl Input<'a, S>,
     ) -> Result<()> {
-        let (keys, values) = (keys.into_operand("keys"), values.into_operand("values"));
-        let [_, _, count, _] = keys.dims()?;
+        let (keys, values) = (cast::<T, _, _>(keys), cast::<T, _, _>(values));
+        let [key_shape, value_shape] = [&keys.inputs, &values.inputs]
+            .map(|inputs| inputs.get("x").map_or(&[][..], |x| x.shape()));
+        let &[_, _, count, _] = key_shape else {
+            return Err(check::wrong_rank("keys", key_shape.len(), 4));
+        };
         self.append_with(count, |key_slots, value_slots| {
-            keys.require_shape(key_slots.shape())?;
-            values.require_shape(value_slots.shape())?;
-            Cast::<T, Ix4>::of(keys).run_into(device, key_slots)?;
-            Cast::<T, Ix4>::of(values).run_into(device, value_slots)
+            check::shape("keys", key_shape, key_slots.shape())?;
+            check::shape("values", value_shape, value_slots.shape())?;
+            keys.run_into(device, key_slots)?;
+            values.run_into(device, value_slots)
         })
     }
 

@@ -1,12 +1,8 @@
 //! Max-pooling.
 
-use std::marker::PhantomData;
+use tilepipe_kernels::Window;
 
-use ndarray::Array4;
-use tilepipe_kernels::{self as kernels, Window};
-use tilepipe_tile::{Float, Result, TensorInfo};
-
-use crate::call::{Builtin, Definition, Input, Operand, Tensors, for_float, runnable};
+use super::prelude::*;
 
 /// The largest element of each `size` window of `x`, `[N, C, H, W]`. A NaN there is the result.
 ///
@@ -20,68 +16,60 @@ use crate::call::{Builtin, Definition, Input, Operand, Tensors, for_float, runna
 /// # Ok::<(), tilepipe::Error>(())
 /// ```
 pub fn max_pool2d<'a, T: Float>(x: impl Input<'a, T>, size: [usize; 2]) -> MaxPool2d<'a, T> {
-    MaxPool2d {
-        x: x.into_operand("x"),
-        window: Window::new(size).stride(size),
-        element: PhantomData,
-    }
+    let mut options = MaxPool2dOptions::DEFAULT;
+    options.size = Some(size);
+    Call::of(options).input("x", x)
 }
 
 /// The op made by [`max_pool2d`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct MaxPool2d<'a, T> {
-    x: Operand<'a>,
-    window: Window,
-    element: PhantomData<T>,
+pub type MaxPool2d<'a, T> = Call<'a, MaxPool2dOptions, Array4<T>>;
+
+options! {
+    /// The operator of [`max_pool2d`].
+    MaxPool2dOptions {
+        size: Option<[usize; 2]> = None,
+        stride: Option<[usize; 2]> = None,
+        dilation: [usize; 2] = [1; 2],
+        padding: [usize; 4] = [0; 4],
+    }
 }
 
 impl<T> MaxPool2d<'_, T> {
-    /// The step between outputs, down and across.
-    pub fn stride(self, stride: [usize; 2]) -> Self {
-        Self {
-            window: self.window.stride(stride),
-            ..self
-        }
-    }
-
-    /// The step between a window's taps, down and across.
-    pub fn dilation(self, dilation: [usize; 2]) -> Self {
-        Self {
-            window: self.window.dilation(dilation),
-            ..self
-        }
-    }
-
-    /// A border of -inf around each image: `[top, left, bottom, right]`.
-    pub fn padding(self, padding: [usize; 4]) -> Self {
-        Self {
-            window: self.window.padding(padding),
-            ..self
-        }
+    setters! {
+        /// The step between outputs, down and across.
+        stride: [usize; 2];
+        /// The step between a window's taps, down and across.
+        dilation: [usize; 2];
+        /// A border of -inf around each image: `[top, left, bottom, right]`.
+        padding: [usize; 4];
     }
 }
 
-runnable!([T: Float] MaxPool2d<'_, T> => Array4<T>);
+impl MaxPool2dOptions {
+    fn window(&self) -> Window {
+        let size = self.size.unwrap_or_default();
+        let window = Window::new(size).stride(self.stride.unwrap_or(size));
+        window.dilation(self.dilation).padding(self.padding)
+    }
+}
 
-impl<T: Float> Definition for MaxPool2d<'_, T> {
-    type Kernel = Builtin;
+impl Operator for MaxPool2dOptions {
+    const INPUTS: &'static [Port] = &[Port::float("x")];
 
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        let [images, channels, height, width] = self.x.dims()?;
-        let [rows, cols] = self.window.output_size([height, width])?;
-        Ok(vec![TensorInfo::output(
-            "out",
-            T::DTYPE,
-            &[images, channels, rows, cols],
-        )])
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        let has_size = self.size.is_some();
+        check::option("`size`", "missing", has_size, "given, such as size=2,2")?;
+        let [images, channels, height, width] = inputs["x"].dims()?;
+        let [rows, cols] = self.window().output_size([height, width])?;
+        let shape = [images, channels, rows, cols];
+        Ok(vec![inputs["x"].output("out", &shape)])
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        if tensors["out"].can_merge(2) {
-            tensors["out"].merge(2);
-        }
-        tensors.push(self.x.view());
-        Ok(for_float!(T::DTYPE, F => kernels::MaxPool2d::<F>::new(self.window)))
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        tensors.collapse(2..4);
+        tensors.add(&["x"]);
+        with_element!(tensors.inputs()["x"].dtype(), T: Float => {
+            to.launch(&kernels::MaxPool2d::<T>::new(self.window()), tensors)
+        })
     }
 }

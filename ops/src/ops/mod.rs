@@ -1,36 +1,64 @@
-//! The ops, one to a file.
+//! The ops. Each has a file, and a line in [`OPS`].
+
+#[macro_use]
+mod macros;
 
 mod activation;
-mod add;
 mod attention;
 mod batch_norm;
+mod binary;
 mod cast;
 mod conv2d;
 mod embedding;
 mod kv_cache;
 mod matmul;
 mod max_pool;
-mod multiply;
 mod norm;
 mod reduce;
 mod rope;
 mod softmax;
 
-pub use activation::{Activate, activation};
-pub use add::{Add, add};
-pub use attention::{Attention, AttentionWithLse, attention};
-pub use batch_norm::{FoldBatchNorm, fold_batch_norm};
-pub use cast::{Cast, cast};
-pub use conv2d::{Conv2d, PackFilters, PackedFilters, conv2d, conv2d_packed, pack_filters};
-pub use embedding::{Embedding, embedding};
-pub use kv_cache::KvCache;
-pub use matmul::{
-    Matmul, PackMatrix, PackedMatrix, SplitKMatmul, matmul, matmul_mixed, matmul_packed,
-    matmul_split_k, pack_matrix,
+pub use self::{
+    activation::*, attention::*, batch_norm::*, binary::*, cast::*, conv2d::*, embedding::*,
+    kv_cache::*, matmul::*, max_pool::*, norm::*, reduce::*, rope::*, softmax::*,
 };
-pub use max_pool::{MaxPool2d, max_pool2d};
-pub use multiply::{Multiply, SwiGlu, multiply, swiglu};
-pub use norm::{Norm, NormWithSum, layer_norm, rms_norm};
-pub use reduce::{Reduce, argmax, mean, reduce};
-pub use rope::{Rope, rope};
-pub use softmax::{Softmax, softmax};
+use crate::table::Entry;
+
+/// Every op under its name in the command, with the options that it starts from there. Being listed
+/// also compiles its kernels in this crate. A program that does not use the list links only the
+/// ops that it calls.
+#[doc(hidden)]
+pub static OPS: &[(&str, &dyn Entry)] = &[
+    ("activation", &ActivationOptions::DEFAULT),
+    ("add", &AddOptions::DEFAULT),
+    ("argmax", &ReduceOptions::of(Kind::Argmax)),
+    ("attention", &AttentionOptions::WITH_LSE),
+    ("cast", &CastOptions::DEFAULT),
+    ("conv2d", &Conv2dOptions::DEFAULT),
+    ("embedding", &EmbeddingOptions::DEFAULT),
+    ("fold_batch_norm", &FoldBatchNormOptions::DEFAULT),
+    ("layer_norm", &NormOptions::LAYER),
+    ("matmul", &MatmulOptions::DEFAULT),
+    ("matmul_split_k", &SplitKOptions::DEFAULT),
+    ("max_pool2d", &MaxPool2dOptions::DEFAULT),
+    ("mean", &ReduceOptions::of(Kind::Mean)),
+    ("multiply", &MultiplyOptions::DEFAULT),
+    ("pack_filters", &PackFiltersOptions::DEFAULT),
+    ("pack_matrix", &PackMatrixOptions::DEFAULT),
+    ("reduce", &ReduceOptions::DEFAULT),
+    ("rms_norm", &NormOptions::DEFAULT),
+    ("rope", &RopeOptions::DEFAULT),
+    ("softmax", &SoftmaxOptions::DEFAULT),
+    ("swiglu", &GatedOptions::DEFAULT),
+];
+
+/// What nearly every op's file needs.
+mod prelude {
+    pub use ndarray::{Array, Array4, DimMax, Dimension};
+    pub use tilepipe_kernels::{self as kernels, Activation};
+    pub use tilepipe_tile::{DType, Float, Result, TensorInfo, with_element};
+
+    pub use crate::call::{
+        Call, Index, Input, Inputs, Launcher, Operator, Port, PortKind, Tensors, check,
+    };
+}

@@ -1,12 +1,6 @@
 //! Layer norm and RMS norm.
 
-use std::marker::PhantomData;
-
-use ndarray::{Array, Dimension};
-use tilepipe_kernels as kernels;
-use tilepipe_tile::{Float, Result, TensorInfo};
-
-use crate::call::{Builtin, Definition, Input, Operand, Tensors, check, for_float, runnable};
+use super::prelude::*;
 
 /// `(x - mean) / sqrt(variance + eps) * weight`, over the last axes of `x`, which have the shape
 /// of `weight`. The variance is the biased one.
@@ -23,10 +17,7 @@ pub fn layer_norm<'a, T: Float, D: Dimension>(
     x: impl Input<'a, T, Dim = D>,
     weight: impl Input<'a, T>,
 ) -> Norm<'a, T, D> {
-    Norm {
-        is_centred: true,
-        ..rms_norm(x, weight)
-    }
+    (Call::of(NormOptions::LAYER).input("x", x)).input("weight", weight)
 }
 
 /// `x / sqrt(mean(x²) + eps) * weight`, over the last axes of `x`, which have the shape of
@@ -45,120 +36,98 @@ pub fn rms_norm<'a, T: Float, D: Dimension>(
     x: impl Input<'a, T, Dim = D>,
     weight: impl Input<'a, T>,
 ) -> Norm<'a, T, D> {
-    Norm {
-        x: x.into_operand("x"),
-        weight: weight.into_operand("weight"),
-        bias: None,
-        residual: None,
-        axis: None,
-        eps: 1e-5,
-        is_centred: false,
-        output: PhantomData,
-    }
+    (Call::of(NormOptions::DEFAULT).input("x", x)).input("weight", weight)
 }
 
 /// The op made by [`layer_norm`] and [`rms_norm`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct Norm<'a, T, D> {
-    x: Operand<'a>,
-    weight: Operand<'a>,
-    bias: Option<Operand<'a>>,
-    residual: Option<Operand<'a>>,
-    axis: Option<isize>,
-    eps: f32,
-    is_centred: bool,
-    output: PhantomData<(T, D)>,
-}
+pub type Norm<'a, T, D> = Call<'a, NormOptions, Array<T, D>>;
 
 /// The op made by [`Norm::with_sum`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct NormWithSum<'a, T, D>(Norm<'a, T, D>);
+pub type NormWithSum<'a, T, D> = Call<'a, NormOptions, (Array<T, D>, Array<T, D>)>;
+
+options! {
+    /// The operator of [`layer_norm`] and [`rms_norm`].
+    NormOptions {
+        axis: Option<isize> = None,
+        eps: f32 = 1e-5,
+        sum: bool = false,
+    }
+    private { is_centred: bool = false, }
+}
 
 impl<'a, T: Float, D> Norm<'a, T, D> {
+    setters! {
+        /// States the first of the normalised axes, so that a weight of another rank is refused.
+        /// Negative ones count from the end.
+        axis: isize;
+        /// Replaces `1e-5`.
+        eps: f32;
+    }
+
     /// Adds a bias, of the shape of `weight`, to the result.
     pub fn bias(self, bias: impl Input<'a, T>) -> Self {
-        let bias = Some(bias.into_operand("bias"));
-        Self { bias, ..self }
+        self.input("bias", bias)
     }
 
     /// Normalises `x + residual`, which is formed in f32. The two have one shape.
     pub fn residual(self, residual: impl Input<'a, T>) -> Self {
-        let residual = Some(residual.into_operand("residual"));
-        Self { residual, ..self }
-    }
-
-    /// States the first of the normalised axes, so that a weight of another rank is refused.
-    /// Negative ones count from the end.
-    pub fn axis(self, axis: isize) -> Self {
-        let axis = Some(axis);
-        Self { axis, ..self }
-    }
-
-    /// Replaces `1e-5`.
-    pub fn eps(self, eps: f32) -> Self {
-        Self { eps, ..self }
+        self.input("residual", residual)
     }
 
     /// Also gives `x + residual`, the next residual of a transformer. Set the other options first.
-    pub fn with_sum(self) -> NormWithSum<'a, T, D> {
-        NormWithSum(self)
-    }
-
-    fn first_axis(&self) -> Result<usize> {
-        let implied = self.x.rank().saturating_sub(self.weight.rank());
-        self.axis.map_or(Ok(implied), |axis| self.x.axis(axis))
+    pub fn with_sum(mut self) -> NormWithSum<'a, T, D> {
+        self.operator.sum = true;
+        self.returning()
     }
 }
 
-runnable!([T: Float, D: Dimension] Norm<'_, T, D> => Array<T, D>);
-runnable!([T: Float, D: Dimension] NormWithSum<'_, T, D> => (Array<T, D>, Array<T, D>));
+impl NormOptions {
+    pub(super) const LAYER: Self = Self {
+        is_centred: true,
+        ..Self::DEFAULT
+    };
 
-impl<T: Float, D> Definition for Norm<'_, T, D> {
-    type Kernel = Builtin;
+    fn first_axis(&self, inputs: &Inputs<'_>) -> Result<usize> {
+        let implied = inputs["x"].rank().saturating_sub(inputs["weight"].rank());
+        self.axis.map_or(Ok(implied), |axis| inputs["x"].axis(axis))
+    }
+}
 
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        let (shape, eps) = (self.x.shape(), self.eps);
-        let is_usable = eps.is_finite() && eps >= 0.0;
-        check::option("eps", eps, is_usable, "finite and not negative")?;
-        let row = &shape[self.first_axis()?..];
-        for affine in [&self.weight].into_iter().chain(&self.bias) {
-            affine.require_shape(row)?;
-        }
-        if let Some(residual) = &self.residual {
-            residual.require_shape(shape)?;
-        }
-        Ok(vec![TensorInfo::output("out", T::DTYPE, shape)])
+impl Operator for NormOptions {
+    const INPUTS: &'static [Port] = &[
+        Port::float("x"),
+        Port::float("weight"),
+        Port::float("bias").optional(),
+        Port::float("residual").optional(),
+    ];
+
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        check::not_negative("eps", self.eps)?;
+        let x = &inputs["x"];
+        let row = &x.shape()[self.first_axis(inputs)?..];
+        inputs.require_shape("weight", row)?;
+        inputs.require_shape("bias", row)?;
+        inputs.require_shape("residual", x.shape())?;
+        let names = ["out", "sum"].into_iter().take(1 + usize::from(self.sum));
+        Ok(names.map(|name| x.output(name, x.shape())).collect())
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        let (axis, rank) = (self.first_axis()?, self.x.rank());
-        tensors.extend([&self.x].into_iter().chain(&self.residual));
-        for operand in tensors.iter_mut() {
-            operand.flatten(axis..rank);
-        }
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        let inputs = tensors.inputs();
+        let (axis, rank) = (self.first_axis(inputs)?, inputs["x"].rank());
+        tensors.add(&["x", "residual"]);
+        tensors.each(|operand| operand.flatten(axis..rank));
         tensors.collapse_to_rows(axis);
-        for affine in [&self.weight].into_iter().chain(&self.bias) {
+        for affine in ["weight", "bias"]
+            .map(|name| inputs.get(name))
+            .into_iter()
+            .flatten()
+        {
             tensors.push(affine.view()).flatten(0..rank - axis);
         }
-        Ok(for_float!(T::DTYPE, F => match self.is_centred {
-            true => kernels::Norm::<F>::layer(self.eps),
-            false => kernels::Norm::<F>::rms(self.eps),
-        }))
-    }
-}
-
-impl<T: Float, D> Definition for NormWithSum<'_, T, D> {
-    type Kernel = Builtin;
-
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        let mut outputs = self.0.outputs()?;
-        outputs.push(TensorInfo::output("sum", T::DTYPE, self.0.x.shape()));
-        Ok(outputs)
-    }
-
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        self.0.bind(tensors)
+        with_element!(inputs["x"].dtype(), T: Float => match self.is_centred {
+            true => to.launch(&kernels::Norm::<T>::layer(self.eps), tensors),
+            false => to.launch(&kernels::Norm::<T>::rms(self.eps), tensors),
+        })
     }
 }

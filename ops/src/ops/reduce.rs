@@ -1,13 +1,8 @@
 //! Ops that remove one axis: sum, maximum, minimum, mean and argmax.
 
-use std::marker::PhantomData;
-
-use ndarray::{Array, Dimension};
-use tilepipe_kernels as kernels;
 use tilepipe_tile::expr::{Axis, Reduction};
-use tilepipe_tile::{Element, Float, Result, TensorInfo};
 
-use crate::call::{Builtin, Definition, Input, Operand, Tensors, check, for_float, runnable};
+use super::prelude::*;
 
 /// The sum, maximum or minimum along one axis, by default the last, which is removed. An empty
 /// axis gives 0, -inf or +inf.
@@ -24,7 +19,7 @@ pub fn reduce<'a, T: Float, D: Dimension>(
     x: impl Input<'a, T, Dim = D>,
     reduction: Reduction,
 ) -> Reduce<'a, T, D::Smaller> {
-    Reduce::new(x.into_operand("x"), Kind::Reduce(reduction))
+    Call::of(ReduceOptions::of(Kind::Reduce(reduction))).input("x", x)
 }
 
 /// The mean along one axis, by default the last, which is removed. An empty axis gives NaN.
@@ -38,7 +33,7 @@ pub fn reduce<'a, T: Float, D: Dimension>(
 pub fn mean<'a, T: Float, D: Dimension>(
     x: impl Input<'a, T, Dim = D>,
 ) -> Reduce<'a, T, D::Smaller> {
-    Reduce::new(x.into_operand("x"), Kind::Mean)
+    Call::of(ReduceOptions::of(Kind::Mean)).input("x", x)
 }
 
 /// The index of the first largest value along one axis, by default the last, which is removed and
@@ -54,59 +49,58 @@ pub fn mean<'a, T: Float, D: Dimension>(
 pub fn argmax<'a, T: Float, D: Dimension>(
     x: impl Input<'a, T, Dim = D>,
 ) -> Reduce<'a, i32, D::Smaller> {
-    Reduce::new(x.into_operand("x"), Kind::Argmax)
+    Call::of(ReduceOptions::of(Kind::Argmax)).input("x", x)
 }
 
 /// The op made by [`reduce`], [`mean`] and [`argmax`]. Its result holds `T`.
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct Reduce<'a, T, D> {
-    x: Operand<'a>,
-    kind: Kind,
-    axis: isize,
-    output: PhantomData<(T, D)>,
+pub type Reduce<'a, T, D> = Call<'a, ReduceOptions, Array<T, D>>;
+
+options! {
+    /// The operator of [`reduce`], [`mean`] and [`argmax`].
+    ReduceOptions {
+        axis: isize = -1,
+        kind: Kind = Kind::Reduce(Reduction::Sum),
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+pub(crate) enum Kind {
     Reduce(Reduction),
     Mean,
     Argmax,
 }
 
-impl<'a, T, D> Reduce<'a, T, D> {
-    fn new(x: Operand<'a>, kind: Kind) -> Self {
-        Self {
-            x,
-            kind,
-            axis: -1,
-            output: PhantomData,
-        }
-    }
-
-    /// The axis to remove. Negative ones count from the end.
-    pub fn axis(self, axis: isize) -> Self {
-        Self { axis, ..self }
+impl ReduceOptions {
+    pub(super) const fn of(kind: Kind) -> Self {
+        Self { axis: -1, kind }
     }
 }
 
-runnable!([T: Element, D: Dimension] Reduce<'_, T, D> => Array<T, D>);
+impl<T, D> Reduce<'_, T, D> {
+    setters! {
+        /// The axis to remove. Negative ones count from the end.
+        axis: isize;
+    }
+}
 
-impl<T: Element, D> Definition for Reduce<'_, T, D> {
-    type Kernel = Builtin;
+impl Operator for ReduceOptions {
+    const INPUTS: &'static [Port] = &[Port::float("x")];
 
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        let mut shape = self.x.shape().to_vec();
-        let length = shape.remove(self.x.axis(self.axis)?);
-        let has_answer = length > 0 || self.kind != Kind::Argmax;
-        check::option("the length of the axis", length, has_answer, "at least 1")?;
-        Ok(vec![TensorInfo::output("out", T::DTYPE, &shape)])
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        let (x, mut shape) = (&inputs["x"], inputs["x"].shape().to_vec());
+        let length = shape.remove(x.axis(self.axis)?);
+        if self.kind != Kind::Argmax {
+            return Ok(vec![x.output("out", &shape)]);
+        }
+        check::option("the length of the axis", length, length > 0, "at least 1")?;
+        Ok(vec![TensorInfo::output("out", DType::I32, &shape)])
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        let removed = self.x.axis(self.axis)?;
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        let x = &tensors.inputs()["x"];
+        let removed = x.axis(self.axis)?;
         tensors["out"].insert_axis(removed);
-        tensors.push(self.x.view());
+        tensors.push(x.view());
         let axis = if tensors.collapse_to_lines("x", removed) {
             let last = tensors["out"].rank() - 1;
             tensors["out"].swap_axes(last - 1, last);
@@ -114,10 +108,10 @@ impl<T: Element, D> Definition for Reduce<'_, T, D> {
         } else {
             Axis::Col
         };
-        Ok(for_float!(self.x.dtype(), F => match self.kind {
-            Kind::Reduce(reduction) => Builtin::from(kernels::Reduce::<F>::new(reduction, axis)),
-            Kind::Mean => kernels::Reduce::<F>::mean(axis).into(),
-            Kind::Argmax => kernels::Argmax::<F>::new(axis).into(),
-        }))
+        with_element!(x.dtype(), T: Float => match self.kind {
+            Kind::Reduce(kind) => to.launch(&kernels::Reduce::<T>::new(kind, axis), tensors),
+            Kind::Mean => to.launch(&kernels::Reduce::<T>::mean(axis), tensors),
+            Kind::Argmax => to.launch(&kernels::Argmax::<T>::new(axis), tensors),
+        })
     }
 }

@@ -1,12 +1,6 @@
 //! Softmax along one axis.
 
-use std::marker::PhantomData;
-
-use ndarray::{Array, Dimension};
-use tilepipe_kernels as kernels;
-use tilepipe_tile::{Float, Result, TensorInfo};
-
-use crate::call::{Builtin, Definition, Input, Operand, Tensors, for_float, runnable};
+use super::prelude::*;
 
 /// `exp(x) / sum(exp(x))` along one axis, by default the last. Entries of -inf give 0.
 ///
@@ -18,45 +12,40 @@ use crate::call::{Builtin, Definition, Input, Operand, Tensors, for_float, runna
 /// # Ok::<(), tilepipe::Error>(())
 /// ```
 pub fn softmax<'a, T: Float, D: Dimension>(x: impl Input<'a, T, Dim = D>) -> Softmax<'a, T, D> {
-    Softmax {
-        x: x.into_operand("x"),
-        axis: -1,
-        output: PhantomData,
-    }
+    Call::of(SoftmaxOptions::DEFAULT).input("x", x)
 }
 
 /// The op made by [`softmax`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct Softmax<'a, T, D> {
-    x: Operand<'a>,
-    axis: isize,
-    output: PhantomData<(T, D)>,
+pub type Softmax<'a, T, D> = Call<'a, SoftmaxOptions, Array<T, D>>;
+
+options! {
+    /// The operator of [`softmax`].
+    SoftmaxOptions { axis: isize = -1, }
 }
 
 impl<T, D> Softmax<'_, T, D> {
-    /// The axis to normalise along. Negative ones count from the end.
-    pub fn axis(self, axis: isize) -> Self {
-        Self { axis, ..self }
+    setters! {
+        /// The axis to normalise along. Negative ones count from the end.
+        axis: isize;
     }
 }
 
-runnable!([T: Float, D: Dimension] Softmax<'_, T, D> => Array<T, D>);
+impl Operator for SoftmaxOptions {
+    const INPUTS: &'static [Port] = &[Port::float("x")];
 
-impl<T: Float, D> Definition for Softmax<'_, T, D> {
-    type Kernel = Builtin;
-
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        self.x.axis(self.axis)?;
-        Ok(vec![TensorInfo::output("out", T::DTYPE, self.x.shape())])
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        let x = &inputs["x"];
+        x.axis(self.axis)?;
+        Ok(vec![x.output("out", x.shape())])
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        tensors.push(self.x.view());
-        let is_along_rows = tensors.collapse_to_lines("x", self.x.axis(self.axis)?);
-        Ok(for_float!(T::DTYPE, F => match is_along_rows {
-            true => kernels::Softmax::<F>::of_rows(),
-            false => kernels::Softmax::<F>::of_columns(),
-        }))
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        let x = &tensors.inputs()["x"];
+        tensors.push(x.view());
+        let is_along_rows = tensors.collapse_to_lines("x", x.axis(self.axis)?);
+        with_element!(x.dtype(), T: Float => match is_along_rows {
+            true => to.launch(&kernels::Softmax::<T>::of_rows(), tensors),
+            false => to.launch(&kernels::Softmax::<T>::of_columns(), tensors),
+        })
     }
 }

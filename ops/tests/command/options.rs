@@ -165,7 +165,7 @@ fn a_value_of_the_wrong_form_is_refused() {
         ("scale=inf", "scale is inf, but must be finite"),
         ("window=1,2,3", "must be 2 values separated by commas"),
         ("window=-2,0", "or -1 for an open side"),
-        ("causal=true", "(valid: none, top-left, bottom-right)"),
+        ("causal=true", "one of none, top-left, bottom-right"),
         ("axis=0", "\"axis\" is not an option of attention"),
     ] {
         folder.assert_refuses(&format!("case.safetensors --set {option}"), message);

@@ -54,7 +54,7 @@ fn tensors_that_do_not_suit_the_op_are_refused() {
         ),
         (
             Case::addition().tensor("a", Dtype::I32, &[1], &[1]),
-            "`a` holds i32, but add takes f32, f16 or bf16",
+            "the element type of `a` is i32, but must be f32, f16 or bf16",
         ),
         (Case::of("add").filled("a", &[1], 0.0), "`b` is missing"),
         (

@@ -41,7 +41,7 @@ fn unusable_shapes_are_bad_input() {
         ),
         (
             "--shape a=2 --shape b=2 --dtype i32",
-            "add takes f32, f16 or bf16",
+            "`a` is i32, but must be f32, f16 or bf16",
         ),
         (
             "--shape a=4294967296x4294967296 --shape b=1",

@@ -111,7 +111,9 @@ fn indices_out_of_range_are_refused(device: &impl Device) {
             refused_untouched(x.dim(), |out| rope.run_into(device, out)),
             refused_untouched(x.dim(), |out| attention.run_into(device, out)),
         ] {
-            assert!(matches!(error, ArgumentError::OutOfRange { value, .. } if value == wrong));
+            assert!(
+                matches!(error, ArgumentError::OutOfRange { value, .. } if value == i64::from(wrong))
+            );
         }
     }
 }

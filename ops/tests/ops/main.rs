@@ -4,6 +4,7 @@ mod activation;
 mod add;
 mod attention;
 mod batch_norm;
+mod calls;
 mod compare;
 mod conv2d;
 mod every_op;

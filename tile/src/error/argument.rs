@@ -75,7 +75,7 @@ pub enum ArgumentError {
     OutOfRange {
         tensor: String,
         index: Vec<usize>,
-        value: i32,
+        value: i64,
         allowed: std::ops::Range<usize>,
     },
     #[error("`{tensor}` is a placeholder: it has no elements to run on")]

@@ -24,7 +24,7 @@ use model::{Config, Model, Result, Sequence};
 use serde_json::json;
 use text::{Vocabulary, print};
 use tilepipe::ndarray::ArrayView1;
-use tilepipe::{Cpu, DType, Device, Float, bf16, f16};
+use tilepipe::{AnyDevice, DType, Device, Float, bf16, f16};
 
 /// Continues a text greedily with GPT-2 or a Llama such as SmolLM2.
 #[derive(Parser)]
@@ -56,9 +56,9 @@ struct Options {
     /// The type to keep matrices in [default: the checkpoint's]. Activations are f32
     #[arg(long)]
     weights: Option<Weights>,
-    /// Where the kernels run. Only the CPU is fast
+    /// Where the kernels run: cpu, emulator or ascendc. Only the CPU is fast
     #[arg(long, default_value = "cpu")]
-    backend: Backend,
+    backend: AnyDevice,
     /// [default: one for each core]
     #[arg(long)]
     threads: Option<NonZeroU16>,
@@ -69,13 +69,6 @@ enum Weights {
     F32,
     F16,
     Bf16,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Backend {
-    Cpu,
-    Emulator,
-    Ascendc,
 }
 
 fn main() -> ExitCode {
@@ -96,14 +89,7 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
-    match options.backend {
-        Backend::Cpu => run_on(options, &Cpu::new()),
-        Backend::Emulator => run_on(options, &tilepipe::Emulator::new()),
-        Backend::Ascendc => run_on(options, &tilepipe::AscendC::host_model()),
-    }
-}
-
-fn run_on(options: &Options, device: &impl Device) -> Result<()> {
+    let device = &options.backend;
     let file = |name| hub::file(&options.model, name);
     let config = Config::read(&file("config.json")?)?;
     let vocabulary = Vocabulary::read(&file("tokenizer.json")?)?;

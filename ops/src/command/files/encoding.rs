@@ -4,10 +4,10 @@ use std::io::{self, Read, Write};
 
 use half::{bf16, f16};
 use ndarray::ArrayD;
-use tilepipe_tile::{AnyView, Element, TensorInfo};
+use tilepipe_tile::{AnyView, Element, TensorInfo, with_view};
 
 use super::{Stored, check_rank};
-use crate::call::{AnyArray, aligned_zeros, unravel, with_view};
+use crate::call::{AnyArray, aligned_zeros, unravel};
 use crate::command::failure::{Failure, Outcome};
 
 const CHUNK: usize = 1 << 14;

@@ -2,13 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use crate::Cpu;
-use crate::call::NamedOutputs;
 use crate::command::arguments::{Bench, ShapesAlone};
 use crate::command::failure::{Failure, Outcome};
-use crate::command::print;
 use crate::command::progress::Progress;
-use crate::command::request::{AnyOp, Purpose};
+use crate::command::{AnyOp, print};
+use crate::{AnyDevice, Cpu};
 
 /// Without `--repeat`, calls go on until both of these are reached.
 const USUAL_TIME: Duration = Duration::from_secs(1);
@@ -16,11 +14,11 @@ const FEWEST_CALLS: usize = 3;
 
 pub fn bench(arguments: &Bench) -> Outcome {
     let source = (&arguments.source, &ShapesAlone::default());
-    let is_prepacked = arguments.prepacked;
     let repeat = arguments.repeat.map(|count| count.get() as usize);
-    let purpose = Purpose::Timing { is_prepacked };
-    let mut times = super::with_op(source, ("timing", purpose), |op, progress| {
-        time_calls(op, repeat, progress)
+    let mut times = super::with_case(source, "timing", |case, progress| {
+        let mut op = case.op()?;
+        op.prepare_timing(arguments.prepacked)?;
+        time_calls(&*op, repeat, progress)
     })?;
     times.sort();
     let milliseconds = |time: Duration| time.as_nanos() as f64 / 1e6;
@@ -35,7 +33,7 @@ pub fn bench(arguments: &Bench) -> Outcome {
 }
 
 fn time_calls(
-    op: &AnyOp<'_>,
+    op: &dyn AnyOp,
     repeat: Option<usize>,
     progress: &Progress,
 ) -> Outcome<Vec<Duration>> {
@@ -44,7 +42,8 @@ fn time_calls(
         .map_err(|_| Failure::bad_input("--repeat is too large to keep every time"))?;
     repeat.inspect(|&total| progress.expect_steps(total));
     // This first call is untimed: it maps the output's pages and wakes the threads.
-    let mut outputs = NamedOutputs::compute(op, &Cpu::new())?;
+    let cpu = AnyDevice::Cpu(Cpu::new());
+    let mut outputs = op.run_on(&cpu)?;
     let first = Instant::now();
     let is_enough = |calls| match repeat {
         Some(repeat) => calls == repeat,
@@ -52,7 +51,7 @@ fn time_calls(
     };
     while !is_enough(times.len()) {
         let start = Instant::now();
-        outputs.compute_again(op, &Cpu::new())?;
+        op.run_into(&cpu, &mut outputs)?;
         times.push(start.elapsed());
         progress.step();
     }

@@ -7,15 +7,15 @@ use std::sync::{Mutex, PoisonError};
 
 use tilepipe_tile::AnyView;
 
-use crate::call::NamedOutputs;
-use crate::command::arguments::{Backend, Check, ShapesAlone, Target};
+use crate::call::{Arrays, check, options};
+use crate::command::arguments::{Backend, Check, ShapesAlone};
 use crate::command::case::Case;
 use crate::command::failure::{Failure, Outcome};
 use crate::command::files::find_cases;
 use crate::command::progress::Progress;
-use crate::command::request::Purpose;
 use crate::command::{names, print, print_aside};
 use crate::compare::{Difference, Tolerance};
+use crate::{AnyDevice, Cpu};
 
 pub fn check(arguments: &Check) -> Outcome {
     let files = find_cases(&arguments.paths)?;
@@ -85,14 +85,8 @@ impl Listing {
 fn check_case(file: Option<&Path>, arguments: &Check) -> Outcome<&'static str> {
     let case = Case::load(file, &arguments.overrides, &ShapesAlone::default())?;
     let tolerance = tolerance(&case)?;
-    let compute = |backend| {
-        let target = Target {
-            backend,
-            ..arguments.target
-        };
-        case.with_op(Purpose::Results, |op| target.compute(op))
-    };
-    let found = compute(arguments.target.backend)?;
+    let op = case.op()?;
+    let found = op.run_on(&arguments.target.device()?)?;
     if case.expected.is_empty() {
         if arguments.target.backend == Backend::Cpu {
             return Err(Failure::bad_input(
@@ -100,7 +94,8 @@ fn check_case(file: Option<&Path>, arguments: &Check) -> Outcome<&'static str> {
                  --backend to compare with the CPU",
             ));
         }
-        judge(compute(Backend::Cpu)?.iter(), &found, tolerance)?;
+        let expected = op.run_on(&AnyDevice::Cpu(Cpu::new()))?;
+        judge(expected.iter(), &found, tolerance)?;
         return Ok(" (no expected values: compared with the CPU)");
     }
     let expected = case
@@ -118,9 +113,8 @@ fn tolerance(case: &Case) -> Outcome<Tolerance> {
         ("atol", Tolerance::absolute),
     ];
     for (key, set) in parts {
-        if let Some(value) = case.options.get::<f64>(key)? {
-            let is_allowed = value.is_finite() && value >= 0.0;
-            crate::call::check::option(key, value, is_allowed, "finite and not negative")?;
+        if let Some(value) = options::parse::<f64>(&case.options, key)? {
+            check::not_negative(key, value)?;
             tolerance = set(tolerance, value);
         }
     }
@@ -129,7 +123,7 @@ fn tolerance(case: &Case) -> Outcome<Tolerance> {
 
 fn judge<'a>(
     expected: impl Iterator<Item = (&'a str, AnyView<'a>)>,
-    found: &NamedOutputs,
+    found: &Arrays,
     tolerance: Tolerance,
 ) -> Outcome {
     let (outputs, views): (Vec<_>, Vec<_>) = found.iter().unzip();

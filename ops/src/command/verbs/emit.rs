@@ -2,13 +2,11 @@
 
 use std::path::Path;
 
-use crate::call::NamedOutputs;
 use crate::command::arguments::{Emit, ShapesAlone, Source};
 use crate::command::case::Case;
 use crate::command::failure::{Failure, Outcome};
 use crate::command::print;
-use crate::command::request::Purpose;
-use crate::{AscendC, Project};
+use crate::{AnyDevice, Arrays, AscendC, Chip, Project};
 
 /// Marks a project that holds all the options of its op.
 const OP: &str = "op";
@@ -16,10 +14,8 @@ const OP: &str = "op";
 pub fn emit(arguments: &Emit) -> Outcome {
     let source = (&arguments.source, &arguments.shapes);
     let project = super::with_case(source, "emitting", |case, _| {
-        let project = case.with_op(Purpose::Results, |op| {
-            Ok(crate::emit_for(op, &arguments.bin.chip())?)
-        })?;
-        let project = project.with_metadata(OP, case.op_name());
+        let project = case.op()?.emit_for(&arguments.bin.chip())?;
+        let project = project.with_metadata(OP, case.op_name);
         let given = case
             .op_options()
             .filter_map(|(key, text)| Some((key, text?)));
@@ -33,27 +29,21 @@ pub fn emit(arguments: &Emit) -> Outcome {
 }
 
 /// Runs a case on the project in `folder`, as it now stands.
-pub(super) fn run_project(
-    source: &Source,
-    device: AscendC,
-    folder: &Path,
-) -> Outcome<NamedOutputs> {
+pub(super) fn run_project(source: &Source, device: AscendC, folder: &Path) -> Outcome<Arrays> {
     let project = Project::open(folder)?;
-    let device = device.with_project(project.clone());
+    let device = AnyDevice::AscendC(device.with_project(project.clone()));
     super::with_case(
         (source, &ShapesAlone::default()),
         "running",
         |mut case, _| {
             refuse_other_options(&mut case, &project)?;
-            case.with_op(Purpose::Results, |op| {
-                Ok(NamedOutputs::compute(op, &device)?)
-            })
+            Ok(case.op()?.run_on(&device)?)
         },
     )
 }
 
 fn project_of(case: &Case) -> Outcome<Project> {
-    case.with_op(Purpose::Results, |op| Ok(crate::emit(op)?))
+    Ok(case.op()?.emit_for(&Chip::atlas_a2())?)
 }
 
 /// Options are compiled into a kernel, so a project would ignore the case's without a word. Two
@@ -62,10 +52,10 @@ fn refuse_other_options(case: &mut Case, project: &Project) -> Outcome {
     let Some(op) = project.metadata(OP) else {
         return Ok(());
     };
-    if op != case.op_name() {
+    if op != case.op_name {
         let message = format!(
             "the op is {} here, but the project was emitted for {op}",
-            case.op_name()
+            case.op_name
         );
         return Err(Failure::bad_input(message));
     }
@@ -79,7 +69,7 @@ fn refuse_other_options(case: &mut Case, project: &Project) -> Outcome {
             continue;
         }
         let wanted = project_of(case)?;
-        case.options.replace(key, stored.map(str::to_owned));
+        case.options.insert(key, stored.unwrap_or_default().into());
         if !project_of(case).is_ok_and(|found| found.kernel_source() == wanted.kernel_source()) {
             let [stored, text] =
                 [stored, text.as_deref()].map(|text| text.unwrap_or("its default"));
@@ -87,7 +77,7 @@ fn refuse_other_options(case: &mut Case, project: &Project) -> Outcome {
                 "`{key}` is {text} here, but the project was emitted with {stored}; emit it again"
             )));
         }
-        case.options.replace(key, text);
+        case.options.insert(key, text.unwrap_or_default());
     }
     Ok(())
 }

@@ -18,22 +18,9 @@ use super::arguments::{Backend, Bin, ShapesAlone, Source, Target};
 use super::case::Case;
 use super::failure::{Failure, Outcome};
 use super::progress::Progress;
-use super::request::{AnyOp, Purpose};
-use crate::call::NamedOutputs;
-use crate::{AscendC, Chip, Cpu, Emulator};
+use crate::{AnyDevice, AscendC, Chip, Cpu, Emulator};
 
-/// Loads a case and gives its op to `action`, showing progress and naming the file in a failure.
-fn with_op<R>(
-    source: (&Source, &ShapesAlone),
-    (label, purpose): (&str, Purpose),
-    action: impl Fn(&AnyOp<'_>, &Progress) -> Outcome<R>,
-) -> Outcome<R> {
-    with_case(source, label, |case, progress| {
-        case.with_op(purpose, |op| action(op, progress))
-    })
-}
-
-/// The same for an `action` that needs the case itself.
+/// Loads a case and gives it to `action`, showing progress and naming the file in a failure.
 fn with_case<R>(
     (source, shapes): (&Source, &ShapesAlone),
     label: &str,
@@ -56,13 +43,11 @@ impl Bin {
 }
 
 impl Target {
-    fn compute(&self, op: &AnyOp<'_>) -> Outcome<NamedOutputs> {
+    fn device(&self) -> Outcome<AnyDevice> {
         Ok(match self.backend {
-            Backend::Cpu => NamedOutputs::compute(op, &Cpu::new())?,
-            Backend::Emulator => {
-                NamedOutputs::compute(op, &Emulator::new().with_chip(self.bin.chip()))?
-            }
-            Backend::Ascendc | Backend::Npu => NamedOutputs::compute(op, &self.ascendc()?)?,
+            Backend::Cpu => AnyDevice::Cpu(Cpu::new()),
+            Backend::Emulator => AnyDevice::Emulator(Emulator::new().with_chip(self.bin.chip())),
+            Backend::Ascendc | Backend::Npu => AnyDevice::AscendC(self.ascendc()?),
         })
     }
 

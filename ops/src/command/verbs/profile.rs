@@ -4,7 +4,6 @@ use crate::command::arguments::Profile as Arguments;
 use crate::command::failure::{Failure, Outcome};
 use crate::command::files::{Replacement, check_output, file_behind};
 use crate::command::print;
-use crate::command::request::Purpose;
 use crate::profile::{Profile, ProfileError};
 
 pub fn profile(arguments: &Arguments) -> Outcome {
@@ -20,8 +19,8 @@ pub fn profile(arguments: &Arguments) -> Outcome {
     (files.clone()).try_for_each(|(path, _)| check_output(path, &inputs, arguments.force))?;
 
     let source = (&arguments.source, &arguments.shapes);
-    let profile = super::with_op(source, ("profiling", Purpose::Results), |op, _| {
-        crate::profile(op).map_err(|error| match ProfileError::of(&error) {
+    let profile = super::with_case(source, "profiling", |case, _| {
+        (case.op()?.profile()).map_err(|error| match ProfileError::of(&error) {
             Some(ProfileError::TooLong { .. }) => Failure::bad_input(error),
             _ => Failure::from(error),
         })

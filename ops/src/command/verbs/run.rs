@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use crate::command::arguments::{Run, ShapesAlone};
 use crate::command::failure::Outcome;
 use crate::command::files;
-use crate::command::request::Purpose;
 
 pub fn run(arguments: &Run) -> Outcome {
     let target = &arguments.target;
@@ -13,8 +12,8 @@ pub fn run(arguments: &Run) -> Outcome {
     let source = (&arguments.source, &ShapesAlone::default());
     let outputs = match &arguments.project {
         Some(folder) => super::emit::run_project(&arguments.source, target.ascendc()?, folder)?,
-        None => super::with_op(source, ("running", Purpose::Results), |op, _| {
-            target.compute(op)
+        None => super::with_case(source, "running", |case, _| {
+            Ok(case.op()?.run_on(&target.device()?)?)
         })?,
     };
     files::write(&arguments.output, &outputs.iter().collect::<Vec<_>>())

@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use ndarray::{Array2, ArrayViewD};
-use tilepipe_kernels::{self as kernels, MatmulTiling};
-use tilepipe_tile::{DType, Device, Float, Result, TensorInfo};
+use tilepipe_kernels::MatmulTiling;
+use tilepipe_tile::Device;
 
-use crate::call::{Builtin, Definition, Input, Operand, Tensors, for_float, run_on};
-use crate::{PackedMatrix, pack_matrix};
+use crate::call::{AnyArray, Arrays, Data};
+use crate::ops::matmul::pack_panels;
+use crate::ops::prelude::*;
 
 /// Copies `weight`, `[O, C / groups, KH, KW]`, into the order in which
 /// [`conv2d_packed`](crate::conv2d_packed) reads it.
@@ -22,84 +23,84 @@ use crate::{PackedMatrix, pack_matrix};
 /// # Ok::<(), tilepipe::Error>(())
 /// ```
 pub fn pack_filters<'a, T: Float>(weight: impl Input<'a, T>) -> PackFilters<'a, T> {
-    PackFilters {
-        weight: weight.into_operand("weight"),
-        element: PhantomData,
-    }
+    Call::of(PackFiltersOptions::DEFAULT).input("weight", weight)
 }
 
 /// The builder made by [`pack_filters`].
-#[derive(Debug)]
-#[must_use = "nothing is packed until this is run"]
-pub struct PackFilters<'a, T> {
-    weight: Operand<'a>,
-    element: PhantomData<T>,
+pub type PackFilters<'a, T> = Call<'a, PackFiltersOptions, PackedFilters<T>>;
+
+options! {
+    /// The operator of [`pack_filters`].
+    PackFiltersOptions {}
 }
 
 impl<T: Float> PackFilters<'_, T> {
     /// Packs on the CPU.
     pub fn run(&self) -> Result<PackedFilters<T>> {
-        self.run_on(&tilepipe_cpu::Cpu::new())
+        self.run_on(&crate::Cpu::new())
     }
 
     /// Packs on `device`. Any device can use the result.
     pub fn run_on(&self, device: &impl Device) -> Result<PackedFilters<T>> {
-        let (rows, shape): (Array2<T>, [usize; 4]) = (run_on(self, device)?, self.weight.dims()?);
-        // Panels spare a CPU work only if it need not convert them, and they are mostly full.
-        let suits_panels = device.chip().is_cpu()
-            && T::DTYPE == DType::F32
-            && shape[0] >= MatmulTiling::panel_width(device.chip())
-            && shape[1] > 1;
-        let stored = match suits_panels {
-            true => Stored::Panels(pack_matrix(&rows).transposed(true).run_on(device)?),
-            false => Stored::Rows(rows),
-        };
-        Ok(PackedFilters { stored, shape })
+        self.inputs.require_types(PackFiltersOptions::INPUTS)?;
+        check::dtype("weight", self.inputs["weight"].dtype(), T::DTYPE)?;
+        let (stored, shape) = pack(&self.inputs["weight"].data, device)?;
+        Ok(PackedFilters {
+            stored: Arc::new(stored),
+            shape,
+            element: PhantomData,
+        })
     }
 }
 
-impl<T: Float> Definition for PackFilters<'_, T> {
-    type Kernel = Builtin;
-
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        let [filters, channels, height, width] = self.weight.dims()?;
-        Ok(vec![TensorInfo::output(
-            "out",
-            T::DTYPE,
-            &[filters, height * width * channels],
-        )])
-    }
-
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        tensors.push(self.weight.view());
-        Ok(for_float!(T::DTYPE, F => kernels::PackFilters::<F>::new()))
+/// The filters as rows or as panels, whichever suits `device`, and their shape before.
+pub(super) fn pack(weight: &Data<'_>, device: &impl Device) -> Result<(AnyArray, [usize; 4])> {
+    let call = Call::<_, Arrays>::of(PackFiltersOptions::DEFAULT);
+    let call = call.with("weight".into(), Some(weight.clone()));
+    let (rows, shape) = (
+        call.run_on(device)?.arrays.remove(0),
+        call.inputs["weight"].dims()?,
+    );
+    // Panels spare a CPU work only if it need not convert them, and they are mostly full.
+    let suits_panels = device.chip().is_cpu()
+        && rows.view().dtype() == DType::F32
+        && shape[0] >= MatmulTiling::panel_width(device.chip())
+        && shape[1] > 1;
+    match suits_panels {
+        true => Ok((pack_panels(&rows.into(), true, device)?.0, shape)),
+        false => Ok((rows, shape)),
     }
 }
 
-/// Filters from [`pack_filters`].
+impl Operator for PackFiltersOptions {
+    const INPUTS: &'static [Port] = &[Port::float("weight")];
+
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        let [filters, channels, height, width] = inputs["weight"].dims()?;
+        let shape = [filters, height * width * channels];
+        Ok(vec![inputs["weight"].output("out", &shape)])
+    }
+
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        tensors.add(&["weight"]);
+        with_element!(tensors.inputs()["weight"].dtype(), T: Float => {
+            to.launch(&kernels::PackFilters::<T>::new(), tensors)
+        })
+    }
+}
+
+/// Filters from [`pack_filters`]. Clones share their memory.
 #[derive(Clone)]
 pub struct PackedFilters<T> {
-    stored: Stored<T>,
+    pub(super) stored: Arc<AnyArray>,
     shape: [usize; 4],
-}
-
-#[derive(Clone)]
-enum Stored<T> {
-    Rows(Array2<T>),
-    Panels(PackedMatrix<T>),
+    element: PhantomData<T>,
 }
 
 impl<T: Float> PackedFilters<T> {
     /// The shape before packing: `[O, C / groups, KH, KW]`.
     pub fn shape(&self) -> [usize; 4] {
         self.shape
-    }
-
-    pub(super) fn stored(&self) -> ArrayViewD<'_, T> {
-        match &self.stored {
-            Stored::Rows(rows) => rows.view().into_dyn(),
-            Stored::Panels(matrix) => matrix.panels().into_dyn(),
-        }
     }
 }
 

@@ -2,96 +2,56 @@
 
 use ndarray::{Dimension, IxDyn};
 use tilepipe_kernels::WeightLayout;
+use tilepipe_tile::Result;
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{Error, Result};
 
-use crate::call::{Operand, Tensors, check};
+use crate::call::{Inputs, Operand, Tensor, Tensors, check};
 
-#[derive(Clone, Copy, Debug)]
-pub enum Stored {
-    Matrices,
-    /// The panels of one matrix of this shape.
-    Panels([usize; 2]),
-}
-
-#[derive(Debug)]
-pub struct Factors<'a> {
-    pub a: Operand<'a>,
-    pub b: Operand<'a>,
-    pub stored: Stored,
+/// How the inputs `a` and `b` are to be read.
+pub struct Factors {
     pub transposes: [bool; 2],
+    /// The shape of the matrix whose panels `b` holds.
+    pub packed_shape: Option<[usize; 2]>,
 }
 
-impl<'op> Factors<'op> {
-    pub fn new(a: Operand<'op>, b: Operand<'op>) -> Self {
-        Self {
-            a,
-            b,
-            stored: Stored::Matrices,
-            transposes: [false; 2],
-        }
-    }
-
-    pub fn product_shape(&self) -> Result<IxDyn> {
-        let [transpose_a, transpose_b] = self.transposes;
-        let (left, [b_rows, cols], leading) = match self.stored {
-            Stored::Matrices => (
-                matrix_shape(&self.a, transpose_a)?,
-                matrix_shape(&self.b, transpose_b)?,
-                check::broadcast(&self.a, &self.b, 2)?,
-            ),
-            Stored::Panels(shape) => {
-                check::option(
-                    "transpose_b",
-                    transpose_b,
-                    !transpose_b,
-                    "false for packed weights",
-                )?;
-                if let (&[inner], false) = (self.a.shape(), transpose_a) {
-                    return self
-                        .require_inner(inner, shape[0])
-                        .map(|()| IxDyn(&shape[1..]));
-                }
-                (
-                    matrix_shape(&self.a, transpose_a)?,
-                    shape,
-                    IxDyn(&self.a.shape()[..self.a.rank() - 2]),
-                )
-            }
+impl Factors {
+    pub fn product_shape(&self, inputs: &Inputs<'_>) -> Result<IxDyn> {
+        let (a, b, [transpose_a, transpose_b]) = (&inputs["a"], &inputs["b"], self.transposes);
+        let is_packed = self.packed_shape.is_some();
+        let is_allowed = !(is_packed && transpose_b);
+        check::option("transpose_b", true, is_allowed, "false for packed weights")?;
+        let [rows, inner] = match *a.shape() {
+            [inner] if is_packed && !transpose_a => [1, inner],
+            _ => matrix_shape(a, transpose_a)?,
         };
-        self.require_inner(left[1], b_rows)?;
-        let rank = leading.ndim();
-        let mut shape = IxDyn::zeros(rank + 2);
-        shape.slice_mut()[..rank].copy_from_slice(leading.slice());
-        shape.slice_mut()[rank..].copy_from_slice(&[left[0], cols]);
+        let [b_rows, cols] =
+            (self.packed_shape).map_or_else(|| matrix_shape(b, transpose_b), Ok)?;
+        let leading = check::broadcast(a, if is_packed { a } else { b }, 2)?;
+        if inner != b_rows {
+            let b = self.packed_shape.map_or(b.shape().to_vec(), Vec::from);
+            let (shapes, lengths) = ([a.shape().to_vec(), b], [inner, b_rows]);
+            return Err(ArgumentError::InnerLength { shapes, lengths }.into());
+        }
+        let matrix = &[rows, cols][usize::from(a.rank() == 1)..];
+        let mut shape = IxDyn::zeros(leading.ndim() + matrix.len());
+        let (front, back) = shape.slice_mut().split_at_mut(leading.ndim());
+        front.copy_from_slice(leading.slice());
+        back.copy_from_slice(matrix);
         Ok(shape)
-    }
-
-    fn require_inner(&self, of_a: usize, of_b: usize) -> Result<()> {
-        if of_a == of_b {
-            return Ok(());
-        }
-        let b = match &self.stored {
-            Stored::Matrices => self.b.shape(),
-            Stored::Panels(shape) => shape,
-        };
-        Err(Error::from(ArgumentError::InnerLength {
-            shapes: [self.a.shape().to_vec(), b.to_vec()],
-            lengths: [of_a, of_b],
-        }))
     }
 
     /// Adds `a` and `b` to `tensors`, which all have the shape of the product. Returns whether the
     /// kernel must transpose `a`, and the layout of `b`.
-    pub fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> (bool, WeightLayout) {
-        let transpose_a = self.transposes[0] ^ make_rows_contiguous(tensors.push(self.a.view()));
-        let leading = &self.b.shape()[..self.b.rank() - 2];
-        let is_panels = matches!(self.stored, Stored::Panels(_));
-        if !transpose_a && (is_panels || leading.iter().all(|&length| length == 1)) {
+    pub fn add_to(&self, tensors: &mut Tensors<'_>) -> (bool, WeightLayout) {
+        let (a, b) = (&tensors.inputs()["a"], &tensors.inputs()["b"]);
+        let transpose_a = self.transposes[0] ^ make_rows_contiguous(tensors.push(a.view()));
+        let is_packed = self.packed_shape.is_some();
+        let is_one_matrix = b.shape().iter().rev().skip(2).all(|&length| length == 1);
+        if !transpose_a && (is_packed || is_one_matrix) {
             fold_batch_into_rows(tensors);
         }
-        let b = tensors.push(self.b.view());
-        let layout = match is_panels {
+        let b = tensors.push(b.view());
+        let layout = match is_packed {
             true => WeightLayout::Panels,
             false if self.transposes[1] ^ make_rows_contiguous(b) => WeightLayout::Transposed,
             false => WeightLayout::Plain,
@@ -100,15 +60,11 @@ impl<'op> Factors<'op> {
     }
 }
 
-fn matrix_shape(operand: &Operand<'_>, is_transposed: bool) -> Result<[usize; 2]> {
-    match *operand.shape() {
+fn matrix_shape(tensor: &Tensor<'_>, is_transposed: bool) -> Result<[usize; 2]> {
+    match *tensor.shape() {
         [.., rows, cols] if is_transposed => Ok([cols, rows]),
         [.., rows, cols] => Ok([rows, cols]),
-        _ => Err(Error::from(ArgumentError::Rank {
-            tensor: operand.name().into(),
-            found: operand.rank(),
-            expected: 2,
-        })),
+        _ => tensor.dims(),
     }
 }
 
@@ -134,8 +90,6 @@ fn fold_batch_into_rows(tensors: &mut Tensors<'_>) {
         if !tensors.iter().all(|operand| operand.can_merge(rank - 3)) {
             return;
         }
-        for operand in tensors.iter_mut() {
-            operand.merge(rank - 3).insert_axis(0);
-        }
+        tensors.each(|operand| operand.merge(rank - 3).insert_axis(0));
     }
 }

@@ -4,16 +4,12 @@ mod factors;
 mod packed;
 mod split_k;
 
-use std::marker::PhantomData;
+pub use packed::*;
+pub use split_k::*;
+use tilepipe_kernels::MatmulTiling;
 
-use ndarray::{Array, DimMax, Dimension};
-pub use packed::{PackMatrix, PackedMatrix, pack_matrix};
-pub use split_k::{SplitKMatmul, matmul_split_k};
-use tilepipe_kernels::{self as kernels, Activation, MatmulTiling};
-use tilepipe_tile::{DType, Float, Result, TensorInfo, bf16, f16};
-
-use self::factors::{Factors, Stored};
-use crate::call::{Builtin, Definition, Input, Operand, Tensors, check, for_float, runnable};
+use self::factors::Factors;
+use super::prelude::*;
 
 /// `activation(a · b + bias) + residual`, summed in f32.
 ///
@@ -32,7 +28,7 @@ pub fn matmul<'a, T: Float, A: DimMax<B> + Dimension, B: Dimension>(
     a: impl Input<'a, T, Dim = A>,
     b: impl Input<'a, T, Dim = B>,
 ) -> Matmul<'a, T, <A as DimMax<B>>::Output> {
-    Matmul::new(Factors::new(a.into_operand("a"), b.into_operand("b")))
+    Call::of(MatmulOptions::DEFAULT).input("a", a).input("b", b)
 }
 
 /// A [`matmul`] of f32 activations by weights of any float type. 16-bit weights halve the memory
@@ -49,121 +45,129 @@ pub fn matmul_mixed<'a, W: Float, A: DimMax<B> + Dimension, B: Dimension>(
     a: impl Input<'a, f32, Dim = A>,
     b: impl Input<'a, W, Dim = B>,
 ) -> Matmul<'a, f32, <A as DimMax<B>>::Output> {
-    Matmul::new(Factors::new(a.into_operand("a"), b.into_operand("b")))
+    Call::of(MatmulOptions::DEFAULT).input("a", a).input("b", b)
 }
 
 /// A [`matmul`] of `a`, `[.., K]`, by weights from [`pack_matrix`]. They have the type of `a`, or
-/// any float type if that is f32.
+/// any float type if that is f32. Another pair does not compile:
+///
+/// ```compile_fail,E0080
+/// let packed = tilepipe::pack_matrix(&tilepipe::ndarray::array![[1.0f32]]).run().unwrap();
+/// let product = tilepipe::matmul_packed(&[tilepipe::f16::ONE], &packed);
+/// ```
 pub fn matmul_packed<'a, T: Float, W: Float, D: Dimension>(
     a: impl Input<'a, T, Dim = D>,
     b: &'a PackedMatrix<W>,
 ) -> Matmul<'a, T, D> {
-    Matmul::new(Factors {
-        stored: Stored::Panels(b.shape()),
-        ..Factors::new(a.into_operand("a"), b.operand())
-    })
+    // No trait bound can say this and still accept both `(T, T)` and `(f32, W)` in generic code.
+    const {
+        let is_possible = matches!(T::DTYPE, DType::F32) || T::DTYPE as u8 == W::DTYPE as u8;
+        assert!(
+            is_possible,
+            "packed weights must have the type of `a`, unless that is f32"
+        );
+    }
+    let mut options = MatmulOptions::DEFAULT;
+    options.packed_shape = Some(b.shape());
+    Call::of(options).input("a", a).input("b", b.panels())
 }
 
 /// The op made by [`matmul`], [`matmul_mixed`] and [`matmul_packed`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct Matmul<'a, T, D> {
-    factors: Factors<'a>,
-    bias: Option<Operand<'a>>,
-    residual: Option<Operand<'a>>,
-    activation: Activation,
-    tiling: Option<MatmulTiling>,
-    output: PhantomData<(T, D)>,
+pub type Matmul<'a, T, D> = Call<'a, MatmulOptions, Array<T, D>>;
+
+options! {
+    /// The operator of [`matmul`], [`matmul_mixed`] and [`matmul_packed`].
+    MatmulOptions {
+        transpose_a: bool = false,
+        transpose_b: bool = false,
+        activation: Activation = Activation::None,
+    }
+    private {
+        tiling: Option<MatmulTiling> = None,
+        /// The shape of the matrix whose panels `b` holds.
+        packed_shape: Option<[usize; 2]> = None,
+    }
 }
 
 impl<'a, T: Float, D> Matmul<'a, T, D> {
-    fn new(factors: Factors<'a>) -> Self {
-        Self {
-            factors,
-            bias: None,
-            residual: None,
-            activation: Activation::None,
-            tiling: None,
-            output: PhantomData,
-        }
-    }
-
-    /// Swaps the last two axes of `a` first.
-    pub fn transpose_a(mut self, is_transposed: bool) -> Self {
-        self.factors.transposes[0] = is_transposed;
-        self
-    }
-
-    /// Swaps the last two axes of `b` first. Packed weights refuse it.
-    pub fn transpose_b(mut self, is_transposed: bool) -> Self {
-        self.factors.transposes[1] = is_transposed;
-        self
+    setters! {
+        /// Swaps the last two axes of `a` first.
+        transpose_a: bool;
+        /// Swaps the last two axes of `b` first. Packed weights refuse it.
+        transpose_b: bool;
+        /// Applies `activation` after the bias.
+        activation: Activation;
+        /// Replaces the tiling that the kernel would choose.
+        tiling: MatmulTiling;
     }
 
     /// Adds `bias`, `[N]`, to every row of the product.
     pub fn bias(self, bias: impl Input<'a, T>) -> Self {
-        let bias = Some(bias.into_operand("bias"));
-        Self { bias, ..self }
-    }
-
-    /// Applies `activation` after the bias.
-    pub fn activation(self, activation: Activation) -> Self {
-        Self { activation, ..self }
+        self.input("bias", bias)
     }
 
     /// Adds `residual`, which has the shape of the result, after the activation.
     pub fn residual(self, residual: impl Input<'a, T>) -> Self {
-        let residual = Some(residual.into_operand("residual"));
-        Self { residual, ..self }
-    }
-
-    /// Replaces the tiling that the kernel would choose.
-    pub fn tiling(self, tiling: MatmulTiling) -> Self {
-        let tiling = Some(tiling);
-        Self { tiling, ..self }
-    }
-
-    fn kernel<F: Float, W: Float>(
-        &self,
-        (transpose_a, layout): (bool, kernels::WeightLayout),
-    ) -> kernels::Matmul<F, W> {
-        let kernel = kernels::Matmul::new()
-            .transpose_a(transpose_a)
-            .layout(layout)
-            .activation(self.activation);
-        self.tiling.map_or(kernel, |tiling| kernel.tiling(tiling))
+        self.input("residual", residual)
     }
 }
 
-runnable!([T: Float, D: Dimension] Matmul<'_, T, D> => Array<T, D>);
-
-impl<T: Float, D> Definition for Matmul<'_, T, D> {
-    type Kernel = Builtin;
-
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        let shape = self.factors.product_shape()?;
-        let shape = shape.slice();
-        if T::DTYPE != DType::F32 {
-            self.factors.b.require_dtype(T::DTYPE)?;
+impl MatmulOptions {
+    fn factors(&self) -> Factors {
+        Factors {
+            transposes: [self.transpose_a, self.transpose_b],
+            packed_shape: self.packed_shape,
         }
-        if let Some(bias) = &self.bias {
-            bias.require_shape(&shape[shape.len() - 1..])?;
-        }
-        if let Some(residual) = &self.residual {
-            residual.require_shape(shape)?;
-        }
-        check::activation(self.activation)?;
-        Ok(vec![TensorInfo::output("out", T::DTYPE, shape)])
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        tensors.extend(&self.residual);
-        let storage = self.factors.bind(tensors);
-        tensors.extend(&self.bias);
-        Ok(match (T::DTYPE, self.factors.b.dtype()) {
-            (DType::F32, DType::F16) => self.kernel::<f32, f16>(storage).into(),
-            (DType::F32, DType::Bf16) => self.kernel::<f32, bf16>(storage).into(),
-            _ => for_float!(T::DTYPE, F => self.kernel::<F, F>(storage)),
+    fn launch<T: Float, W: Float, L: Launcher>(
+        &self,
+        mut tensors: Tensors<'_>,
+        to: &L,
+    ) -> Result<L::Output> {
+        tensors.add(&["residual"]);
+        let (transpose_a, layout) = self.factors().add_to(&mut tensors);
+        tensors.add(&["bias"]);
+        let kernel = kernels::Matmul::<T, W>::new().transpose_a(transpose_a);
+        let kernel = kernel.layout(layout).activation(self.activation);
+        let kernel = self.tiling.map_or(kernel, |tiling| kernel.tiling(tiling));
+        to.launch(&kernel, tensors)
+    }
+}
+
+impl Operator for MatmulOptions {
+    const INPUTS: &'static [Port] = &[
+        Port::float("a"),
+        Port::new("b", PortKind::Weights),
+        Port::float("bias").optional(),
+        Port::float("residual").optional(),
+    ];
+
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        let shape = self.factors().product_shape(inputs)?;
+        inputs.require_shape("bias", &shape.slice()[shape.ndim() - 1..])?;
+        inputs.require_shape("residual", shape.slice())?;
+        check::activation(self.activation)?;
+        Ok(vec![inputs["a"].output("out", shape.slice())])
+    }
+
+    fn dispatch<L: Launcher>(&self, tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        let [a, b] = ["a", "b"].map(|name| tensors.inputs()[name].dtype());
+        with_element!(b, W: Float => match a {
+            DType::F32 => self.launch::<f32, W, L>(tensors, to),
+            _ => self.launch::<W, W, L>(tensors, to),
         })
+    }
+
+    fn prepare_timing(&mut self, inputs: &mut Inputs<'_>, is_prepacked: bool) -> Result<()> {
+        // A batch of matrices is no weight, and has no packed form.
+        if is_prepacked && inputs["b"].rank() == 2 {
+            let is_transposed = std::mem::take(&mut self.transpose_b);
+            let (panels, shape) =
+                pack_panels(&inputs["b"].data, is_transposed, &crate::Cpu::new())?;
+            inputs.set("b".into(), Some(panels.into()));
+            self.packed_shape = Some(shape);
+        }
+        Ok(())
     }
 }

@@ -4,14 +4,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use ndarray::{Array3, ArrayView3};
-use tilepipe_kernels::{self as kernels, MatmulTiling};
-use tilepipe_tile::{Device, Float, Result, TensorInfo};
+use ndarray::ArrayView3;
+use tilepipe_kernels::MatmulTiling;
+use tilepipe_tile::Device;
 
 use super::factors::make_rows_contiguous;
-use crate::call::{
-    Builtin, Definition, Input, Operand, Tensors, aligned_zeros, for_float, run_into,
-};
+use crate::call::{AnyArray, Arrays, Data};
+use crate::ops::prelude::*;
 
 /// Copies `weights`, `[K, N]`, into the order in which [`matmul_packed`](crate::matmul_packed)
 /// reads them. Every product then skips that step.
@@ -26,109 +25,107 @@ use crate::call::{
 /// # Ok::<(), tilepipe::Error>(())
 /// ```
 pub fn pack_matrix<'a, W: Float>(weights: impl Input<'a, W>) -> PackMatrix<'a, W> {
-    PackMatrix {
-        weights: weights.into_operand("weights"),
-        is_transposed: false,
-        element: PhantomData,
-    }
+    Call::of(PackMatrixOptions::DEFAULT).input("weights", weights)
 }
 
 /// The builder made by [`pack_matrix`].
-#[derive(Debug)]
-#[must_use = "nothing is packed until this is run"]
-pub struct PackMatrix<'a, W> {
-    weights: Operand<'a>,
-    is_transposed: bool,
-    element: PhantomData<W>,
+pub type PackMatrix<'a, W> = Call<'a, PackMatrixOptions, PackedMatrix<W>>;
+
+options! {
+    /// The operator of [`pack_matrix`].
+    PackMatrixOptions {
+        transposed: bool = false,
+        width: usize = 64,
+    }
 }
 
 impl<W: Float> PackMatrix<'_, W> {
-    /// Says whether the weights are `[N, K]`.
-    pub fn transposed(self, is_transposed: bool) -> Self {
-        Self {
-            is_transposed,
-            ..self
-        }
+    setters! {
+        /// Says whether the weights are `[N, K]`.
+        transposed: bool;
     }
 
     /// Packs on the CPU.
     pub fn run(&self) -> Result<PackedMatrix<W>> {
-        self.run_on(&tilepipe_cpu::Cpu::new())
+        self.run_on(&crate::Cpu::new())
     }
 
     /// Packs on `device`, in the panels that suit it. Any device can use the result.
     pub fn run_on(&self, device: &impl Device) -> Result<PackedMatrix<W>> {
-        let mut shape = self.weights.dims()?;
-        if self.is_transposed {
-            shape.reverse();
-        }
-        let ([inner, cols], width) = (shape, MatmulTiling::panel_width(device.chip()));
-        let panels = [cols.div_ceil(width), inner, width];
-        // Rows that start on a cache line are loaded without straddling two.
-        let out = aligned_zeros::<W>(&TensorInfo::output("out", W::DTYPE, &panels))?;
-        let mut out: Array3<W> = out.into_dimensionality().expect("panels have three axes");
-        tilepipe_cpu::prefer_huge_pages(out.as_slice_mut().expect("it is row-major"));
-        let packing = Packing {
-            source: self,
-            panels,
-        };
-        run_into::<_, Array3<W>>(&packing, device, out.view_mut())?;
+        self.inputs.require_types(PackMatrixOptions::INPUTS)?;
+        let weights = &self.inputs["weights"];
+        check::dtype("weights", weights.dtype(), W::DTYPE)?;
+        let (panels, shape) = pack_panels(&weights.data, self.operator.transposed, device)?;
         Ok(PackedMatrix {
-            panels: Arc::new(out),
-            cols,
+            panels: Arc::new(panels),
+            shape,
+            element: PhantomData,
         })
     }
 }
 
-struct Packing<'a, 'op, W> {
-    source: &'a PackMatrix<'op, W>,
-    panels: [usize; 3],
+/// The panels that suit `device`, and the shape `[K, N]` of the matrix in them.
+pub(crate) fn pack_panels(
+    weights: &Data<'_>,
+    transposed: bool,
+    device: &impl Device,
+) -> Result<(AnyArray, [usize; 2])> {
+    let width = MatmulTiling::panel_width(device.chip());
+    let call = Call::<_, Arrays>::of(PackMatrixOptions { transposed, width });
+    let call = call.with("weights".into(), Some(weights.clone()));
+    let shape = call.operator.matrix_shape(&call.inputs)?;
+    Ok((call.run_on(device)?.arrays.remove(0), shape))
 }
 
-impl<W: Float> Definition for Packing<'_, '_, W> {
-    type Kernel = Builtin;
+impl PackMatrixOptions {
+    fn matrix_shape(&self, inputs: &Inputs<'_>) -> Result<[usize; 2]> {
+        let [rows, cols] = inputs["weights"].dims()?;
+        Ok([[rows, cols], [cols, rows]][usize::from(self.transposed)])
+    }
+}
 
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
-        Ok(vec![TensorInfo::output("out", W::DTYPE, &self.panels)])
+impl Operator for PackMatrixOptions {
+    const INPUTS: &'static [Port] = &[Port::float("weights")];
+
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        check::option("width", self.width, self.width > 0, "at least 1")?;
+        let [inner, cols] = self.matrix_shape(inputs)?;
+        let panels = [cols.div_ceil(self.width), inner, self.width];
+        Ok(vec![inputs["weights"].output("out", &panels)])
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        let is_swapped = make_rows_contiguous(tensors.push(self.source.weights.view()));
-        let is_transposed = self.source.is_transposed ^ is_swapped;
-        Ok(for_float!(W::DTYPE, F => kernels::PackPanels::<F>::new().transposed(is_transposed)))
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        let weights = &tensors.inputs()["weights"];
+        let is_transposed = self.transposed ^ make_rows_contiguous(tensors.push(weights.view()));
+        with_element!(weights.dtype(), W: Float => {
+            to.launch(&kernels::PackPanels::<W>::new().transposed(is_transposed), tensors)
+        })
     }
 }
 
 /// A `[K, N]` matrix from [`pack_matrix`]. Clones share its memory.
 #[derive(Clone)]
 pub struct PackedMatrix<W> {
-    panels: Arc<Array3<W>>,
-    cols: usize,
+    panels: Arc<AnyArray>,
+    shape: [usize; 2],
+    element: PhantomData<W>,
 }
 
 impl<W: Float> PackedMatrix<W> {
     /// `[K, N]`.
     pub fn shape(&self) -> [usize; 2] {
-        [self.panels.dim().1, self.cols]
+        self.shape
     }
 
     /// The weights in the layout [`Panels`](kernels::WeightLayout::Panels), for your own kernels.
     pub fn panels(&self) -> ArrayView3<'_, W> {
-        self.panels.view()
-    }
-
-    pub(super) fn operand(&self) -> Operand<'_> {
-        self.panels().into_operand("b")
+        let panels = self.panels.typed().expect("the type was checked").view();
+        panels.into_dimensionality().expect("they have three axes")
     }
 }
 
 impl<W: Float> fmt::Debug for PackedMatrix<W> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "PackedMatrix({:?} of {})",
-            self.shape(),
-            W::DTYPE
-        )
+        write!(formatter, "PackedMatrix({:?} of {})", self.shape, W::DTYPE)
     }
 }

@@ -1,13 +1,9 @@
 //! A product whose inner axis is shared among cores.
 
-use std::marker::PhantomData;
-
-use ndarray::{Array, DimMax, Dimension};
-use tilepipe_kernels::{self as kernels, WeightLayout};
-use tilepipe_tile::{DType, Float, Result, TensorInfo};
+use tilepipe_kernels::WeightLayout;
 
 use super::factors::Factors;
-use crate::call::{Builtin, Definition, Input, Tensors, check, for_float, runnable};
+use crate::ops::prelude::*;
 
 /// `a · b` as f32, with the inner axis cut into `parts` that cores add to the result atomically.
 ///
@@ -26,57 +22,56 @@ pub fn matmul_split_k<'a, T: Float, A: DimMax<B> + Dimension, B: Dimension>(
     a: impl Input<'a, T, Dim = A>,
     b: impl Input<'a, T, Dim = B>,
     parts: usize,
-) -> SplitKMatmul<'a, T, <A as DimMax<B>>::Output> {
-    SplitKMatmul {
-        factors: Factors::new(a.into_operand("a"), b.into_operand("b")),
-        parts,
-        output: PhantomData,
-    }
+) -> SplitKMatmul<'a, <A as DimMax<B>>::Output> {
+    let mut options = SplitKOptions::DEFAULT;
+    options.parts = parts;
+    Call::of(options).input("a", a).input("b", b)
 }
 
 /// The op made by [`matmul_split_k`].
-#[derive(Debug)]
-#[must_use = "an op does nothing until it is run"]
-pub struct SplitKMatmul<'a, T, D> {
-    factors: Factors<'a>,
-    parts: usize,
-    output: PhantomData<(T, D)>,
-}
+pub type SplitKMatmul<'a, D> = Call<'a, SplitKOptions, Array<f32, D>>;
 
-impl<T, D> SplitKMatmul<'_, T, D> {
-    /// Swaps the last two axes of `a` first.
-    pub fn transpose_a(mut self, is_transposed: bool) -> Self {
-        self.factors.transposes[0] = is_transposed;
-        self
-    }
-
-    /// Swaps the last two axes of `b` first.
-    pub fn transpose_b(mut self, is_transposed: bool) -> Self {
-        self.factors.transposes[1] = is_transposed;
-        self
+options! {
+    /// The operator of [`matmul_split_k`].
+    SplitKOptions {
+        transpose_a: bool = false,
+        transpose_b: bool = false,
+        parts: usize = 8,
     }
 }
 
-runnable!([T: Float, D: Dimension] SplitKMatmul<'_, T, D> => Array<f32, D>);
+impl<D> SplitKMatmul<'_, D> {
+    setters! {
+        /// Swaps the last two axes of `a` first.
+        transpose_a: bool;
+        /// Swaps the last two axes of `b` first.
+        transpose_b: bool;
+    }
+}
 
-impl<T: Float, D> Definition for SplitKMatmul<'_, T, D> {
-    type Kernel = Builtin;
+impl SplitKOptions {
+    fn factors(&self) -> Factors {
+        Factors {
+            transposes: [self.transpose_a, self.transpose_b],
+            packed_shape: None,
+        }
+    }
+}
 
-    fn outputs(&self) -> Result<Vec<TensorInfo>> {
+impl Operator for SplitKOptions {
+    const INPUTS: &'static [Port] = &[Port::float("a"), Port::float("b")];
+
+    fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         check::option("parts", self.parts, self.parts > 0, "at least 1")?;
-        Ok(vec![TensorInfo::output(
-            "out",
-            DType::F32,
-            self.factors.product_shape()?.slice(),
-        )])
+        let shape = self.factors().product_shape(inputs)?;
+        Ok(vec![TensorInfo::output("out", DType::F32, shape.slice())])
     }
 
-    fn bind<'a>(&'a self, tensors: &mut Tensors<'a>) -> Result<Builtin> {
-        let (transpose_a, layout) = self.factors.bind(tensors);
-        Ok(
-            for_float!(T::DTYPE, F => kernels::SplitKMatmul::<F>::new(self.parts)
-            .transpose_a(transpose_a)
-            .transpose_b(layout == WeightLayout::Transposed)),
-        )
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        let (transpose_a, layout) = self.factors().add_to(&mut tensors);
+        with_element!(tensors.inputs()["a"].dtype(), T: Float => {
+            let kernel = kernels::SplitKMatmul::<T>::new(self.parts).transpose_a(transpose_a);
+            to.launch(&kernel.transpose_b(layout == WeightLayout::Transposed), tensors)
+        })
     }
 }

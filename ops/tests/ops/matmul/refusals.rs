@@ -73,10 +73,11 @@ fn results_too_large_are_errors(device: &impl Device) {
 
 #[test]
 fn only_f32_activations_take_weights_of_another_type() {
-    let packed = tilepipe::pack_matrix(&Array2::<f32>::ones((1, 1)))
-        .run()
-        .unwrap();
-    let error = refusal(tilepipe::matmul_packed(&[f16::ONE], &packed).run());
+    let (a, b) = (
+        Array2::from_elem((1, 1), f16::ONE),
+        Array2::<f32>::ones((1, 1)),
+    );
+    let error = refusal(tilepipe::matmul(&a, &a).input("b", &b).run());
     assert_eq!(error.to_string(), "`b` holds f32, but f16 is needed");
 }
 

@@ -35,7 +35,7 @@ fn an_index_out_of_range_leaves_the_output_alone(device: &impl Device) {
         let expected = ArgumentError::OutOfRange {
             tensor: "indices".into(),
             index: vec![1, 1],
-            value,
+            value: value.into(),
             allowed: 0..5,
         };
         assert_eq!(

@@ -116,7 +116,7 @@ fn a_position_out_of_range_leaves_the_output_alone(device: &impl Device) {
         let expected = ArgumentError::OutOfRange {
             tensor: "positions".into(),
             index: vec![0, 2],
-            value,
+            value: value.into(),
             allowed: 0..2,
         };
         assert_eq!(refusal(op.run_into(device, &mut out)), expected);

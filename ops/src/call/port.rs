@@ -1,0 +1,126 @@
+//! What an operator says about each of its inputs.
+
+use std::ops::Range;
+
+use tilepipe_tile::error::ArgumentError;
+use tilepipe_tile::{DType, Result};
+
+use super::{Inputs, Tensor, check};
+
+/// One input of an [`Operator`](super::Operator).
+#[derive(Clone, Copy, Debug)]
+pub struct Port {
+    pub(crate) name: &'static str,
+    pub(crate) kind: PortKind,
+    is_optional: bool,
+}
+
+/// What an input holds. The op's own float type is that of its first [`Float`](Self::Float) input.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum PortKind {
+    /// The op's float type.
+    Float,
+    /// The op's float type, or any float type if that is f32.
+    Weights,
+    /// The op's float type, or `bool`.
+    Mask,
+    /// Always this type.
+    Fixed(DType),
+    /// Positions along this axis of this input. A profile takes a placeholder for each in turn.
+    Indices(&'static str, usize),
+    /// Lengths of at most this axis of this input. A profile takes a placeholder for the whole axis.
+    Lengths(&'static str, usize),
+}
+
+impl Port {
+    /// An input that must be given.
+    pub const fn new(name: &'static str, kind: PortKind) -> Self {
+        Self {
+            name,
+            kind,
+            is_optional: false,
+        }
+    }
+
+    /// An input of the op's float type.
+    pub const fn float(name: &'static str) -> Self {
+        Self::new(name, PortKind::Float)
+    }
+
+    /// Lets a call leave it out.
+    #[must_use]
+    pub const fn optional(mut self) -> Self {
+        self.is_optional = true;
+        self
+    }
+
+    /// The values that it may have, if it holds indices or lengths and was given.
+    pub(crate) fn range(&self, inputs: &Inputs<'_>) -> Option<Range<usize>> {
+        let length = |name, axis| {
+            let indexed = inputs.get(self.name).and(inputs.get(name))?;
+            indexed.shape().get(axis).copied()
+        };
+        match self.kind {
+            PortKind::Indices(name, axis) => Some(0..length(name, axis)?),
+            PortKind::Lengths(name, axis) => Some(0..length(name, axis)? + 1),
+            _ => None,
+        }
+    }
+
+    fn require_type(&self, tensor: &Tensor<'_>, float: &mut Option<DType>) -> Result<()> {
+        let found = tensor.dtype();
+        let refuse = |allowed: &str| {
+            let what = format!("the element type of `{}`", self.name);
+            check::option(&what, found, false, allowed)
+        };
+        match (self.kind, *float) {
+            (PortKind::Fixed(dtype), _) => tensor.require_dtype(dtype),
+            (PortKind::Indices(..) | PortKind::Lengths(..), _) if found == DType::I64 => Ok(()),
+            (PortKind::Indices(..) | PortKind::Lengths(..), _) => tensor.require_dtype(DType::I32),
+            (PortKind::Mask, _) if found == DType::Bool => Ok(()),
+            (PortKind::Mask, Some(float)) if found != float => refuse(&format!("bool or {float}")),
+            (PortKind::Weights, Some(DType::F32)) if found.is_float() => Ok(()),
+            (_, Some(float)) => tensor.require_dtype(float),
+            (_, None) if !found.is_float() => refuse("f32, f16 or bf16"),
+            (_, None) => {
+                *float = Some(found);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Inputs<'_> {
+    /// Refuses an input that is missing, unknown or of the wrong element type.
+    pub(crate) fn require_types(&self, ports: &[Port]) -> Result<()> {
+        let (mut float, mut known) = (None, 0);
+        for port in ports {
+            if let Some(tensor) = self.get(port.name) {
+                port.require_type(tensor, &mut float)?;
+                known += 1;
+            } else if !port.is_optional {
+                let given = self.iter().map(|tensor| tensor.name().into()).collect();
+                let tensor = port.name.into();
+                return Err(ArgumentError::Missing { tensor, given }.into());
+            }
+        }
+        if ports.is_empty() || known == self.iter().len() {
+            return Ok(());
+        }
+        let mut names = self.iter().map(Tensor::name);
+        let unknown = names.find(|&name| ports.iter().all(|port| port.name != name));
+        let tensor = unknown.unwrap_or_default().into();
+        Err(ArgumentError::Unused { tensor }.into())
+    }
+
+    /// Refuses an index or a length that is out of range.
+    pub(super) fn require_ranges(&self, ports: &[Port]) -> Result<()> {
+        for port in ports {
+            if let Some(range) = port.range(self) {
+                self[port.name].require_values_in(range)?;
+            }
+        }
+        Ok(())
+    }
+}
