@@ -19,6 +19,7 @@ mod norm;
 mod reduce;
 mod rope;
 mod softmax;
+mod top_k;
 mod transpose;
 mod window;
 
@@ -36,5 +37,6 @@ pub use norm::Norm;
 pub use reduce::{Argmax, Reduce};
 pub use rope::{Rope, RopePlan};
 pub use softmax::Softmax;
+pub use top_k::TopK;
 pub use transpose::Transpose;
 pub use window::Window;

@@ -1,13 +1,14 @@
 //! The built-in kernels that transpose, sum up and rank: their results, and their estimated times.
 
 use fastrand::Rng;
+use tilepipe_ascendc::emit;
 use tilepipe_cpu::Emulator;
-use tilepipe_kernels::{Activate, Activation, Cumsum, Transpose};
+use tilepipe_kernels::{Activate, Activation, Cumsum, TopK, Transpose};
 use tilepipe_tile::expr::Axis;
 use tilepipe_tile::ndarray::{self, Array2};
 use tilepipe_tile::prelude::*;
 
-use crate::lines::{awkward, on_every_device, text};
+use crate::lines::{Statement, awkward, first_of, on_every_device, text};
 use crate::support::launch;
 
 #[track_caller]
@@ -40,6 +41,62 @@ fn sums_run_on_through_lines_longer_than_a_tile() {
         let (mut sums, along) = (x.clone(), ndarray::Axis(1 - axis as usize));
         sums.accumulate_axis_inplace(along, |before, sum| *sum += before);
         expect(&Cumsum::<f32>::new(axis), &x, &sums);
+    }
+}
+
+#[test]
+fn top_k_takes_rows_of_any_length() {
+    let mut random = Rng::with_seed(2);
+    // Whole rows; long ones with one block of the best; and with several, the last of them ragged.
+    let whole = [([100, 40], 8), ([3, 40], 0), ([0, 40], 2)];
+    let long = [
+        ([2, 9000], 20),
+        ([1, 4097], 0),
+        ([1, 4300], 2100),
+        ([1, 4200], 4200),
+    ];
+    for (shape, k) in whole.into_iter().chain(long) {
+        let x = awkward::<bf16>(&mut random, shape);
+        let rows: Vec<_> = x
+            .outer_iter()
+            .map(|row| first_of(row, Statement::TopK, k))
+            .collect();
+        let expected = Array2::from_shape_fn([shape[0], k], |(row, col)| rows[row][col]);
+        let outcomes = on_every_device!(|device| {
+            let mut out = Array2::<bf16>::default(expected.dim());
+            let mut indices = Array2::<i32>::default(expected.dim());
+            let arguments = Arguments::new()
+                .input("x", x.view())
+                .output("out", out.view_mut());
+            let arguments = arguments.output("indices", indices.view_mut());
+            device
+                .launch(&TopK::<bf16>::new(), arguments)
+                .map(|()| (out, indices))
+        });
+        for (device, outcome) in outcomes {
+            let case = format!("{k} of {shape:?} on {device}");
+            let (out, indices) = outcome.unwrap_or_else(|error| panic!("{case}: {error}"));
+            assert!(indices == expected.map(|pair| pair.1), "{case}");
+            assert!(text(&out) == text(&expected.map(|pair| pair.0)), "{case}");
+        }
+    }
+}
+
+#[test]
+fn every_plan_fits_ub() {
+    let fits = |outcome: Result<_>| _ = outcome.unwrap();
+    for [rows, cols] in [[5000, 1], [5000, 4096], [1, 200_000]] {
+        let x = Shapes::new().input("x", DType::F32, &[rows, cols]);
+        let with_out = |shape: [usize; 2]| x.clone().output("out", DType::F32, &shape);
+        fits(emit(&Transpose::<f32>::new(), &with_out([cols, rows])));
+        fits(emit(
+            &Cumsum::<f32>::new(Axis::Row),
+            &with_out([rows, cols]),
+        ));
+        for k in [1, cols.min(1024), cols] {
+            let shapes = with_out([rows, k]).output("indices", DType::I32, &[rows, k]);
+            fits(emit(&TopK::<f32>::new(), &shapes));
+        }
     }
 }
 

@@ -345,6 +345,9 @@ fn tiles_of_every_size_of_element_are_transposed() {
     check_transposes!(bool, [45, 70], |random: &mut Rng, shape| {
         Array2::from_shape_simple_fn(shape, || random.bool())
     });
+    check_transposes!(i64, [19, 35], |random: &mut Rng, shape| {
+        Array2::from_shape_simple_fn(shape, || random.i32(..).into())
+    });
 }
 
 #[test]

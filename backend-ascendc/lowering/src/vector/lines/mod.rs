@@ -79,6 +79,7 @@ impl Writer {
 
     /// The transpose of `source`, in a temporary, since the instruction writes whole squares.
     pub(super) fn transposed(&mut self, builder: &mut Builder<'_>, source: Area) -> Result<Area> {
+        let source = self.narrowed(builder, source)?;
         let ([rows, cols], format) = (source.shape, source.plane.format());
         let unit = format.per_block();
         let band = TRANSPOSED_ROWS.max(unit);
@@ -116,6 +117,24 @@ impl Writer {
         )?;
         let shape = [cols, rows];
         Ok(Area { plane, shape })
+    }
+
+    /// Nothing transposes 64 bits, and a statement reads them as 32 anyway.
+    fn narrowed(&mut self, builder: &mut Builder<'_>, source: Area) -> Result<Area> {
+        if source.plane.format() != Format::I64 {
+            return Ok(source);
+        }
+        let narrow = self.temporary(builder, Format::I32, source.shape);
+        self.copy(builder, narrow.plane, source.plane, source.shape)?;
+        Ok(narrow)
+    }
+
+    fn temporary(&mut self, builder: &mut Builder<'_>, format: Format, shape: [Length; 2]) -> Area {
+        let pitch = shape[1].most.next_multiple_of(format.per_block());
+        let plane = self
+            .stack
+            .rows(builder.program, format, [shape[0].most, pitch]);
+        Area { plane, shape }
     }
 
     fn operation(&self, opcode: Opcode, destination: Plane, sources: &[Plane]) -> Operation {

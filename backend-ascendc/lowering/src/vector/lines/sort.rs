@@ -44,13 +44,8 @@ impl Writer {
         }
         let (source, [kept, lines]) = (self.transposed(builder, source)?, values.shape);
         let results = [values.plane, indices];
-        let [sorted, places] = results.map(|plane| {
-            let pitch = kept.most.next_multiple_of(plane.format().per_block());
-            Area {
-                plane: (self.stack).rows(builder.program, plane.format(), [lines.most, pitch]),
-                shape: [lines, kept],
-            }
-        });
+        let [sorted, places] =
+            results.map(|plane| self.temporary(builder, plane.format(), [lines, kept]));
         let free = self.stack;
         self.sort_rows(builder, is_descending, source, (sorted, places.plane))?;
         for (to, from) in results.into_iter().zip([sorted, places]) {
