@@ -5,6 +5,7 @@ use tilepipe_tile::{Memory, Result};
 
 use super::CpuCore;
 use super::tiles::{Part, Slot};
+use crate::statement::PartialTable;
 
 /// Vector instructions and copies address on-chip memory in blocks of this many bytes.
 const BLOCK: usize = 32;
@@ -20,6 +21,35 @@ impl CpuCore {
             index,
         }
         .into())
+    }
+
+    /// What has been written of a gather's table, unless all has. Only the elements that are picked
+    /// must be.
+    pub(super) fn partial_table(
+        &self,
+        slot: &Slot,
+        part: &Part<'_>,
+        input: usize,
+    ) -> Result<Option<PartialTable>> {
+        check_alignment(part)?;
+        let [rows, cols] = part.rectangle.0.clone();
+        let is_written = |row, col| {
+            slot.writers
+                .get(row * part.whole[1] + col)
+                .is_some_and(|&it| it != 0)
+        };
+        let of_row = |row: usize| {
+            cols.clone()
+                .map(|col: usize| is_written(row, col))
+                .collect()
+        };
+        Ok(
+            find(slot, part, |writer| writer == 0).map(|_| PartialTable {
+                slot: input,
+                is_written: rows.map(of_row).collect(),
+                unwritten_read: None.into(),
+            }),
+        )
     }
 
     pub(super) fn note_write(&self, slot: &mut Slot, part: &Part<'_>) -> Result<()> {

@@ -117,6 +117,12 @@ impl CpuCore {
         if self.context().is_faithful {
             self.check_read(&tiles.slots[part.slot], part)?;
         }
+        self.elements(tiles, part)
+    }
+
+    /// The same, whether or not they have been written.
+    #[inline(always)]
+    pub(super) fn elements(&self, tiles: &mut Tiles, part: &Part<'_>) -> Result<Matrix> {
         match &tiles.slots[part.slot].storage {
             Some(storage) => Ok(part.of(storage.matrix)),
             None => tiles.make_writable(self.context().isa, part, false),

@@ -27,7 +27,8 @@ impl VectorUnit for CpuCore {
         self.lay_out(layout, statement, K::REDUCE.map(|(_, axis)| axis))?;
         // SAFETY: `lay_out` has checked the statement that the language made for `N` and `K`.
         match unsafe { statement::run::<N, K>(self.context().isa, layout, expression) } {
-            None => Ok(()),
+            None if layout.partial_tables.is_empty() => Ok(()),
+            None => self.check_partial_tables(layout, statement),
             Some(slot) => Err(self.bad_gather(&statement.inputs[slot]).into()),
         }
     }
@@ -58,7 +59,8 @@ impl CpuCore {
         if let Some(stored) = &stored {
             refuse_overlap(stored, reduced.as_ref())?;
         }
-        for (input, rows) in statement.inputs.iter().zip(&mut layout.inputs) {
+        layout.partial_tables.clear();
+        for (slot, (input, rows)) in statement.inputs.iter().zip(&mut layout.inputs).enumerate() {
             match input {
                 Input::Tile(operand, spread @ (Spread::Reinterpreted(_) | Spread::Nibbles)) => {
                     let part = self.part(tiles, operand.tile, &operand.region)?;
@@ -77,7 +79,15 @@ impl CpuCore {
                     };
                     refuse_overlap(&part, stored.as_ref().filter(|stored| !is_in_place(stored)))?;
                     refuse_overlap(&part, reduced.as_ref())?;
-                    *rows = Rows::of(self.readable(tiles, &part)?);
+                    *rows = Rows::of(
+                        if self.context().is_faithful && *spread == Spread::Gathered {
+                            let table = self.partial_table(&tiles.slots[part.slot], &part, slot)?;
+                            layout.partial_tables.extend(table);
+                            self.elements(tiles, &part)?
+                        } else {
+                            self.readable(tiles, &part)?
+                        },
+                    );
                 }
                 Input::Transposed(operand) => {
                     *rows = Rows::of(self.transposed(tiles, operand, shape)?);
@@ -125,6 +135,24 @@ impl CpuCore {
             expected,
         )?;
         Ok(part)
+    }
+
+    #[cold]
+    fn check_partial_tables(&self, layout: &Layout, statement: &Statement<'_, i64>) -> Result<()> {
+        for table in &layout.partial_tables {
+            if let Some(index) = table.unwritten_read.get()
+                && let Input::Tile(operand, _) = statement.inputs[table.slot]
+            {
+                let name = self.slot(operand.tile).0.name.to_string();
+                let index = [0, 1].map(|axis| operand.region.start[axis] as usize + index[axis]);
+                return Err(AccessError::Unwritten {
+                    name,
+                    index: index.into(),
+                }
+                .into());
+            }
+        }
+        Ok(())
     }
 
     #[cold]

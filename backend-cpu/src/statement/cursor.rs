@@ -6,7 +6,7 @@ use tilepipe_tile::backend::{Operands, Spread, Tagged};
 use tilepipe_tile::expr::{Axis, Comparison};
 use tilepipe_tile::{DType, Float, with_element};
 
-use super::{MAX_INPUTS, Rows};
+use super::{MAX_INPUTS, PartialTable, Rows};
 use crate::simd::{MAX_WIDTH, Simd, integers};
 
 /// Made only by a sweep, at a position within its statement. It has `count` lanes, which unless
@@ -16,6 +16,7 @@ pub struct Cursor<'a, S, const PARTIAL: bool> {
     pub simd: S,
     pub inputs: &'a [Rows; MAX_INPUTS],
     pub bad_gather: &'a Cell<Option<usize>>,
+    pub partial_tables: &'a [PartialTable],
     pub row: usize,
     pub col: usize,
     pub count: usize,
@@ -201,6 +202,9 @@ impl<S: Simd, const PARTIAL: bool> Operands<S> for Cursor<'_, S, PARTIAL> {
 
     #[inline(always)]
     fn gather(&self, slot: usize, dtype: DType, columns: S::Int) -> S::Float {
+        if let Some(table) = self.partial_tables.iter().find(|table| table.slot == slot) {
+            table.note_reads(self.row, &self.simd.to_int_array(columns)[..self.count]);
+        }
         if let Some(values) = self.gather_nearby(self.inputs[slot], dtype, columns) {
             return values;
         }

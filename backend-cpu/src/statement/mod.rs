@@ -3,12 +3,14 @@
 
 mod cursor;
 mod lookahead;
+mod partial_table;
 mod sweep;
 mod unrolled;
 
 use std::marker::PhantomData;
 
 pub use lookahead::{Lookahead, Prefetch};
+pub use partial_table::PartialTable;
 use tilepipe_tile::backend::Sink;
 use tilepipe_tile::expr::Node;
 
@@ -74,6 +76,7 @@ pub struct Layout {
     /// One row of `f32` or `i32`.
     pub reduced: *mut u8,
     pub prefetch: Prefetch,
+    pub partial_tables: Vec<PartialTable>,
 }
 
 impl Layout {
@@ -84,6 +87,7 @@ impl Layout {
         is_streamed: false,
         reduced: std::ptr::null_mut(),
         prefetch: Prefetch::NONE,
+        partial_tables: Vec::new(),
     };
 }
 

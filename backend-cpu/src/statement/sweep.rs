@@ -12,7 +12,7 @@ use tilepipe_tile::expr::{Axis, Lanes, Node, Reduction, Value};
 
 use super::cursor::Cursor;
 use super::unrolled::{Cursors, Unrolled};
-use super::{Layout, MAX_INPUTS, Prefetch, Rows};
+use super::{Layout, MAX_INPUTS, PartialTable, Prefetch, Rows};
 use crate::pool::CACHE_LINE;
 use crate::simd::{Simd, Task};
 
@@ -31,7 +31,7 @@ pub struct Sweep<'a, N, K> {
 
 /// A local copy of all that the loops read, which the compiler can then keep in registers: no
 /// store through a raw pointer can change it.
-struct Loops<S, N, K> {
+struct Loops<'a, S, N, K> {
     simd: S,
     expression: N,
     inputs: [Rows; MAX_INPUTS],
@@ -41,6 +41,7 @@ struct Loops<S, N, K> {
     is_streamed: bool,
     prefetch: Prefetch,
     bad_gather: Cell<Option<usize>>,
+    partial_tables: &'a [PartialTable],
     sink: PhantomData<K>,
 }
 
@@ -56,6 +57,7 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
             is_streamed,
             reduced,
             prefetch,
+            ref partial_tables,
         } = *self.layout;
         let mut loops = Loops {
             simd,
@@ -67,6 +69,7 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
             is_streamed: is_streamed && K::REDUCE.is_none() && cols >= ALIGNED_FROM,
             prefetch,
             bad_gather: Cell::new(None),
+            partial_tables,
             sink: self.sink,
         };
         if const { matches!(K::REDUCE, Some((_, Axis::Col))) } {
@@ -87,7 +90,7 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
     }
 }
 
-impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
+impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
     /// The elements in a step of the main loops.
     const STEP: usize = 2 * S::WIDTH;
 
@@ -125,6 +128,7 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<S, N, K> {
             simd: self.simd,
             inputs: &self.inputs,
             bad_gather: &self.bad_gather,
+            partial_tables: self.partial_tables,
             row,
             col,
             count,
