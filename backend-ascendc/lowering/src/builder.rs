@@ -17,6 +17,8 @@ pub(super) struct Builder<'a> {
     pub(super) layouts: super::cube::Layouts,
     /// The scratch tiles of which nothing is read beside the columns that were last written.
     pub(super) single_width: HashSet<Tile>,
+    /// The scratch tile in which the indices of gathers are checked, if any are.
+    pub(super) distances: Option<View>,
     statements: Vec<Statement>,
 }
 
@@ -36,6 +38,7 @@ impl<'a> Builder<'a> {
             program,
             layouts: Default::default(),
             single_width: HashSet::new(),
+            distances: None,
             statements: Vec::new(),
         }
     }

@@ -179,6 +179,17 @@ pub(super) struct Assignment {
     pub(super) destination: Option<View>,
     /// One row that receives a result for each row or column.
     pub(super) reduced: Option<(View, Reduction, Axis)>,
+    /// The gathers whose indices only the vector unit can check.
+    pub(super) unchecked_gathers: Vec<Gather>,
+}
+
+/// `indices` must lie in `0..width`.
+#[derive(Clone, Debug)]
+pub(super) struct Gather {
+    pub(super) indices: Term,
+    pub(super) width: Value,
+    /// What is wrong otherwise.
+    pub(super) message: String,
 }
 
 impl Assignment {

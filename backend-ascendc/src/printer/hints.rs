@@ -147,7 +147,7 @@ impl Hints {
                         .flat_map(global_operands),
                 );
             }
-            Action::Print { .. } => {}
+            Action::CheckBelow { .. } | Action::Print { .. } => {}
         }
         for address in addresses {
             let role = format!(

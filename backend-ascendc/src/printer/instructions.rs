@@ -53,6 +53,14 @@ impl Body<'_, '_> {
                     self.cube_call(site, call);
                 }
             }
+            Action::CheckBelow {
+                element,
+                limit,
+                message,
+            } => {
+                let (element, limit) = (self.local(*element), self.immediate(*limit));
+                self.trap_if(site, &format!("{element}.GetValue(0) >= {limit}"), message);
+            }
             Action::Print {
                 label,
                 tile,

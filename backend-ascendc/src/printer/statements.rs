@@ -1,6 +1,7 @@
 //! Loops, branches, reads and checks.
 
 use tilepipe_lowering::{Branch, Check, Loop, Pipeline, Read, Statement, Value, Variable};
+use tilepipe_tile::Site;
 use tilepipe_tile::backend::Role;
 
 use super::body::Body;
@@ -212,15 +213,17 @@ impl Body<'_, '_> {
         );
     }
 
-    /// Unlike an assertion, a trap is in every build. The host model's report quotes its line.
     fn check(&mut self, check: &Check) {
         let condition = self.negation(check.condition);
+        self.trap_if(check.site, &condition, &check.message);
+    }
+
+    /// Unlike an assertion, a trap is in every build, and costs nothing until it is reached. The
+    /// host model's report quotes the reason beside it.
+    pub(super) fn trap_if(&mut self, site: Site, condition: &str, reason: &str) {
         self.lines
             .nest(&format!("if ({condition}) {{"), "}", |lines| {
-                lines.commented(
-                    "Trap();",
-                    &format!("{}, {}", check.message, rust_line(check.site)),
-                );
+                lines.commented("Trap();", &format!("{reason}, {}", rust_line(site)));
             });
     }
 }

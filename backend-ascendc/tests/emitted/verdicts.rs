@@ -2,7 +2,7 @@
 
 use tilepipe_ascendc::{AscendC, ProjectError};
 use tilepipe_cpu::{Cpu, Emulator};
-use tilepipe_tile::ndarray::{Array2, array};
+use tilepipe_tile::ndarray::{Array2, array, s};
 use tilepipe_tile::prelude::*;
 
 use crate::support::{all_give, assert_has, kernel, launch, whole_numbers};
@@ -138,4 +138,86 @@ fn tasks_that_update_their_own_tiles_do_not_wait_for_each_other() {
         !source.contains("SyncPipes") && !source.contains("Trap"),
         "{source}"
     );
+}
+
+#[test]
+fn a_gather_stays_in_its_row() {
+    let kernel = kernel!(|pipe, x, out| {
+        let table = pipe.scratch::<f32>("table", [2, 64]);
+        let output = pipe.queue::<f32, VecOut>("output", [2, 64]);
+        let shift = x.matrix_shape()[0] - 2;
+        pipe.vector_phase(1, |core| {
+            core.copy(&table, x.matrix(0).rows(0..2));
+            core.store(&output, out.matrix(0), table.gather(col_index() + shift));
+        })
+    });
+    let x = whole_numbers(8, 64);
+    all_stop(
+        &kernel,
+        &x,
+        [2, 64],
+        "a gather index is outside the columns of `table`",
+    );
+    all_give(&kernel, &x, &x.slice(s![..2, 6..]).to_owned());
+}
+
+#[test]
+fn so_does_a_gather_whose_indices_are_data() {
+    let kernel = kernel!(|pipe, x, out| {
+        let tile = pipe.scratch::<f32>("tile", [2, 64]);
+        let output = pipe.queue::<f32, VecOut>("output", [2, 64]);
+        pipe.vector_phase(1, |core| {
+            core.copy(&tile, x.matrix(0));
+            core.store(&output, out.matrix(0), tile.gather(tile.to_int()));
+        })
+    });
+    let mut x = Array2::from_shape_fn([2, 64], |(_, col)| 63.0 - col as f32);
+    all_give(&kernel, &x, &x.mapv(|index| 63.0 - index));
+    for outside in [69.0, 64.0, -1.0, 3e9, -3e9] {
+        x[[0, 37]] = outside;
+        all_stop(
+            &kernel,
+            &x,
+            [2, 64],
+            "a gather index is outside the columns of `tile`",
+        );
+    }
+}
+
+#[test]
+fn a_gather_may_read_the_written_part_of_a_tile() {
+    let kernel = kernel!(|pipe, x, out| {
+        let table = pipe.scratch::<f32>("table", [2, 64]);
+        let output = pipe.queue::<f32, VecOut>("output", [2, 64]);
+        pipe.vector_phase(1, |core| {
+            core.copy(table.cols(32..64), x.matrix(0));
+            core.store(&output, out.matrix(0), table.gather(63 - col_index()));
+        })
+    });
+    let x = whole_numbers(2, 32);
+    all_give(&kernel, &x, &x.slice(s![.., ..;-1]).to_owned());
+    let refusal = launch(&Emulator::new(), &kernel, &x, &Array2::zeros([2, 33])).unwrap_err();
+    assert_has(&refusal.to_string(), &["`table` is read at [0, 31] before"]);
+}
+
+#[test]
+fn a_tile_is_dequeued_with_the_shape_that_it_has() {
+    let kernel = kernel!(|pipe, x, _| {
+        let queue = pipe.queue::<f32, VecIn>("queue", Buffers::leading_by(1, [1, 8]));
+        pipe.vector_phase(1, |core| {
+            core.pipeline(
+                x.matrix_shape()[1].tiles(8),
+                1,
+                |core, cols| core.prefetch(&queue, x.matrix(0).row(0).cols(cols)),
+                |core, _| core.free(core.deque_next(&queue, [1, 8])),
+            )
+        })
+    });
+    all_stop(
+        &kernel,
+        &whole_numbers(1, 20),
+        [1, 1],
+        "`queue` has the wrong shape for the deque",
+    );
+    all_give(&kernel, &whole_numbers(1, 24), &array![[0.0]]);
 }

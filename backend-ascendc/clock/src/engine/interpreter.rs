@@ -142,19 +142,9 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    /// Defines the loop's variables for the step at `index` or, if there is none, its results.
     fn begin_step(&mut self, repeated: &Loop, index: i64, is_first: bool) -> bool {
-        let carried = repeated.carried.iter();
-        let values = carried.map(|each| if is_first { each.initial } else { each.next });
-        let numbers: Vec<_> = values.map(|value| self.evaluator.get(value)).collect();
-        let goes_on = index < self.evaluator.get(repeated.end);
-        self.evaluator.set(repeated.index, index);
-        for (each, number) in repeated.carried.iter().zip(numbers) {
-            let variable = if goes_on { each.current } else { each.result };
-            self.evaluator.set(variable, number);
-        }
         self.orders.spend(a2::LOOP_STEP);
-        goes_on
+        repeated.begin_step(&mut self.evaluator, index, is_first)
     }
 
     fn read(&mut self, read: &Read, label: LabelId, common: &mut Common<'_>) {

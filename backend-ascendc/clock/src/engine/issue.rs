@@ -43,6 +43,7 @@ impl Issuer<'_, '_> {
             Action::Store(copy, atomic) => self.rows(copy, storing(*atomic)),
             Action::Vector(call) => self.vector(call),
             Action::Cube(instruction) => self.cube(instruction),
+            Action::CheckBelow { .. } => self.orders.spend(a2::POST),
             Action::Print { .. } => {}
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::{Format, Tile, VectorCall};
+use super::{Format, Immediate, Tile, VectorCall};
 use crate::cube::CubeInstruction;
 use crate::{Value, Variable};
 use tilepipe_tile::backend::{Matrix, Region, TensorId};
@@ -83,6 +83,15 @@ pub enum Action {
     Vector(VectorCall),
     /// A copy or a product on the cube side.
     Cube(CubeInstruction),
+    /// Stops the kernel unless an `f32` in UB is less than a limit, on the scalar pipe.
+    CheckBelow {
+        /// The number.
+        element: Local,
+        /// The limit.
+        limit: Immediate,
+        /// What is wrong otherwise.
+        message: String,
+    },
     /// Shows part of a tile, on the scalar pipe.
     Print {
         /// The author's words.

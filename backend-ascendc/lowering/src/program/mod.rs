@@ -1,6 +1,7 @@
 //! A lowered kernel.
 
 mod instruction;
+mod replay;
 mod statement;
 mod storage;
 mod vector;

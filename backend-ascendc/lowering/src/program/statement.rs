@@ -5,6 +5,7 @@ use crate::{Value, Variable};
 use tilepipe_tile::Site;
 use tilepipe_tile::backend::BufferId;
 use tilepipe_tile::position::Place;
+use tilepipe_tile::side::SideKind;
 
 /// One step of a core's scalar unit. `W` is the work that it posts to the other pipes.
 #[derive(Clone, Debug)]
@@ -142,6 +143,8 @@ pub enum QueueAction {
 pub struct Read {
     /// The kernel's line.
     pub site: Site,
+    /// The side of the section that it stands in, or else of its phase.
+    pub side: SideKind,
     /// Receives the integer, or the bits of the float as an `f32`.
     pub variable: Variable,
     /// The element.

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::{Recorder, Symbol};
 use crate::recorded::{Base, View, Work};
 use crate::{Check, IntoValue, Node, Program, Scalars, Statement, Value};
-use tilepipe_tile::backend::{self, BufferId, Matrix, Operand, Operation, RawView, Region};
+use tilepipe_tile::backend::{self, BufferId, Matrix, Operand, Operation, RawView, Region, TileId};
 use tilepipe_tile::error::AccessError;
 use tilepipe_tile::expr::Comparison::{self, Equal, GreaterOrEqual, Less, LessOrEqual, NotEqual};
 use tilepipe_tile::side::SideKind;
@@ -101,7 +101,16 @@ impl Recorder {
         self.check_lengths(site, name, operation, [view.shape(), expected])
     }
 
-    pub(super) fn check_lengths(
+    /// A tile must be dequeued with the shape that it was allocated with.
+    pub(super) fn check_dequeued(&self, site: Site, id: TileId, shape: [Value; 2]) -> Result<()> {
+        let allocated = self.with_scalars(|it| self.scopes.borrow_mut().allocated_shape(it, id));
+        let name = || self.with_program(|program| program.buffer(id.buffer).name.to_string());
+        allocated.map_or(Ok(()), |allocated| {
+            self.check_lengths(site, name, "the deque", [allocated, shape])
+        })
+    }
+
+    fn check_lengths(
         &self,
         site: Site,
         name: impl Fn() -> String,

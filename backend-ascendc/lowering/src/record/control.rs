@@ -1,5 +1,7 @@
 //! Recording loops, branches and sections.
 
+use std::collections::HashMap;
+
 use super::scope::Scope;
 use super::{Recorder, Running, Symbol};
 use crate::recorded::Work;
@@ -200,8 +202,29 @@ impl Spmd for Recorder {
         consume: Step<'_, Symbol>,
     ) -> Result<()> {
         let count = self.value(count)?;
-        let (produced, produce) = self.steps("produced", count, produce)?;
-        let (consumed, consume) = self.steps("consumed", count, consume)?;
+        let mut sent = HashMap::new();
+        let (produced, produce) = self.steps("produced", count, |item| {
+            produce(item)?;
+            sent = self.scopes.borrow_mut().innermost().allocated.clone();
+            Ok(())
+        })?;
+        let (consumed, consume) = self.steps("consumed", count, |item| {
+            let item_value = self.value(item)?;
+            // In a fixed order, so that the values are numbered alike in every run.
+            let mut sent = Vec::from_iter(sent);
+            sent.sort_by_key(|(id, _)| id.serial);
+            for (id, shape) in sent {
+                let shape = self.with_scalars(|it| {
+                    shape.map(|length| it.substitute(length, produced, item_value))
+                });
+                self.scopes
+                    .borrow_mut()
+                    .innermost()
+                    .allocated
+                    .insert(id, shape);
+            }
+            consume(item)
+        })?;
         self.push(Statement::Pipeline(Pipeline {
             site,
             count,

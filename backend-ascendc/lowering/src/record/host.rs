@@ -63,7 +63,7 @@ fn add_workspace(
     TensorId(program.tensors.len() - 1)
 }
 
-fn add_buffer(program: &mut Program, info: &BufferInfo) {
+pub(crate) fn add_buffer(program: &mut Program, info: &BufferInfo) {
     let [rows, cols] = info.capacity;
     let format = Format::from(info.dtype);
     let pitch = cols

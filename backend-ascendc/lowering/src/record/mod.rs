@@ -3,6 +3,7 @@
 mod blocks;
 mod bounds;
 mod control;
+mod gathers;
 mod host;
 mod lanes;
 mod lines;
@@ -13,6 +14,7 @@ mod units;
 
 use std::cell::{Cell, RefCell};
 
+pub(crate) use self::host::add_buffer;
 use self::scope::{Scope, Scopes};
 use self::symbol::{OpenProgram, Symbol};
 use super::recorded::{Phase, Recording, Work};

@@ -14,6 +14,8 @@ pub(super) struct Scope {
     /// The variables that end with it.
     pub(super) variables: Vec<Value>,
     pub(super) tiles: HashMap<TileId, Tile>,
+    /// The shapes of the tiles that it has allocated, or that a pipeline's producer has for it.
+    pub(super) allocated: HashMap<TileId, [Value; 2]>,
     /// It can never run, so its numbers need not make sense.
     pub(super) is_unreachable: bool,
 }
@@ -77,6 +79,21 @@ impl Scopes {
     pub(super) fn tile(&self, id: TileId) -> Option<Tile> {
         let mut outwards = self.open.iter().rev();
         outwards.find_map(|(scope, _)| scope.tiles.get(&id).copied())
+    }
+
+    /// The shape that `id` was allocated with, if that is known here.
+    pub(super) fn allocated_shape(&mut self, scalars: &Scalars, id: TileId) -> Option<[Value; 2]> {
+        let Some(&shape) = self.innermost().allocated.get(&id) else {
+            // A loop or a branch replaces an older tile, so `id` may stand for others too.
+            for (scope, _) in &mut self.open {
+                scope.allocated.retain(|other, _| other.buffer != id.buffer);
+            }
+            return None;
+        };
+        shape
+            .iter()
+            .all(|&length| self.defines(scalars, length))
+            .then_some(shape)
     }
 
     pub(super) fn is_unreachable(&self) -> bool {

@@ -138,7 +138,7 @@ impl Recorder {
                 Ok::<_, tilepipe_tile::Error>((view, reduction, axis))
             });
         let (terms, value) = trace(&inputs);
-        let assignment = Assignment {
+        let mut assignment = Assignment {
             site,
             shape,
             inputs,
@@ -146,8 +146,10 @@ impl Recorder {
             value,
             destination: destination.transpose()?,
             reduced: reduced.transpose()?,
+            unchecked_gathers: Vec::new(),
         };
         self.check_overlap(&assignment)?;
+        assignment.unchecked_gathers = self.check_gathers(&assignment)?;
         self.push(Statement::Work(Work::Assign(Box::new(assignment))));
         Ok(())
     }
@@ -156,6 +158,8 @@ impl Recorder {
 impl Queues for Recorder {
     fn alloc(&self, site: Site, id: TileId, shape: [Symbol; 2]) -> Result<()> {
         let tile = self.define_tile(site, id, shape)?;
+        let shape = self.values(shape)?;
+        (self.scopes.borrow_mut().innermost().allocated).insert(id, shape);
         self.queue_step(site, id.buffer, QueueAction::Alloc(tile))
     }
 
@@ -174,6 +178,7 @@ impl Queues for Recorder {
         let kind = self.with_program(|program| program.buffer(id.buffer).kind);
         let has_no_fifo = matches!(kind, BufferKind::Queue { depth: 0, .. });
         let enqueued = has_no_fifo.then(|| self.tile(id)).transpose()?;
+        self.check_dequeued(site, id, self.values(shape)?)?;
         let tile = self.define_tile(site, id, shape)?;
         self.queue_step(
             site,
@@ -237,6 +242,7 @@ impl Copies for Recorder {
         };
         let read = self.with_program(|program| Read {
             site,
+            side: self.running().side,
             element: locate(program, &view).address,
             variable: program.scalars.data("value", range),
         });

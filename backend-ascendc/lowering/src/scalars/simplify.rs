@@ -1,6 +1,8 @@
 //! Making values: constant folding, identities, and what requirements imply.
 
-use super::{Entry, Interval, Level, Node, Scalars, Value};
+use std::collections::HashMap;
+
+use super::{Entry, Interval, Level, Node, Scalars, Value, Variable};
 use tilepipe_tile::backend::{Operation, Scalar};
 use tilepipe_tile::expr::Comparison;
 
@@ -104,6 +106,27 @@ impl Scalars {
                 self.composite(Node::Select(condition, a, b), interval, zeros, None)
             }
         }
+    }
+
+    /// `value`, with `replacement` in place of `variable`.
+    pub(crate) fn substitute(
+        &mut self,
+        value: Value,
+        variable: Variable,
+        replacement: Value,
+    ) -> Value {
+        let mut replaced = HashMap::from([(self.value_of(variable), replacement)]);
+        for old in (self.value_of(variable).0..=value.0).map(Value) {
+            let (node, new) = (self.node(old), |it| *replaced.get(&it).unwrap_or(&it));
+            let new = match node {
+                _ if !node.operands().any(|it| replaced.contains_key(&it)) => continue,
+                Node::Binary(operation, a, b) => self.apply(operation, new(a), new(b)),
+                Node::Select(condition, a, b) => self.select(new(condition), new(a), new(b)),
+                _ => continue,
+            };
+            replaced.insert(old, new);
+        }
+        *replaced.get(&value).unwrap_or(&value)
     }
 
     /// Takes in a requirement on host values. Only values made from now on rely on it, so earlier

@@ -4,7 +4,7 @@ mod launch;
 mod prune;
 
 use super::builder::Builder;
-use super::recorded::{Phase, Recording, Work};
+use super::recorded::{Phase, Recording, View, Work};
 use super::{Loop, Pipeline, Program, QueueAction, Statement, Tile, cube, vector, walk};
 use tilepipe_tile::Result;
 use tilepipe_tile::position::Place;
@@ -17,9 +17,10 @@ pub(super) fn translate(recording: Recording) -> Result<Program> {
         phases,
     } = recording;
     launch::decide(&mut program, stated_type, &phases)?;
+    let distances = vector::declare_distances(&mut program, &phases);
     for phase in &phases {
-        let cube = side_of(&mut program, phase, SideKind::Cube)?;
-        let vector = side_of(&mut program, phase, SideKind::Vector)?;
+        let cube = side_of(&mut program, phase, SideKind::Cube, None)?;
+        let vector = side_of(&mut program, phase, SideKind::Vector, distances)?;
         program.phases.push(super::Phase {
             site: phase.site,
             side: phase.side,
@@ -30,13 +31,19 @@ pub(super) fn translate(recording: Recording) -> Result<Program> {
     Ok(program)
 }
 
-fn side_of(program: &mut Program, phase: &Phase, side: SideKind) -> Result<Vec<Statement>> {
+fn side_of(
+    program: &mut Program,
+    phase: &Phase,
+    side: SideKind,
+    distances: Option<View>,
+) -> Result<Vec<Statement>> {
     if !launch::has_work(phase, side) {
         return Ok(Vec::new());
     }
     let takes_part = launch::takes_part(program, phase);
-    let statements = prune::for_side(program, side, &phase.body);
+    let statements = prune::for_side(program, side, &phase.body)?;
     let mut builder = Builder::new(program);
+    builder.distances = distances;
     builder.single_width = vector::single_width_tiles(builder.program, &statements);
     builder.block(|builder| {
         let body = |builder: &mut Builder<'_>| append(builder, &statements);

@@ -5,17 +5,21 @@ use std::collections::HashSet;
 use crate::cube::Scale;
 use crate::recorded::{Base, Input, Work};
 use crate::{Loop, Program, QueueAction, Statement, Value, Variable, walk};
+use tilepipe_tile::backend::TensorId;
+use tilepipe_tile::error::ErrorKind;
 use tilepipe_tile::side::SideKind;
+use tilepipe_tile::{Error, Result};
 
 pub(super) fn for_side(
     program: &Program,
     side: SideKind,
     statements: &[Statement<Work>],
-) -> Vec<Statement<Work>> {
+) -> Result<Vec<Statement<Work>>> {
     let mut needs = Needs {
         program,
         side,
         values: HashSet::new(),
+        written: written_tensors(side, statements),
     };
     // A value is needed before it is used, and a carried one even by the step before.
     loop {
@@ -25,15 +29,54 @@ pub(super) fn for_side(
             break;
         }
     }
-    let mut statements = statements.to_vec();
-    needs.retain(&mut statements);
-    statements
+    let mut own = statements.to_vec();
+    needs.retain(&mut own);
+    if side == SideKind::Vector {
+        refuse_racing_reads(&own, &written_tensors(SideKind::Cube, statements))?;
+    }
+    Ok(own)
+}
+
+/// The tensors that the cores of `side` store to.
+fn written_tensors(side: SideKind, statements: &[Statement<Work>]) -> HashSet<TensorId> {
+    let mut tensors = HashSet::new();
+    walk(statements, &mut |statement| {
+        if let Statement::Work(Work::Copy(writer, transfer)) = statement
+            && let Base::Tensor(matrix) = transfer.destination.base
+            && *writer == side
+        {
+            tensors.insert(matrix.tensor);
+        }
+    });
+    tensors
+}
+
+/// The vector cores repeat those of the cube's reads that they need, and nothing orders that with
+/// the cube's stores.
+fn refuse_racing_reads(
+    statements: &[Statement<Work>],
+    stored_by_cube: &HashSet<TensorId>,
+) -> Result<()> {
+    let mut verdict = Ok(());
+    walk(statements, &mut |statement| {
+        if let Statement::Read(read) = statement
+            && read.side != SideKind::Vector
+            && stored_by_cube.contains(&read.element.tensor)
+        {
+            let racing = "a vector section depends on a number that is read outside it, from a \
+                          tensor that the cube stores to in the same phase";
+            verdict = Err(Error::from(ErrorKind::Misplaced(racing)).at(read.site));
+        }
+    });
+    verdict
 }
 
 struct Needs<'a> {
     program: &'a Program,
     side: SideKind,
     values: HashSet<Value>,
+    /// The tensors that this side stores to.
+    written: HashSet<TensorId>,
 }
 
 impl Needs<'_> {
@@ -51,7 +94,11 @@ impl Needs<'_> {
 
     fn is_needed(&self, statement: &Statement<Work>) -> bool {
         match statement {
-            Statement::Read(read) => self.has(read.variable),
+            // The emulator replays the reads of an element that changes in order, so all must stay.
+            Statement::Read(read) => {
+                let is_own = (read.side == SideKind::Vector) == (self.side == SideKind::Vector);
+                self.has(read.variable) || is_own && self.written.contains(&read.element.tensor)
+            }
             Statement::Loop(Loop { carried, .. })
                 if carried.iter().any(|each| self.has(each.result)) =>
             {

@@ -12,6 +12,7 @@ mod allocate;
 mod chunks;
 mod columns;
 mod copy;
+mod gathers;
 mod lines;
 mod nest;
 mod operation;
@@ -25,6 +26,7 @@ mod temporaries;
 
 pub(super) use columns::single_width_tiles;
 pub(super) use copy::copy;
+pub(super) use gathers::declare_distances;
 pub(super) use lines::lines;
 
 use self::chunks::Chunks;
@@ -42,6 +44,9 @@ pub(super) fn assign(
     assignment: &Assignment,
     spent: &[Tile],
 ) -> Result<()> {
+    for gather in &assignment.unchecked_gathers {
+        gathers::check(builder, assignment, gather)?;
+    }
     let task = Task::new(builder, assignment, spent)?;
     let spare = temporaries::spare_bytes(builder.program);
     let plans = Chunks::proposals(&task).filter_map(|chunks| {

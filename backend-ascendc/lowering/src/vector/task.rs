@@ -175,7 +175,7 @@ fn reading(
 }
 
 /// The statement's shape, which none of its tiles can exceed.
-fn shape(builder: &mut Builder<'_>, assignment: &Assignment) -> [Length; 2] {
+pub(super) fn shape(builder: &mut Builder<'_>, assignment: &Assignment) -> [Length; 2] {
     let along = |axis| match axis {
         Axis::Row => Spread::PerRow,
         Axis::Col => Spread::PerCol,
