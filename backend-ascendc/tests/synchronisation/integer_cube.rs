@@ -17,6 +17,7 @@ struct Product {
     transposes_b: bool,
     /// Whether `halves` has a scale for each column and `bytes` one for all, or the reverse.
     halves_by_column: bool,
+    /// With it, `crossed` is also scaled by Fixpipe and not by the vector side.
     has_relu: bool,
 }
 
@@ -50,7 +51,7 @@ impl Kernel for Product {
         let [m, k, n] = TILE;
         let (a, b) = (pipe.input::<i8>("a")?, pipe.input::<i8>("b")?);
         let (bias, scales) = (pipe.input::<i32>("bias")?, pipe.input::<f32>("scales")?);
-        let (sums, exact) = (pipe.output::<i32>("sums")?, pipe.output::<f32>("exact")?);
+        let (sums, crossed) = (pipe.output::<i32>("sums")?, pipe.output::<f32>("crossed")?);
         let (halves, bytes) = (pipe.output::<f16>("halves")?, pipe.output::<i8>("bytes")?);
         let inner = swapped(self.transposes_a, a.matrix_shape())[1];
         let left = pipe.queue::<i8, A1>("left", swapped(self.transposes_a, [m, k]));
@@ -59,6 +60,7 @@ impl Kernel for Product {
         let table = pipe.queue::<i32, C2>("table", Buffers::single([1, n]));
         let stage = MatmulStage::<B, i8>::new(pipe, TILE);
         let crossing = ToVector::<B, i32>::of(pipe, "crossing", Buffers::double([m, n]), 1);
+        let scaled = ToVector::<B, f16>::of(pipe, "scaled", Buffers::single([m, n]), 1);
         let output = pipe.queue::<f32, VecOut>("output", [m, n]);
         let (for_halves, for_bytes) = match self.halves_by_column {
             true => (Some(pipe.column_scales("words", &scales, n)?), None),
@@ -99,13 +101,22 @@ impl Kernel for Product {
                         .as_ref()
                         .map_or(Scale::from(first), |it| it.fetch(cube, block.cols()));
                     cube.copy_scaled(bytes.tile(block), &total, scale.after_relu(self.has_relu));
-                    crossing.send(cube, total);
+                    match self.has_relu {
+                        true => scaled.send_scaled(cube, total, 0.3),
+                        false => crossing.send(cube, total),
+                    }
                 });
                 core.vector(|vector| {
-                    let total = crossing.receive(vector, block.shape());
-                    let mine = exact.tile(block).rows(vector.share(block.rows().len()));
-                    vector.store(&output, mine, total.to_float() * 0.3);
-                    vector.free(total)
+                    let mine = crossed.tile(block).rows(vector.share(block.rows().len()));
+                    if self.has_relu {
+                        let total = scaled.receive(vector, block.shape());
+                        vector.store(&output, mine, &total);
+                        vector.free(total)
+                    } else {
+                        let total = crossing.receive(vector, block.shape());
+                        vector.store(&output, mine, total.to_float() * 0.3);
+                        vector.free(total)
+                    }
                 });
             })
         })
@@ -122,7 +133,7 @@ struct Inputs {
 #[derive(Debug, PartialEq)]
 struct Outputs {
     sums: Array2<i32>,
-    exact: Array2<f32>,
+    crossed: Array2<f32>,
     halves: Array2<f16>,
     bytes: Array2<i8>,
 }
@@ -167,7 +178,7 @@ impl Product {
         let shape = [inputs.a.nrows(), inputs.b.ncols()];
         let mut out = Outputs {
             sums: Array2::default(shape),
-            exact: Array2::default(shape),
+            crossed: Array2::default(shape),
             halves: Array2::default(shape),
             bytes: Array2::default(shape),
         };
@@ -177,7 +188,7 @@ impl Product {
             .input("bias", inputs.bias.view())
             .input("scales", inputs.scales.view())
             .output("sums", out.sums.view_mut())
-            .output("exact", out.exact.view_mut())
+            .output("crossed", out.crossed.view_mut())
             .output("halves", out.halves.view_mut())
             .output("bytes", out.bytes.view_mut());
         device.launch(self, arguments).map(|()| out)
@@ -186,14 +197,18 @@ impl Product {
     fn reference(&self, inputs: &Inputs) -> Outputs {
         let total = inputs.a.mapv(i32::from).dot(&inputs.b.mapv(i32::from)) + &inputs.bias;
         let sums = total.mapv(|sum| if self.has_relu { sum.max(0) } else { sum });
+        let truncated = |scale: f32| f32::from_bits(scale.to_bits() >> 13 << 13);
         let scaled = |by_column: bool| {
             Array2::from_shape_fn(sums.dim(), |(row, col)| {
                 let scale = inputs.scales[if by_column { col } else { 0 }];
-                sums[[row, col]] as f32 * f32::from_bits(scale.to_bits() >> 13 << 13)
+                sums[[row, col]] as f32 * truncated(scale)
             })
         };
         Outputs {
-            exact: total.mapv(|sum| sum as f32 * 0.3),
+            crossed: total.mapv(|sum| match self.has_relu {
+                true => f16::from_f32(sum as f32 * truncated(0.3)).into(),
+                false => sum as f32 * 0.3,
+            }),
             halves: scaled(self.halves_by_column).mapv(f16::from_f32),
             bytes: scaled(!self.halves_by_column).mapv(|value| value.round_ties_even() as i8),
             sums,

@@ -27,6 +27,7 @@ mod l1_load_on_vector;
 mod leak_in_load;
 mod leak_in_receive;
 mod load_through_vecout;
+mod multiply_bytes_by_floats;
 mod multiply_from_l1;
 mod outside_any_section;
 mod queue_at_veccalc;
