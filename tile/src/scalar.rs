@@ -90,6 +90,21 @@ macro_rules! operators {
 operators!(Int: Add add Add Sub sub Sub Mul mul Mul Div div Div Rem rem Rem);
 operators!(RuntimeBool: BitAnd bitand And BitOr bitor Or);
 
+// For `usize` alone: with a second integer type, the compiler could not infer that of `2 * n`.
+macro_rules! constant_on_the_left {
+    ($($operator:ident $method:ident)*) => {$(
+        impl<B: Backend> $operator<Int<B>> for usize {
+            type Output = Int<B>;
+
+            fn $method(self, right: Int<B>) -> Int<B> {
+                Int::from(self).$method(right)
+            }
+        }
+    )*};
+}
+
+constant_on_the_left!(Add add Sub sub Mul mul Div div Rem rem);
+
 macro_rules! constants {
     ($($source:ty)*) => {$(
         impl<B: Backend> From<$source> for Int<B> {
