@@ -10,6 +10,7 @@ mod line_kernels;
 mod lines;
 mod names;
 mod pitfalls;
+mod plans;
 mod projects;
 mod refusals;
 mod scalars;

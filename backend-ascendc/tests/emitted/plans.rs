@@ -7,7 +7,7 @@ use tilepipe_tile::expr::{Along, Axis, Max, Min, PerCol, PerRow, Sum};
 use tilepipe_tile::ndarray::{self, Array2};
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::Fit;
-use tilepipe_tile::stages::Lines;
+use tilepipe_tile::stages::{KLoop, Lines, Transposed};
 
 use crate::support::{all_give, kernel, launch, whole_numbers};
 
@@ -51,12 +51,19 @@ fn tile(fit: Fit<'static>, shape: &[usize]) -> [usize; 2] {
 #[test]
 fn a_tile_is_the_largest_that_fits() {
     let rows = Chip::atlas_a2().vector_budget() / (20 * 256);
-    for fit in [Fit::Elements("x"), Fit::Rows("x"), Fit::Lines("x", Axis::Row)] {
+    for fit in [
+        Fit::Elements("x"),
+        Fit::Rows("x"),
+        Fit::Lines("x", Axis::Row),
+    ] {
         assert_eq!(tile(fit, &[48 * 100 * rows, 256]), [rows, 256]);
     }
     // One whole row may take room from the temporaries.
     assert_eq!(tile(Fit::Lines("x", Axis::Row), &[999, 8192]), [1, 8192]);
-    assert_eq!(tile(Fit::Lines("x", Axis::Row), &[999, 7 * 7168]), [1, 7168]);
+    assert_eq!(
+        tile(Fit::Lines("x", Axis::Row), &[999, 7 * 7168]),
+        [1, 7168]
+    );
 }
 
 #[test]
@@ -79,7 +86,11 @@ fn any_shape_is_planned_and_fits() {
     for _ in 0..40 {
         let mut length = |bits| random.usize(..1 << random.clone().u32(..bits));
         let shape = [length(4), length(20), length(20)];
-        for fit in [Fit::Elements("x"), Fit::Lines("x", Axis::Row), Fit::Lines("x", Axis::Col)] {
+        for fit in [
+            Fit::Elements("x"),
+            Fit::Lines("x", Axis::Row),
+            Fit::Lines("x", Axis::Col),
+        ] {
             let project = tilepipe_ascendc::emit(&Double(fit), &shapes(&shape));
             project.unwrap_or_else(|error| panic!("{fit:?} of {shape:?}: {error}"));
         }
@@ -92,8 +103,13 @@ fn whole_rows_are_refused_only_if_one_overflows() {
     all_give(&kernel, &x, &(&x * 2.0));
     let x = whole_numbers(1, 100_000);
     assert_eq!(launch(&Cpu::new(), &kernel, &x, &x).unwrap(), &x * 2.0);
-    let message = launch(&Emulator::new(), &kernel, &x, &x).unwrap_err().to_string();
-    assert!(message.contains("UB") && message.contains("copy"), "{message}");
+    let message = launch(&Emulator::new(), &kernel, &x, &x)
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("UB") && message.contains("copy"),
+        "{message}"
+    );
 }
 
 /// `out = x + sum + 2 max + 4 min`, over each line.
@@ -134,7 +150,12 @@ fn lines_give_one_result_whole_or_in_pieces() {
         let x = whole_numbers(rows, cols);
         let expected = |axis| -> Array2<f32> {
             let of_line = x.map_axis(ndarray::Axis(axis), |line| {
-                let pick = |choose| line.iter().copied().reduce::<fn(f32, f32) -> f32>(choose).unwrap();
+                let pick = |choose| {
+                    line.iter()
+                        .copied()
+                        .reduce::<fn(f32, f32) -> f32>(choose)
+                        .unwrap()
+                };
                 line.sum() + 2.0 * pick(f32::max) + 4.0 * pick(f32::min)
             });
             &x + &of_line.insert_axis(ndarray::Axis(axis))
@@ -163,9 +184,47 @@ fn a_matrix_is_a_tile_and_tiles_are_freed_together() {
     let stack = ndarray::Array3::<f32>::zeros((2, 3, 5));
     let refusal = |launch: &dyn Fn(Arguments<'_>) -> Result<()>| {
         let (mut out, arguments) = (x.clone(), Arguments::new().input("x", stack.view()));
-        let message = launch(arguments.output("out", out.view_mut())).unwrap_err().to_string();
-        assert!(message.contains("`x`") && message.contains("3 axes"), "{message}");
+        let message = launch(arguments.output("out", out.view_mut()))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            message.contains("`x`") && message.contains("3 axes"),
+            "{message}"
+        );
     };
     refusal(&|arguments| Cpu::new().launch(&kernel, arguments));
     refusal(&|arguments| AscendC::host_model().launch(&kernel, arguments));
+}
+
+#[test]
+fn the_k_loop_multiplies_in_steps() {
+    let kernel = kernel!(|pipe, x, out| {
+        let transposed = Transposed {
+            left: false,
+            right: true,
+        };
+        let k_loop = KLoop::<B, f32>::with_transposed(pipe, [16, 16, 16], transposed);
+        let blocks = out.blocks([16, 16]);
+        pipe.cube_phase(blocks.count(), |cube| {
+            cube.for_tiles(blocks, |cube, block| {
+                let (left, right) = (x.rows(block.rows()), x.rows(block.cols()));
+                let sums = k_loop.product(cube, left, right, Start::zero());
+                cube.copy(out.tile(block), &sums);
+                cube.free(sums)
+            })
+        })
+    });
+    let x = whole_numbers(19, 41);
+    all_give(&kernel, &x, &x.dot(&x.t()));
+}
+
+#[test]
+fn a_constant_may_come_first() {
+    let kernel = kernel!(|pipe, x, out| {
+        let output = pipe.queue::<f32, VecOut>("output", [1, 1]);
+        let [_, n] = x.matrix_shape();
+        let value = (2 * n).max(0) + (1 - n) * (100 / n) + (3 + n) * (9 % n);
+        pipe.vector_phase(1, |core| core.store(&output, &out, value.to_float()))
+    });
+    all_give(&kernel, &whole_numbers(1, 7), &ndarray::array![[-50.0]]);
 }

@@ -3,7 +3,10 @@
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::{KLoop, Transposed};
 use tilepipe_tile::{MAX_RANK, Readable};
+
+use super::MatmulTiling;
 
 /// How the right operand of a product is stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,7 +25,7 @@ pub enum WeightLayout {
 pub(super) struct Factors<B: Backend, L, R, A> {
     a: Global<B, L>,
     b: Global<B, R, A>,
-    pub transpose_a: bool,
+    transpose_a: bool,
     layout: WeightLayout,
     /// The output's leading axes, aligned to the end.
     batch: [Int<B>; MAX_RANK],
@@ -76,18 +79,32 @@ impl<B: Backend, L: Float, R: Float, A: Readable> Factors<B, L, R, A> {
         swapped_if(self.transpose_a, self.a.matrix_shape())[1]
     }
 
-    pub fn transposes_b(&self) -> bool {
+    fn transposes_b(&self) -> bool {
         self.layout == WeightLayout::Transposed
     }
 
-    /// What `block` needs of `a`, as it is stored.
-    pub fn left(&self, block: Block<B>, inner: Span<B>) -> View<'static, B, L, Gm, Read> {
-        let [rows, cols] = swapped_if(self.transpose_a, [block.rows(), inner]);
-        self.matrix_of(&self.a, block).rows(rows).cols(cols)
+    /// Declares the queues that multiply these factors.
+    pub fn k_loop(&self, pipe: &Pipe<B>, tiling: MatmulTiling) -> KLoop<B, L, R> {
+        let transposed = Transposed {
+            left: self.transpose_a,
+            right: self.transposes_b(),
+        };
+        KLoop::with_transposed(pipe, tiling.shape(), transposed)
     }
 
-    /// What `block` needs of `b`, as it is stored. With panels, the block lies within one.
-    pub fn right(&self, block: Block<B>, inner: Span<B>) -> View<'static, B, R, Gm, A> {
+    /// What `block` needs of `a` and `b`, as they are stored.
+    pub fn operands(
+        &self,
+        block: Block<B>,
+        inner: Span<B>,
+    ) -> (View<'static, B, L, Gm, Read>, View<'static, B, R, Gm, A>) {
+        let [rows, cols] = swapped_if(self.transpose_a, [block.rows(), inner]);
+        let left = self.matrix_of(&self.a, block).rows(rows).cols(cols);
+        (left, self.right(block, inner))
+    }
+
+    /// With panels, the block lies within one.
+    fn right(&self, block: Block<B>, inner: Span<B>) -> View<'static, B, R, Gm, A> {
         if self.layout == WeightLayout::Panels {
             let (first, width) = (block.cols().start(), self.b.matrix_shape()[1]);
             let cols = Span::new(first % width, block.cols().len());

@@ -1,8 +1,8 @@
 //! Matrix multiplication, with a fused bias, activation and residual.
 
+mod bias;
 mod factors;
 mod pack;
-mod product;
 mod split_k;
 mod tiling;
 
@@ -17,8 +17,8 @@ use tilepipe_tile::prelude::*;
 use tiling::MatmulPlan;
 pub use tiling::MatmulTiling;
 
+use self::bias::CubeBias;
 use self::factors::Factors;
-use self::product::{CubeBias, KLoop};
 use self::tiling::Route;
 use crate::Activation;
 use crate::epilogue::{Addends, Epilogue};
@@ -111,34 +111,35 @@ impl<T: Float, W: Float> Matmul<T, W> {
         let band_tile = [plan.epilogue_rows, cols];
         let new_epilogue = || Epilogue::new(pipe, band_tile, self.activation, PerCol, &addends);
 
+        let inner = Span::new(0, factors.inner());
         match plan.route {
             Route::Cube => {
-                let product = KLoop::new(pipe, factors, plan.tiling);
+                let k_loop = factors.k_loop(pipe, plan.tiling);
                 let cube_bias = addends.bias.map(|bias| CubeBias::new(pipe, bias, cols));
                 pipe.cube_phase(blocks.count(), |cube| {
                     cube.for_tiles(blocks, |cube, block| {
                         let bias = cube_bias.as_ref().map(|it| it.fetch(cube, block.cols()));
                         let start = bias.as_ref().map_or(Start::zero(), Start::bias);
-                        let sums = product.of(cube, block, Span::new(0, factors.inner()), start);
+                        let (a, b) = factors.operands(block, inner);
+                        let sums = k_loop.product(cube, a, b, start);
                         match self.activation {
                             Activation::Relu => cube.copy_relu(out.tile(block), &sums),
                             _ => cube.copy(out.tile(block), &sums),
                         }
-                        bias.map(|bias| cube.free(bias));
-                        cube.free(sums)
+                        cube.free((bias, sums))
                     })
                 })
             }
             Route::Mixed => {
-                let product = KLoop::new(pipe, factors, plan.tiling);
+                let k_loop = factors.k_loop(pipe, plan.tiling);
                 let channel = pipe.queue::<f32, CubeToVector>("sums_channel", [rows, cols]);
                 let landing = pipe.queue::<f32, VecIn>("sums", band_tile);
                 let epilogue = new_epilogue();
                 pipe.mixed_phase(blocks.count(), |core| {
                     core.for_tiles(blocks, |core, block| {
                         core.cube(|cube| {
-                            let inner = Span::new(0, factors.inner());
-                            let sums = product.of(cube, block, inner, Start::zero());
+                            let (a, b) = factors.operands(block, inner);
+                            let sums = k_loop.product(cube, a, b, Start::zero());
                             cube.send(&channel, block.shape(), |tile| cube.copy(tile, &sums));
                             cube.free(sums);
                         });
@@ -210,13 +211,10 @@ fn converted<B: Backend, W: Float, T: Float>(
     let converted = pipe.workspace::<T>("converted_b", weights.extents())?;
     let input = pipe.queue::<W, VecIn>("weights", TILE);
     let output = pipe.queue::<T, VecOut>("converted", TILE);
-    let blocks = weights.blocks(TILE);
-    pipe.vector_phase(blocks.count(), |core| {
-        core.for_tiles(blocks, |core, block| {
-            let weights = core.fetch(&input, weights.tile(block));
-            core.store(&output, converted.tile(block), &weights);
-            core.free(weights)
-        })
+    pipe.for_tiles(weights.blocks(TILE), |core, block| {
+        let weights = core.fetch(&input, weights.tile(block));
+        core.store(&output, converted.tile(block), &weights);
+        core.free(weights)
     })?;
     Ok(converted)
 }

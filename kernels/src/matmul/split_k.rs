@@ -5,7 +5,6 @@ use std::marker::PhantomData;
 use tilepipe_tile::prelude::*;
 
 use super::factors::{Factors, swapped_if};
-use super::product::KLoop;
 use super::{MatmulTiling, WeightLayout};
 
 /// `out = a · b` for a small output and a long inner axis, which would leave most cores idle.
@@ -96,17 +95,11 @@ impl<T: Float> Kernel for SplitKMatmul<T> {
 
         let band = pipe.chip().elementwise_tile(cols, 2 * size_of::<f32>());
         let zeros = pipe.queue::<f32, VecOut>("zeros", band);
-        let bands = out.blocks(band);
-        pipe.vector_phase(
-            pipe.cores_for(bands.count(), out.element_count()),
-            |vector| {
-                vector.for_tiles(bands, |vector, band| {
-                    vector.store(&zeros, out.tile(band), 0.0)
-                })
-            },
-        )?;
+        pipe.for_tiles(out.blocks(band), |vector, band| {
+            vector.store(&zeros, out.tile(band), 0.0)
+        })?;
 
-        let product = KLoop::new(pipe, factors, tiling);
+        let k_loop = factors.k_loop(pipe, tiling);
         let blocks = out.blocks([rows, cols]);
         let parts = factors
             .inner()
@@ -118,7 +111,8 @@ impl<T: Float> Kernel for SplitKMatmul<T> {
                     blocks.get(task / parts.count()),
                     parts.get(task % parts.count()),
                 );
-                let sums = product.of(cube, block, part, Start::zero());
+                let (a, b) = factors.operands(block, part);
+                let sums = k_loop.product(cube, a, b, Start::zero());
                 cube.atomically(Atomic::Add, |cube| cube.copy(out.tile(block), &sums));
                 cube.free(sums)
             })

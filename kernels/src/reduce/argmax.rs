@@ -67,14 +67,17 @@ fn search<B: Backend, T: Float, A: Along>(
     };
     let scan = |core: Core<'_, B, Vector>, block: Block<B>, span| {
         leader.reset(core, block);
-        lines.for_pieces(core, block, span, |core, span, x| {
-            let peak = core.reduce(Max, lines.along, &peak, x);
-            let is_peak = x.equals(peak.spread(lines.along)) | !x.equals(x);
-            // Only floats can be reduced. They are exact here, as a piece is far below 2²⁴ long.
-            let places = select(is_peak, offset.to_float(), f32::INFINITY);
-            let first = core.reduce(Min, lines.along, &first, places);
-            leader.challenge(core, peak, first.to_int() + span.start());
-        });
+        lines
+            .band(block, span)
+            .for_pieces(core, |core, piece, x, ()| {
+                let span = [piece.cols(), piece.rows()][A::AXIS as usize];
+                let peak = core.reduce(Max, lines.along, &peak, x);
+                let is_peak = x.equals(peak.spread(lines.along)) | !x.equals(x);
+                // Only floats can be reduced. They are exact here, as a piece is far below 2²⁴ long.
+                let places = select(is_peak, offset.to_float(), f32::INFINITY);
+                let first = core.reduce(Min, lines.along, &first, places);
+                leader.challenge(core, peak, first.to_int() + span.start());
+            });
     };
 
     let Some(parts) = &lines.parts else {

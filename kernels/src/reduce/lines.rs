@@ -3,6 +3,7 @@
 use tilepipe_tile::Blocks;
 use tilepipe_tile::expr::{Along, Axis, Comparison};
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::{self, Band, CopyIn};
 
 use super::parts::Parts;
 use super::plan::{LEAST_PIECES, ReducePlan};
@@ -14,8 +15,8 @@ pub(super) struct Lines<B: Backend, T, U, A> {
     /// Absent if each line is one core's.
     pub parts: Option<Parts<B>>,
     x: Global<B, T>,
+    reader: stages::Lines<B, CopyIn<B, T>, A>,
     out: Global<B, U, Write>,
-    x_queue: Queue<B, T, VecIn>,
     out_queue: Queue<B, U, VecOut>,
 }
 
@@ -48,7 +49,15 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
             parts,
             x,
             out,
-            x_queue: pipe.queue("x_queue", tile),
+            reader: stages::Lines::new(
+                pipe,
+                along,
+                CopyIn {
+                    tensor: x,
+                    queue: pipe.queue("x", tile),
+                },
+                tile,
+            ),
             out_queue: pipe.queue("out_queue", [1, tile[Self::ACROSS]]),
         })
     }
@@ -108,25 +117,13 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
         })
     }
 
-    /// Runs `body` on each piece of `span` of the lines of `block`, with the piece's own span.
-    pub fn for_pieces(
-        &self,
-        core: Core<'_, B, Vector>,
-        block: Block<B>,
-        span: Span<B>,
-        body: impl Fn(Core<'_, B, Vector>, Span<B>, View<'_, B, T, VecIn>) + Sync,
-    ) {
-        let (matrix, lines) = (self.x.matrix(block.matrix()), block.cols());
-        let pieces = span.tiles(self.x_queue.capacity()[Self::ALONG]);
-        core.for_each(pieces, |core, span| {
-            let piece = match A::AXIS {
-                Axis::Row => matrix.rows(lines).cols(span),
-                Axis::Col => matrix.rows(span).cols(lines),
-            };
-            let x = core.fetch(&self.x_queue, piece);
-            body(core, span, x.view());
-            core.free(x)
-        });
+    /// `span` of the lines whose results are `block` of `out`.
+    pub fn band(&self, block: Block<B>, span: Span<B>) -> Band<'_, B, CopyIn<B, T>, A> {
+        let part = match A::AXIS {
+            Axis::Row => Block::new(block.matrix(), block.cols(), span),
+            Axis::Col => block.with_rows(span),
+        };
+        self.reader.band(part, ())
     }
 
     pub fn store(

@@ -49,24 +49,19 @@ impl<T: Float> Reduce<T> {
         pipe: &Pipe<'_, B>,
         lines: Lines<B, T, T, A>,
     ) -> Result<()> {
-        let (total, partial) = (lines.scratch(pipe, "total"), lines.scratch(pipe, "partial"));
+        let total = lines.scratch(pipe, "total");
         let length = self.is_mean.then(|| lines.length_as_i32(pipe));
         let divisor = length.transpose()?.unwrap_or(1.into());
         // A minimum is the maximum of the negated values, which spares a loop for each type.
         let sign = (self.reduction == Reduction::Min).then_some(-1.0);
         let is_sum = self.reduction == Reduction::Sum;
-        let start = if is_sum { 0.0 } else { f32::NEG_INFINITY };
 
         let accumulate = |core: Core<'_, B, Vector>, block: Block<B>, span| {
-            let total: View<B, f32, _> = core.set(total.corner(block.shape()), start);
-            lines.for_pieces(core, block, span, |core, _, x| {
-                if is_sum {
-                    core.set(total, total + core.reduce(Sum, lines.along, &partial, x));
-                } else {
-                    let peak = core.reduce(Max, lines.along, &partial, x.times_some(sign));
-                    core.set(total, total.max(peak));
-                }
-            });
+            let band = lines.band(block, span);
+            match is_sum {
+                true => band.reduce(core, Sum, &total, |x, sum| sum.include(x)),
+                false => band.reduce(core, Max, &total, |x, max| max.include(x.times_some(sign))),
+            };
         };
         let finish = |core: Core<'_, B, Vector>, block: Block<B>| {
             let total = total.corner(block.shape());

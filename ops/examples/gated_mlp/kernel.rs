@@ -2,8 +2,7 @@
 
 use tilepipe::prelude::*;
 use tilepipe::tile::expr::math::Silu;
-use tilepipe::tile::stages::{MatmulStage, ToVector};
-use tilepipe::tile::{Dequeued, QueueTile, Readable};
+use tilepipe::tile::stages::{KLoop, ToVector};
 
 /// `out = (silu(x · gate) * (x · up)) · down`
 ///
@@ -41,11 +40,7 @@ impl Kernel for GatedMlp {
             0,
         )?;
         let hidden = pipe.workspace::<f32>("hidden", &[tokens, inner])?;
-        let products = Products {
-            left: pipe.queue("left", [m, k]),
-            right: pipe.queue("right", [k, n]),
-            stage: MatmulStage::new(pipe, [m, k, n]),
-        };
+        let k_loop = KLoop::<B, f32>::new(pipe, [m, k, n]);
         let gates = ToVector::new(pipe, "gates", Buffers::double([m, n]), 1);
         let ups = ToVector::new(pipe, "ups", Buffers::double([m, n]), 1);
         let share = [m.div_ceil(pipe.sub_cores()), n];
@@ -55,16 +50,19 @@ impl Kernel for GatedMlp {
         pipe.mixed_phase(blocks.count(), |core| {
             core.for_tiles(blocks, |core, block| {
                 core.cube(|cube| {
-                    gates.send(cube, products.block(cube, &x, &gate, block));
-                    ups.send(cube, products.block(cube, &x, &up, block));
+                    let (x, cols) = (x.rows(block.rows()), block.cols());
+                    gates.send(
+                        cube,
+                        k_loop.product(cube, x, gate.cols(cols), Start::zero()),
+                    );
+                    ups.send(cube, k_loop.product(cube, x, up.cols(cols), Start::zero()));
                 });
                 core.vector(|vector| {
                     let gate = gates.receive(vector, block.shape());
                     let up = ups.receive(vector, block.shape());
                     let mine = hidden.tile(block).rows(vector.share(block.rows().len()));
                     vector.store(&hidden_queue, mine, gate.apply(Silu) * &up);
-                    vector.free(gate);
-                    vector.free(up)
+                    vector.free((gate, up))
                 });
             })
         })?;
@@ -72,41 +70,11 @@ impl Kernel for GatedMlp {
         let blocks = out.blocks([m, n]);
         pipe.cube_phase(blocks.count(), |cube| {
             cube.for_tiles(blocks, |cube, block| {
-                let sums = products.block(cube, &hidden, &down, block);
+                let (hidden, down) = (hidden.rows(block.rows()), down.cols(block.cols()));
+                let sums = k_loop.product(cube, hidden, down, Start::zero());
                 cube.copy(out.tile(block), &sums);
                 cube.free(sums)
             })
         })
-    }
-}
-
-/// The cube's buffers, which all three products share.
-struct Products<B: Backend> {
-    left: Queue<B, f32, A1>,
-    right: Queue<B, f32, B1>,
-    stage: MatmulStage<B, f32>,
-}
-
-impl<B: Backend> Products<B> {
-    /// One block of `left · right`. The caller frees it.
-    fn block(
-        &self,
-        cube: Core<B, Cube>,
-        left: &Global<B, f32, impl Readable>,
-        right: &Global<B, f32>,
-        block: Block<B>,
-    ) -> QueueTile<B, f32, Co1, Dequeued> {
-        let sums = self.stage.accumulator(cube, block.shape());
-        let steps = right.matrix_shape()[0].tiles(self.right.capacity()[0]);
-        cube.for_each(steps, |cube, step| {
-            let left = cube.fetch(&self.left, left.matrix(0).rows(block.rows()).cols(step));
-            let right = cube.fetch(&self.right, right.matrix(0).rows(step).cols(block.cols()));
-            let start = Start::zero().when(step.start().equals(0));
-            self.stage
-                .accumulate(cube, sums.view(), left.view(), right.view(), start);
-            cube.free(left);
-            cube.free(right)
-        });
-        cube.deque(cube.enque(sums))
     }
 }

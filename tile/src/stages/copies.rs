@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::panic::Location;
 
+use crate::expr::StoresAs;
 use crate::prelude::*;
 use crate::{Blocks, Dequeued, QueueTile, queue::Freeable};
 
@@ -130,12 +131,10 @@ impl<B: Backend, T: Element, P, A> Queued<B, T, P, A> {
 impl<B: Backend, T: Element> CopyOut<B, T> {
     /// Computes `value`, and [stores](Core::store) it to `block` of the tensor.
     #[track_caller]
-    pub fn store(
-        &self,
-        core: Core<'_, B, Vector>,
-        block: Block<B>,
-        value: impl IntoExpr<B, Value = T::Value>,
-    ) {
+    pub fn store<X>(&self, core: Core<'_, B, Vector>, block: Block<B>, value: X)
+    where
+        X: IntoExpr<B, Value: StoresAs<T::Value, X::Mark>>,
+    {
         core.store(&self.queue, self.tile(block), value);
     }
 }

@@ -3,6 +3,7 @@
 mod copies;
 mod exchange;
 mod fit;
+mod k_loop;
 mod lines;
 mod matmul;
 mod online_softmax;
@@ -10,6 +11,7 @@ mod online_softmax;
 pub use copies::{CopyIn, CopyOut, Inputs, Queued};
 pub use exchange::{ToCube, ToVector};
 pub use fit::Fit;
+pub use k_loop::{KLoop, Transposed};
 pub use lines::{Band, Lines, Statistic, Total};
 pub use matmul::MatmulStage;
 pub use online_softmax::OnlineSoftmax;
