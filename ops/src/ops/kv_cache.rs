@@ -21,11 +21,25 @@ const TOKENS: Axis = Axis(2);
 /// assert_eq!(step.causal(Causal::BottomRight).run()?, array![[[[3.0, 1.0]]]]);
 /// # Ok::<(), tilepipe::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct KvCache<T> {
     keys: Array4<T>,
     values: Array4<T>,
     len: usize,
+}
+
+/// Copies only the tokens held, so that the rest of the capacity stays untouched.
+impl<T: Float> Clone for KvCache<T> {
+    fn clone(&self) -> Self {
+        let shape = self.keys.dim().into();
+        let mut copy = Self::with_value_size(shape, self.values.dim().3)
+            .unwrap_or_else(|error| panic!("the cache cannot be cloned: {error}"));
+        let held = (..self.len).into();
+        copy.keys.slice_axis_mut(TOKENS, held).assign(&self.keys());
+        (copy.values.slice_axis_mut(TOKENS, held)).assign(&self.values());
+        copy.len = self.len;
+        copy
+    }
 }
 
 impl<T: Float> KvCache<T> {

@@ -61,3 +61,22 @@ fn a_cache_too_large_to_count_or_to_allocate_is_an_error() {
         assert!(matches!(error, ArgumentError::Allocation { .. }));
     }
 }
+
+#[test]
+fn a_clone_copies_only_the_tokens_held() {
+    let (cpu, mut cache) = (
+        tilepipe::Cpu::new(),
+        KvCache::<f32>::new([1, 2, 3, 4]).unwrap(),
+    );
+    let tokens = Array4::from_elem((1, 2, 3, 4), 7.0f32);
+    cache.append(&cpu, &tokens, &tokens).unwrap();
+    cache.truncate(1);
+    let mut copy = cache.clone();
+    assert_eq!((copy.keys(), copy.values()), (cache.keys(), cache.values()));
+    // The forgotten tokens are still in the original's memory, and would show here.
+    let slots = copy.append_with(2, |keys, values| {
+        assert!(keys.iter().chain(&values).all(|&value| value == 0.0));
+        Ok(())
+    });
+    slots.unwrap();
+}
