@@ -105,7 +105,14 @@ const ALIGNMENTS: [(&str, Causal); 3] = [
 
 impl Field for Causal {
     fn read(&mut self, key: &str, text: &OptionText) -> Result<()> {
-        choose(self, text, key, &ALIGNMENTS)
+        let flag = given(text, key).and_then(bool::parse);
+        let allowed = "top-left, where query i sees keys 0 to i as with PyTorch's is_causal, or \
+            bottom-right, where the last query sees every key as with a KV cache";
+        check::option(key, true, flag != Some(true), allowed)?;
+        match flag {
+            Some(_) => Ok(()),
+            None => choose(self, text, key, &ALIGNMENTS),
+        }
     }
 
     fn write(&self, key: &'static str, text: &mut OptionText) {
@@ -228,20 +235,22 @@ impl OptionValue for Distance {
     }
 }
 
-/// Separated by commas, perhaps in the brackets that Python prints. One value stands for all.
+/// The items of a list: separated by commas, perhaps in the brackets that Python prints.
+pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
+    let text = text.trim().trim_start_matches(['(', '[']);
+    text.trim_end_matches([')', ']', ',']).split(',')
+}
+
+/// One value stands for all. As in PyTorch, two paddings are those of the height and of the width.
 impl<V: OptionValue, const N: usize> OptionValue for [V; N] {
     fn expected() -> String {
         format!("{N} values separated by commas, each {}", V::expected())
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let text = text
-            .trim()
-            .trim_start_matches(['(', '['])
-            .trim_end_matches([')', ']', ',']);
-        let values: Vec<V> = text.split(',').map(V::parse).collect::<Option<_>>()?;
+        let values: Vec<V> = items(text).map(V::parse).collect::<Option<_>>()?;
         match values[..] {
-            [value] => Some([value; N]),
+            [_] | [_, _] => Some(std::array::from_fn(|at| values[at % values.len()])),
             _ => values.try_into().ok(),
         }
     }
@@ -269,6 +278,7 @@ impl OptionValue for DType {
             Self::I64 => "int64",
             Self::Bool => "boolean",
         };
+        let text = text.trim().trim_start_matches("torch.");
         let mut types = Self::ALL.iter().copied();
         types.find(|&dtype| is_same(text, dtype.name()) || is_same(text, long_name(dtype)))
     }

@@ -10,6 +10,7 @@ use crate::{AnyDevice, Arrays, Project};
 pub trait AnyOp {
     fn ports(&self) -> &'static [Port];
     fn set(&mut self, inputs: Inputs<'static>, options: &OptionText) -> Result<()>;
+    fn options(&self) -> OptionText;
     fn run_on(&self, device: &AnyDevice) -> Result<Arrays>;
     fn run_into(&self, device: &AnyDevice, out: &mut Arrays) -> Result<()>;
     fn emit_for(&self, chip: &Chip) -> Result<Project>;
@@ -25,6 +26,10 @@ impl<O: Operator + Options> AnyOp for Call<'static, O, Arrays> {
     fn set(&mut self, inputs: Inputs<'static>, options: &OptionText) -> Result<()> {
         self.inputs = inputs;
         self.operator.read(options)
+    }
+
+    fn options(&self) -> OptionText {
+        self.operator.write()
     }
 
     fn run_on(&self, device: &AnyDevice) -> Result<Arrays> {

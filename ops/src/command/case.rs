@@ -6,6 +6,7 @@ use std::path::Path;
 use ndarray::IxDyn;
 use tilepipe_tile::{DType, TensorInfo};
 
+use super::aliases::{self, Effect};
 use super::arguments::{Overrides, ShapesAlone};
 use super::failure::{Failure, Outcome};
 use super::files::{self, Contents, Stored};
@@ -18,10 +19,12 @@ use crate::table::Entry;
 const COMMON_KEYS: [&str; 4] = ["op", "rtol", "atol", "source"];
 const MOST_KEYS_SHOWN: usize = 8;
 
+type Metadata = Vec<(String, String)>;
+
 pub struct Case {
     pub op_name: &'static str,
     entry: &'static dyn Entry,
-    inputs: Inputs<'static>,
+    pub inputs: Inputs<'static>,
     /// Those that a file holds as f64. They are refused unless the command line replaces them.
     f64_inputs: Vec<&'static str>,
     pub expected: BTreeMap<String, AnyArray>,
@@ -45,13 +48,23 @@ impl Case {
             expected: BTreeMap::new(),
             options: OptionText::default(),
         };
-        let ignored = case.add_contents(contents)?;
+        let (mut options, ignored) = case.add_contents(contents)?;
         for (name, path) in &overrides.input {
             case.add_tensor(read_input(name, Path::new(path)).map_err(|e| e.about(path))?)?;
         }
         case.add_shapes(shapes)?;
-        for (key, value) in &overrides.set {
-            case.options.insert(case.find_key(key)?, value.clone());
+        options.retain(|(key, _)| {
+            !overrides
+                .set
+                .iter()
+                .any(|(set, _)| names::is_same(key, set))
+        });
+        case.set_options(&options, true)?;
+        case.set_options(&overrides.set, false)?;
+        // ONNX's pooling steps by 1 unless it is told otherwise, and PyTorch's by its size.
+        let mut keys = options.iter().chain(&overrides.set).map(|(key, _)| key);
+        if op_name == "max_pool2d" && keys.any(|key| names::is_same(key, "kernel_shape")) {
+            case.options.entry("stride").or_insert("1".into());
         }
         if let Some(file) = file {
             warn_of_ignored(file, op_name, ignored);
@@ -77,6 +90,57 @@ impl Case {
         (self.entry.write().into_keys()).map(|key| (key, self.options.get(key).map(String::as_str)))
     }
 
+    /// The element type of the op's first input.
+    pub fn first_dtype(&self) -> Option<DType> {
+        let first = self.inputs.get(self.entry.call().ports()[0].name);
+        first.map(|tensor| tensor.dtype())
+    }
+
+    /// Our own names come first, since what another library's means can depend on them. A file may
+    /// give an option under both only if they agree; on the command line, the last one counts.
+    fn set_options(&mut self, pairs: &[(String, String)], is_file: bool) -> Outcome {
+        let op = self.op_name;
+        for (key, value) in pairs
+            .iter()
+            .filter(|(key, _)| aliases::find(op, key).is_none())
+        {
+            let key = self.find_key(key)?;
+            if self.options.insert(key, value.clone()).is_some() && is_file {
+                return Err(Failure::bad_input(format!("the file sets `{key}` twice")));
+            }
+        }
+        for (name, value) in pairs {
+            let Some(alias) = aliases::find(op, name) else {
+                continue;
+            };
+            match aliases::translate(self, alias, value)? {
+                Effect::None => {}
+                Effect::Set(key, text) if is_file && self.disagrees(key, &text)? => {
+                    let message = format!("the file's `{name}` disagrees with its `{key}`");
+                    return Err(Failure::bad_input(message));
+                }
+                Effect::Set(key, text) | Effect::Refine(key, text) => {
+                    self.options.insert(key, text);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the option `key` is set already, to another value than `text`.
+    fn disagrees(&self, key: &'static str, text: &str) -> Outcome<bool> {
+        if !self.options.contains_key(key) {
+            return Ok(false);
+        }
+        let spelling = |options: &OptionText| {
+            let mut op = self.entry.call();
+            op.set(Inputs::default(), options).map(|()| op.options())
+        };
+        let mut changed = self.options.clone();
+        changed.insert(key, text.into());
+        Ok(spelling(&changed)? != spelling(&self.options)?)
+    }
+
     fn keys(&self) -> Vec<&'static str> {
         self.entry.write().into_keys().chain(COMMON_KEYS).collect()
     }
@@ -96,8 +160,8 @@ impl Case {
         Ok(&ports[names::find(&format!("an input of {}", self.op_name), name, &inputs)?])
     }
 
-    /// Returns the keys of the metadata that mean nothing to the op.
-    fn add_contents(&mut self, contents: Contents) -> Outcome<Vec<String>> {
+    /// Returns the metadata that are options, and those that mean nothing to the op.
+    fn add_contents(&mut self, contents: Contents) -> Outcome<(Metadata, Metadata)> {
         let mut metadata = contents.metadata;
         for stored in contents.tensors {
             if let Some(text) = self.as_option(&stored) {
@@ -108,15 +172,7 @@ impl Case {
                 ));
             }
         }
-        let (options, others): (Vec<_>, Vec<_>) =
-            (metadata.into_iter()).partition(|(key, _)| self.is_meant_as_option(key));
-        for (key, value) in options {
-            let key = self.find_key(&key)?;
-            if self.options.insert(key, value).is_some() {
-                return Err(Failure::bad_input(format!("the file sets `{key}` twice")));
-            }
-        }
-        Ok(others.into_iter().map(|(key, _)| key).collect())
+        Ok((metadata.into_iter()).partition(|(key, _)| self.is_meant_as_option(key)))
     }
 
     /// A .npz file has no metadata, so its options are small arrays.
@@ -137,7 +193,8 @@ impl Case {
         let is_like = names::is_near(key, &self.keys()) || names::mentions(key, &own);
         // A file may be run with another `--op` than the one it was made for.
         let takes = |entry: &dyn Entry| entry.write().keys().any(|own| names::is_same(key, own));
-        is_like && (takes(self.entry) || !OPS.iter().any(|&(_, entry)| takes(entry)))
+        let is_ours = is_like && (takes(self.entry) || !OPS.iter().any(|&(_, entry)| takes(entry)));
+        is_ours || aliases::find(self.op_name, key).is_some()
     }
 
     /// Returns whether it replaced another.
@@ -176,7 +233,8 @@ impl Case {
 }
 
 /// A key may be an option under another library's name, and the result would then surprise.
-fn warn_of_ignored(file: &Path, op: &str, mut keys: Vec<String>) {
+fn warn_of_ignored(file: &Path, op: &str, ignored: Metadata) {
+    let mut keys = Vec::from_iter(ignored.into_iter().map(|(key, _)| key));
     // Every safetensors file from PyTorch has this one.
     keys.retain(|key| key != "format");
     let more = match keys.len().saturating_sub(MOST_KEYS_SHOWN) {

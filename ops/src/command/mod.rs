@@ -1,5 +1,6 @@
 //! The `tilepipe` command. It lives in the library so that it can take any op by name.
 
+mod aliases;
 mod any_op;
 mod arguments;
 mod case;

@@ -142,7 +142,7 @@ fn a_misspelt_name_is_refused_with_the_nearest() {
         ("op", "atention", "attention"),
         ("op", "layernrom", "layer_norm"),
         ("casual", "top-left", "causal"),
-        ("is_causal", "true", "causal"),
+        ("use_causal", "true", "causal"),
         ("sliding_window", "4", "window"),
         ("soft_cpa", "30", "softcap"),
         ("causal", "botom-right", "bottom-right"),
@@ -165,7 +165,11 @@ fn a_value_of_the_wrong_form_is_refused() {
         ("scale=inf", "scale is inf, but must be finite"),
         ("window=1,2,3", "must be 2 values separated by commas"),
         ("window=-2,0", "or -1 for an open side"),
-        ("causal=true", "one of none, top-left, bottom-right"),
+        ("causal=true", "top-left, where query i sees keys 0 to i"),
+        (
+            "causal=1",
+            "or bottom-right, where the last query sees every key",
+        ),
         ("axis=0", "\"axis\" is not an option of attention"),
     ] {
         folder.assert_refuses(&format!("case.safetensors --set {option}"), message);
@@ -178,4 +182,101 @@ fn a_file_must_name_its_op_and_set_each_option_once() {
     Folder::with(&unnamed).assert_refuses("case.safetensors", "give --op with one of activation");
     let twice = Case::attention().set("scale", "1").set("Scale", "2");
     Folder::with(&twice).assert_refuses("case.safetensors", "the file sets `scale` twice");
+}
+
+fn case_of(op: &str) -> Case {
+    let (square, image): (&[usize], &[usize]) = (&[4, 4], &[1, 2, 4, 4]);
+    let inputs: &[(&str, &[usize])] = match op {
+        "matmul" | "add" => &[("a", square), ("b", square)],
+        "layer_norm" => &[("x", square), ("weight", &[4])],
+        "attention" => &[("q", image), ("k", image), ("v", image)],
+        "conv2d" => &[("x", image), ("weight", &[2, 2, 2, 2])],
+        _ => &[("x", image)],
+    };
+    (inputs.iter()).fold(Case::of(op), |case, (name, shape)| ramp(case, name, shape))
+}
+
+/// A case whose metadata are `key=value` pairs, separated by spaces.
+fn with_metadata(op: &str, pairs: &str) -> Case {
+    let pairs = pairs.split(' ').filter_map(|pair| pair.split_once('='));
+    pairs.fold(case_of(op), |case, (key, value)| case.set(key, value))
+}
+
+#[test]
+fn the_names_of_pytorch_and_onnx_are_honoured() {
+    for (op, theirs, ours) in [
+        ("softmax", "dim=1 dtype=torch.float32", "axis=1"),
+        ("softmax", "dim=1 axis=1", "axis=1"),
+        (
+            "reduce",
+            "axes=[2] reduction=max keepdims=0",
+            "axis=2 kind=max",
+        ),
+        (
+            "matmul",
+            "transB=1 alpha=1.0 bias=False",
+            "transpose_b=true",
+        ),
+        ("layer_norm", "epsilon=0.5 normalized_shape=(4,)", "eps=0.5"),
+        (
+            "attention",
+            "is_causal=True dropout_p=0.0",
+            "causal=top-left",
+        ),
+        ("attention", "causal=false", ""),
+        (
+            "conv2d",
+            "pads=1,0,0,2 strides=2,1 kernel_size=2",
+            "padding=1,0,0,2 stride=2,1",
+        ),
+        (
+            "conv2d",
+            "padding=(1,2) padding_mode=zeros",
+            "padding=1,2,1,2",
+        ),
+        ("max_pool2d", "kernel_size=2 ceil_mode=0", "size=2 stride=2"),
+        ("max_pool2d", "kernel_shape=2,2", "size=2 stride=1"),
+        (
+            "activation",
+            "activation=leaky-relu alpha=0.5",
+            "activation=leaky-relu slope=0.5",
+        ),
+        (
+            "activation",
+            "activation=gelu approximate=tanh",
+            "activation=gelu-tanh",
+        ),
+    ] {
+        let [found, expected] = [theirs, ours].map(|pairs| out(&with_metadata(op, pairs), ""));
+        assert_eq!(found, expected, "{op} {theirs}");
+    }
+    let case = with_metadata("softmax", "axis=0");
+    assert_eq!(out(&case, "--set dim=2"), out(&case, "--set axis=2"));
+}
+
+#[test]
+fn the_names_of_pytorch_and_onnx_are_refused_where_the_result_would_differ() {
+    for (op, theirs, message) in [
+        ("reduce", "keepdims=1", "reduce has only keepdims=false"),
+        ("reduce", "dim=None", "works along exactly one axis"),
+        ("mean", "axes=0,1", "works along exactly one axis"),
+        ("reduce", "reduction=prod", "one of sum, max, min"),
+        ("softmax", "dim=0 axis=1", "`dim` disagrees with its `axis`"),
+        ("softmax", "dtype=float16", "keeps the element type"),
+        ("matmul", "alpha=0.5", "matmul has only alpha=1"),
+        ("matmul", "bias=True", "if a tensor has that name"),
+        ("add", "alpha=2", "add has only alpha=1"),
+        ("attention", "dropout_p=0.1", "has only dropout_p=0"),
+        (
+            "layer_norm",
+            "normalized_shape=4,4",
+            "finds [4] in `weight`",
+        ),
+        ("conv2d", "auto_pad=SAME_UPPER", "needs padding="),
+        ("conv2d", "padding_mode=reflect", "only padding_mode=zeros"),
+        ("conv2d", "kernel_size=2,3", "finds [2, 2] in `weight`"),
+        ("max_pool2d", "size=2 ceil_mode=1", "only ceil_mode=false"),
+    ] {
+        Folder::with(&with_metadata(op, theirs)).assert_refuses("case.safetensors", message);
+    }
 }
