@@ -1,25 +1,38 @@
-//! Random legal kernels must give the same results on the CPU, in the emulator and as Ascend C.
+//! Random kernels must get one verdict from the CPU, the emulator and emitted Ascend C.
 //!
-//! `TILEPIPE_SEEDS=100..900` chooses the kernels; by default there are a few. They use only
-//! arithmetic that is correctly rounded, and sum only small whole numbers, so the devices must
-//! agree exactly.
+//! A right kernel runs on all three, with the same results: it uses only arithmetic that is
+//! correctly rounded, and sums only small whole numbers. Some kernels are wrong on purpose, in ways
+//! that show only at run time. `TILEPIPE_SEEDS=100..900` chooses the kernels.
+//!
+//! To cover a new primitive, add a file to `vector/steps`, or a [`Script`] to [`random_script`].
 
-mod formula;
-mod kernel;
-mod port;
+mod batch;
+mod cube;
 mod script;
-mod trial;
+mod tensors;
+mod vector;
+mod verdict;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
+use fastrand::Rng;
 use rayon::prelude::*;
-use tilepipe_ascendc::AscendC;
-use tilepipe_cpu::{Cpu, Emulator};
 
-use crate::script::Script;
-use crate::trial::Trial;
+use crate::script::AnyScript;
+use crate::verdict::{Case, Verdict};
 
-const DEFAULT_SEEDS: Range<u64> = 0..16;
+const DEFAULT_SEEDS: Range<u64> = 0..96;
+
+/// The kernels that are built as one C++ program.
+const BATCH: usize = 48;
+
+fn random_script(random: &mut Rng) -> Box<dyn AnyScript> {
+    match random.u8(..3) {
+        0 => Box::new(cube::Products::random(random)),
+        _ => Box::new(vector::Steps::random(random)),
+    }
+}
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("TILEPIPE_SEEDS") else {
@@ -31,26 +44,28 @@ fn seeds() -> Range<u64> {
     bounds.unwrap_or_else(|| panic!("TILEPIPE_SEEDS is `{text}`, not a range such as 100..900"))
 }
 
-/// One source runs on several shapes, since it must serve them all.
-fn compare_devices(seed: u64) -> Result<(), String> {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let script = Script::random(&mut random);
-    for _ in 0..3 {
-        let trial = Trial::random(&mut random, &script);
-        let compare = || {
-            let expected = trial.run(&Cpu::new())?;
-            expected.compare(&trial.run(&Emulator::new())?)?;
-            expected.compare(&trial.run(&AscendC::host_model())?)
-        };
-        compare()
-            .map_err(|fault| format!("seed {seed}, {:?}: {fault}\n{script:?}", trial.shape))?;
-    }
-    Ok(())
+fn judge_batch(seeds: &[u64]) -> Vec<Result<Verdict, String>> {
+    let case = |&seed: &u64| {
+        let mut random = Rng::with_seed(seed);
+        Case::new(seed, random_script(&mut random), &mut random)
+    };
+    let cases: Vec<_> = seeds.iter().map(case).collect();
+    let built = batch::build(cases.iter().map(Case::emit).collect());
+    let judged = cases.iter().zip(&built);
+    judged.map(|(case, built)| case.judge(built)).collect()
 }
 
 #[test]
 fn the_three_devices_agree() {
-    let verdicts = seeds().into_par_iter().map(compare_devices);
-    let failures: Vec<_> = verdicts.filter_map(Result::err).collect();
+    let seeds: Vec<_> = seeds().collect();
+    let verdicts: Vec<_> = seeds.par_chunks(BATCH).flat_map(judge_batch).collect();
+    let (mut counts, mut failures) = (BTreeMap::<Verdict, usize>::new(), Vec::new());
+    for verdict in verdicts {
+        match verdict {
+            Ok(verdict) => *counts.entry(verdict).or_default() += 1,
+            Err(failure) => failures.push(failure),
+        }
+    }
+    println!("{} kernels: {counts:?}", seeds.len());
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }

@@ -1,29 +1,51 @@
 //! The part of a random kernel that depends on an element type.
 
-use tilepipe_tile::expr::Axis;
-use tilepipe_tile::prelude::*;
+use tilepipe_tile::ndarray::Array2;
 
-use crate::kernel::Part;
-use crate::script::{Script, Transfer};
+use super::prelude::*;
+use crate::tensors::Tensors;
+use crate::vector::window::Part;
 
-type Floats<'a, B> = View<'a, B, f32, VecCalc>;
+/// What happens to the tensor of [`Layout::dtype`], and to a scratch tile of that type.
+#[derive(Clone, Copy, Debug)]
+pub enum Transfer {
+    /// From the tensor to the scratch tile, with these steps.
+    Load([usize; 2]),
+    /// The same, from a tensor that repeats one element in each row.
+    LoadBroadcast,
+    Store([usize; 2], Option<Atomic>),
+    /// From the tensor back into it, through a queue that computes in place.
+    Update,
+    Fill,
+    Narrow,
+    Widen(Option<Axis>),
+}
+
+impl Step for Transfer {
+    fn random(author: &mut Author) -> Option<Self> {
+        let steps = author.pick(&[[1, 1], [1, 1], [2, 1], [1, 2], [2, 2]]);
+        let atomic = author.pick(&[None, None, Some(Atomic::Add), Some(Atomic::Max)]);
+        let (axis, dtype) = (author.axis(), author.layout.dtype);
+        let has_atomics = dtype.is_float() || dtype == DType::I32;
+        Some(match author.random.u8(..12) {
+            0..2 => Self::Load(steps),
+            2 => Self::LoadBroadcast,
+            3..5 => Self::Store(steps, atomic.filter(|_| has_atomics)),
+            5 => Self::Update,
+            6 => Self::Fill,
+            7..9 => Self::Narrow,
+            _ => Self::Widen(author.random.bool().then_some(axis)),
+        })
+    }
+
+    fn declare<'a, B: Backend + 'a>(&'a self, _: &Pipe<'_, B>, _: &Layout) -> Action<'a, B> {
+        Box::new(|core, at| at.state.port.run(core, *self, at.part, at.tiles()[0]))
+    }
+}
 
 /// The tensors `board` and `column` and their buffers, of any element type.
 pub trait Port<B: Backend>: Sync {
     fn run(&self, core: Core<'_, B, Vector>, what: Transfer, part: &Part<B>, floats: Floats<'_, B>);
-}
-
-pub fn declare<'a, B: Backend + 'a>(
-    script: &Script,
-    pipe: &Pipe<'_, B>,
-) -> Result<Box<dyn Port<B> + 'a>> {
-    Ok(match script.dtype {
-        DType::F16 => Box::new(Typed::<B, f16>::declare(script, pipe)?),
-        DType::Bf16 => Box::new(Typed::<B, bf16>::declare(script, pipe)?),
-        DType::I32 => Box::new(Typed::<B, i32>::declare(script, pipe)?),
-        DType::Bool => Box::new(Typed::<B, bool>::declare(script, pipe)?),
-        _ => Box::new(Typed::<B, f32>::declare(script, pipe)?),
-    })
 }
 
 struct Typed<B: Backend, T> {
@@ -35,12 +57,12 @@ struct Typed<B: Backend, T> {
 }
 
 impl<B: Backend, T: Element> Typed<B, T> {
-    fn declare(script: &Script, pipe: &Pipe<'_, B>) -> Result<Self> {
+    fn declare(layout: &Layout, pipe: &Pipe<'_, B>) -> Result<Self> {
         Ok(Self {
             board: pipe.in_out("board")?,
             column: pipe.input("column")?,
-            held: pipe.scratch("held", script.block),
-            queue: pipe.queue("in_place", Buffers::single(script.block)),
+            held: pipe.scratch("held", layout.block),
+            queue: pipe.queue("in_place", Buffers::single(layout.block)),
         })
     }
 
@@ -61,10 +83,29 @@ impl<B: Backend, T: Element> Typed<B, T> {
     }
 }
 
-/// `$narrow` and `$widen` convert from and to `f32`.
+/// `$convert` makes an element of a host's `f32`. `$narrow` and `$widen` convert expressions from and
+/// to `f32`.
 macro_rules! ports {
-    ($($type:ty: |$x:ident, $y:ident| $narrow:expr, $widen:expr, $combine:expr, $filler:expr;)*) => {$(
-        impl<B: Backend> Port<B> for Typed<B, $type> {
+    ($($type:ty = $convert:expr, |$x:ident, $y:ident| $narrow:expr, $widen:expr, $combine:expr, $filler:expr;)*) => {
+        pub const DTYPES: &[DType] = &[$(<$type>::DTYPE),*];
+
+        pub fn declare<'a, B: Backend + 'a>(layout: &Layout, pipe: &Pipe<'_, B>) -> Result<Box<dyn Port<B> + 'a>> {
+            $(if layout.dtype == <$type>::DTYPE {
+                return Ok(Box::new(Typed::<B, $type>::declare(layout, pipe)?));
+            })*
+            unreachable!("the type is one of `DTYPES`")
+        }
+
+        pub fn tensors(dtype: DType, others: Tensors, column: Array2<f32>, board: Array2<f32>) -> Tensors {
+            let shape = [column.nrows(), board.ncols()];
+            $(if dtype == <$type>::DTYPE {
+                let [column, board] = [column, board].map(|numbers| numbers.mapv($convert));
+                return others.broadcast("column", column, &shape).output::<$type>("board", board);
+            })*
+            unreachable!("the type is one of `DTYPES`")
+        }
+
+        $(impl<B: Backend> Port<B> for Typed<B, $type> {
             fn run(&self, core: Core<'_, B, Vector>, what: Transfer, part: &Part<B>, floats: Floats<'_, B>) {
                 let held = part.of(&self.held);
                 // Its first row serves as values for each row or column, as far as it is written.
@@ -106,14 +147,17 @@ macro_rules! ports {
                     }
                 }
             }
-        }
-    )*};
+        })*
+    };
 }
 
 ports! {
-    f32: |x, y| x, x, x - y, -2.5;
-    f16: |x, y| x, x, x - y, 0.1;
-    bf16: |x, y| x, x, x - y, -0.1;
-    i32: |x, y| x.to_int(), x.to_float(), x - y, 7;
-    bool: |x, y| x.gt(0.5), select(x, 2.0, -1.0), x & !y, col_index().lt(row_index());
+    f32 = |number| number, |x, y| x, x, x - y, -2.5;
+    f16 = f16::from_f32, |x, y| x, x, x - y, 0.1;
+    bf16 = bf16::from_f32, |x, y| x, x, x - y, -0.1;
+    i32 = |number| (number * 16.0) as i32, |x, y| x.to_int(), x.to_float(), x - y, 7;
+    i8 = |number| (number * 16.0) as i8, |x, y| x.round(), x.to_float(), x - y, -7;
+    u8 = |number| (number * 32.0) as u8, |x, y| x.to_int(), x.to_float(), x - y, 300;
+    i64 = |number| (number * 16.0) as i64, |x, y| x.to_int(), x.to_float(), x - y, -7;
+    bool = |number| number > 0.0, |x, y| x.gt(0.5), select(x, 2.0, -1.0), x & !y, col_index().lt(row_index());
 }

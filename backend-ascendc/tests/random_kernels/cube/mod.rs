@@ -1,0 +1,170 @@
+//! Cube and mixed kernels: a product, tile by tile, along random routes through the chip.
+
+mod kernel;
+mod product;
+
+use fastrand::Rng;
+use tilepipe_tile::ndarray::{Array1, Array2, s};
+use tilepipe_tile::prelude::*;
+use tilepipe_tile::with_element;
+
+use crate::script::{Flaw, Script, pick};
+use crate::tensors::Tensors;
+
+/// The length of `counts`.
+const COUNTS: usize = 5;
+
+/// Lengths on both sides of a block and of a fractal.
+const LENGTHS: [usize; 8] = [1, 7, 16, 17, 32, 40, 48, 64];
+
+#[derive(Debug)]
+pub struct Products {
+    dtype: DType,
+    /// The most rows, inner length and columns in L1.
+    tile: [usize; 3],
+    /// The most inner length in L0.
+    slice: usize,
+    /// Whether `a`, and `b`, is stored as its transpose.
+    transposes: [bool; 2],
+    /// Whether only every other row and column of `b` counts.
+    steps: [usize; 2],
+    has_bias: bool,
+    relu: bool,
+    /// Whether the operands in L0, and the accumulator, are tiles of queues or scratch tiles.
+    is_queued: [bool; 2],
+    /// The loads into L1 that are in flight during a product.
+    lead: usize,
+    /// Whether each task leaves out a number of rows that it reads from GM.
+    shrinks: bool,
+    source: Route,
+    sink: Route,
+    /// How a direct store combines with `out`.
+    atomic: Option<Atomic>,
+    /// Whether the cube reads back a sum that it has stored, to decide on another store.
+    peeks: bool,
+    cores: usize,
+    mistake: Option<Mistake>,
+}
+
+/// How the left factor reaches the cube, or the product leaves it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Route {
+    Direct,
+    /// By way of the block's vector cores, which add 1.
+    Channel,
+    /// By way of a workspace, and of a vector phase that adds 1.
+    Workspace,
+}
+
+/// Most are wrong by a number from GM, which may be 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mistake {
+    /// The slice of `b` is moved along the inner length.
+    LoadOutside,
+    /// `b`, or `out`, is smaller than `a` implies, and nothing requires otherwise.
+    ShortFactor,
+    NarrowOutput,
+    /// The slice of the L1 tile is moved along the inner length.
+    SliceOutside,
+    /// The operands of a product have different inner lengths.
+    InnerLengths,
+    /// A tile is dequeued with fewer rows than it has.
+    OtherShape,
+    /// A product accumulates into the first rows of its accumulator.
+    PartOfAccumulator,
+    /// A slice of an L1 tile does not start on a fractal.
+    Misaligned,
+    /// A product with an inner length of 0 starts the accumulator.
+    EmptyStart,
+}
+
+impl Products {
+    pub fn random(random: &mut Rng) -> Self {
+        use Mistake::*;
+        let routes = [
+            Route::Direct,
+            Route::Direct,
+            Route::Channel,
+            Route::Workspace,
+        ];
+        let mistakes = [
+            LoadOutside,
+            ShortFactor,
+            NarrowOutput,
+            SliceOutside,
+            InnerLengths,
+            OtherShape,
+            PartOfAccumulator,
+            Misaligned,
+            EmptyStart,
+        ];
+        let dtype = pick(random, &[DType::F32, DType::F16, DType::Bf16]);
+        Self {
+            dtype,
+            tile: [(); 3].map(|()| pick(random, &LENGTHS)),
+            slice: pick(random, &[16, 32, 64]),
+            transposes: [random.bool(), random.bool()],
+            steps: pick(random, &[[1, 1], [1, 1], [1, 1], [2, 1], [1, 2]]),
+            has_bias: random.u8(..3) == 0,
+            relu: random.u8(..4) == 0,
+            is_queued: [random.bool(), random.bool()],
+            lead: random.usize(..2),
+            shrinks: random.u8(..3) == 0,
+            source: pick(random, &routes),
+            sink: pick(random, &routes),
+            atomic: pick(random, &[None, None, Some(Atomic::Add), Some(Atomic::Min)]),
+            peeks: random.u8(..4) == 0,
+            cores: pick(random, &[1, 2, 3]),
+            mistake: (random.u8(..3) == 0)
+                .then(|| pick(random, &mistakes))
+                .filter(|mistake| !matches!(mistake, PartOfAccumulator | Misaligned)),
+        }
+    }
+
+    fn tensors_of<T: Float>(&self, random: &mut Rng) -> Tensors {
+        let [m, k, n] = self.tile.map(|length| random.usize(1..=length * 5 / 2));
+        let counts = Array1::from_shape_fn(COUNTS, |_| pick(random, &[-1, 0, 0, 0, 1, 2, 16]));
+        let lack = |mistake| usize::from(self.mistake == Some(mistake));
+        let mut numbers = |[rows, cols]: [usize; 2]| {
+            let padded = Array2::from_shape_simple_fn([rows, cols + 3], || random.i8(-3..4).into());
+            padded.slice_move(s![.., ..cols])
+        };
+        let [b_rows, b_cols] = stored([k - lack(Mistake::ShortFactor), n], self.transposes[1]);
+        let a: Array2<f32> = numbers(stored([m, k], self.transposes[0]));
+        let b = numbers([b_rows * self.steps[0], b_cols * self.steps[1]]);
+        (Tensors::default()
+            .input("a", a.mapv(T::narrow))
+            .input("b", b.mapv(T::narrow)))
+        .input("bias", numbers([1, n]))
+        .input("counts", counts)
+        .output("out", numbers([m, n - lack(Mistake::NarrowOutput)]))
+    }
+}
+
+impl Script for Products {
+    fn run<B: Backend>(&self, pipe: &Pipe<'_, B>) -> Result<()> {
+        with_element!(self.dtype, T: Float => kernel::run::<B, T>(self, pipe))
+    }
+
+    fn tensors(&self, random: &mut Rng) -> Tensors {
+        with_element!(self.dtype, T: Float => self.tensors_of::<T>(random))
+    }
+
+    fn flaw(&self) -> Flaw {
+        use Mistake::{EmptyStart, Misaligned, PartOfAccumulator};
+        match self.mistake {
+            None => Flaw::None,
+            Some(PartOfAccumulator | Misaligned | EmptyStart) => Flaw::OnChip,
+            Some(_) => Flaw::Anywhere,
+        }
+    }
+}
+
+/// Rows and columns in the order in which they are stored.
+fn stored<X>([rows, cols]: [X; 2], is_transposed: bool) -> [X; 2] {
+    if is_transposed {
+        [cols, rows]
+    } else {
+        [rows, cols]
+    }
+}
