@@ -8,7 +8,7 @@ use tilepipe_tile::{Error, Result, Site};
 
 use super::code::{LabelId, Step};
 use super::issue::Issuer;
-use super::order::{Meeting, Order, Orders, Scope};
+use super::order::{CrossCoreFlag, Order, Orders, Scope};
 use super::queues::Queues;
 use crate::cost::{Cost, VectorCosts};
 use crate::{ProfileError, a2};
@@ -172,9 +172,9 @@ impl<'a> Interpreter<'a> {
                     1 => Scope::Siblings,
                     _ => Scope::Across,
                 };
-                orders.push(pipe, Order::Arrive(Meeting { scope, id }));
+                orders.push(pipe, Order::CrossCoreSet(CrossCoreFlag { scope, id }));
             }
-            Signal::CrossCoreWait { id } => orders.push(Pipe::Scalar, Order::Meet(id)),
+            Signal::CrossCoreWait { id } => orders.push(Pipe::Scalar, Order::CrossCoreWait(id)),
             Signal::AllCores { is_vector_only } => {
                 let scope = if is_vector_only {
                     Scope::Side
@@ -183,8 +183,11 @@ impl<'a> Interpreter<'a> {
                 };
                 let id = ALL_CORES_FLAG;
                 orders.drain();
-                orders.push(Pipe::Scalar, Order::Arrive(Meeting { scope, id }));
-                orders.push(Pipe::Scalar, Order::Meet(id));
+                orders.push(
+                    Pipe::Scalar,
+                    Order::CrossCoreSet(CrossCoreFlag { scope, id }),
+                );
+                orders.push(Pipe::Scalar, Order::CrossCoreWait(id));
             }
         }
     }

@@ -29,7 +29,7 @@ use tilepipe_tile::{Error, Result};
 use self::code::Code;
 use self::interpreter::{Common, Interpreter};
 use self::memory::GlobalMemory;
-use self::order::{Meeting, Order, Scope};
+use self::order::{CrossCoreFlag, Order, Scope};
 use self::pipes::{Pipes, Request};
 use super::a2::{self, Cycles};
 use super::{ProfileError, Workload};
@@ -70,8 +70,8 @@ struct Engine<'a> {
     memory: GlobalMemory,
     /// The bits of a time that is not negative sort as the time does.
     pieces: BinaryHeap<Reverse<(u64, usize, Pipe)>>,
-    /// For a meeting and the first core of its group, the sets of each core that are not used yet.
-    arrivals: HashMap<(Meeting, usize), Vec<VecDeque<Cycles>>>,
+    /// For a cross-core flag and the first core of its group, the sets of each core that are not used yet.
+    arrivals: HashMap<(CrossCoreFlag, usize), Vec<VecDeque<Cycles>>>,
     awake: Vec<usize>,
     step_limit: u64,
 }
@@ -126,13 +126,13 @@ fn cores<'a>(
     let cubes = (0..blocks * usize::from(kind.has_cube())).map(|block| (block, None));
     let vectors = 0..blocks * ratio * usize::from(kind.has_vector());
     let vectors = vectors.map(|core| (core / ratio, Some(core % ratio)));
-    let seats: Vec<_> = cubes.chain(vectors).collect();
+    let indices: Vec<_> = cubes.chain(vectors).collect();
     let core = |&(block, sub_block): &(usize, Option<usize>)| {
         evaluator.set_core(block, sub_block.unwrap_or(0), ratio);
         let steps = sub_block.map_or(&code.cube, |_| &code.vector);
         let spans = match block {
             0 => FIRST_BLOCK_SPANS,
-            _ => OTHER_SPANS / seats.len(),
+            _ => OTHER_SPANS / indices.len(),
         };
         Core {
             core_index: CoreIndex { block, sub_block },
@@ -140,7 +140,7 @@ fn cores<'a>(
             pipes: Pipes::new(Recorder::new(spans)),
         }
     };
-    seats.iter().map(core).collect()
+    indices.iter().map(core).collect()
 }
 
 impl Engine<'_> {
@@ -182,16 +182,16 @@ impl Engine<'_> {
                 Request::Piece(pipe, time) => {
                     self.pieces.push(Reverse((time.to_bits(), index, pipe)));
                 }
-                Request::Arrival(meeting, time) => self.arrive(index, meeting, time),
+                Request::Arrival(flag, time) => self.arrive(index, flag, time),
             }
         }
         self.cores[index].pipes.requests = requests;
         Ok(())
     }
 
-    fn arrive(&mut self, index: usize, meeting: Meeting, time: Cycles) {
-        let (setters, seers) = self.groups(index, meeting.scope);
-        let sets = (self.arrivals.entry((meeting, setters.start)))
+    fn arrive(&mut self, index: usize, flag: CrossCoreFlag, time: Cycles) {
+        let (setters, waiters) = self.groups(index, flag.scope);
+        let sets = (self.arrivals.entry((flag, setters.start)))
             .or_insert_with(|| vec![VecDeque::new(); setters.len()]);
         sets[index - setters.start].push_back(time);
         if sets.iter().any(VecDeque::is_empty) {
@@ -199,9 +199,9 @@ impl Engine<'_> {
         }
         let times = sets.iter_mut().filter_map(VecDeque::pop_front);
         let seen = times.fold(0.0, f64::max) + a2::CROSS_CORE_LATENCY;
-        for seer in seers {
-            (self.cores[seer].pipes).raise_cross_core_flag(meeting.id, seen);
-            self.awake.push(seer);
+        for waiter in waiters {
+            (self.cores[waiter].pipes).raise_cross_core_flag(flag.id, seen);
+            self.awake.push(waiter);
         }
     }
 
@@ -238,7 +238,7 @@ impl Core<'_> {
         };
         let awaited = match order {
             Order::Wait(flag) => format!("the flag {}", flag.event),
-            Order::Meet(id) => format!("cross-core flag {id}"),
+            Order::CrossCoreWait(id) => format!("cross-core flag {id}"),
             _ => "another pipe".into(),
         };
         let pipe = pipe.to_string();

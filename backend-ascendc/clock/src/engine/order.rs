@@ -31,9 +31,9 @@ pub enum Order {
     Set(Flag),
     Wait(Flag),
     /// The same as `Set`, for other cores.
-    Arrive(Meeting),
+    CrossCoreSet(CrossCoreFlag),
     /// Waits for this core's cross-core flag of that number.
-    Meet(u8),
+    CrossCoreWait(u8),
     /// From here on these bytes hold a tile or, if they are negative, no longer do. It is no
     /// instruction, and only serves the report.
     Occupy(Memory, i64),
@@ -56,7 +56,7 @@ impl Flag {
 
 /// A cross-core flag that goes up when all of a group have set it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Meeting {
+pub struct CrossCoreFlag {
     pub scope: Scope,
     pub id: u8,
 }

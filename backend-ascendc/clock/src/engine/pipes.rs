@@ -9,7 +9,7 @@ use tilepipe_lowering::Pipe;
 
 use super::code::{ISSUING, LabelId};
 use super::memory::{Flight, GlobalMemory};
-use super::order::{Meeting, Order, PIPES};
+use super::order::{CrossCoreFlag, Order, PIPES};
 use super::record::{Cause, Recorder};
 use crate::a2::{self, Cycles};
 
@@ -20,7 +20,7 @@ const SCALAR: usize = Pipe::Scalar as usize;
 pub enum Request {
     /// The pipe is ready to move a piece of its transfer.
     Piece(Pipe, Cycles),
-    Arrival(Meeting, Cycles),
+    Arrival(CrossCoreFlag, Cycles),
 }
 
 #[derive(Default)]
@@ -213,8 +213,8 @@ impl Pipes {
                 };
                 lane.delay(time, Cause::Pipe(flag.event.from));
             }
-            Order::Arrive(meeting) => self.requests.push(Request::Arrival(meeting, settled)),
-            Order::Meet(id) => match self.cross_core_flags[usize::from(id)].pop_front() {
+            Order::CrossCoreSet(flag) => self.requests.push(Request::Arrival(flag, settled)),
+            Order::CrossCoreWait(id) => match self.cross_core_flags[usize::from(id)].pop_front() {
                 Some(time) => lane.delay(time, Cause::OtherCores),
                 None => return false,
             },

@@ -1,72 +1,47 @@
 //! A profile for programs.
 
-use serde_json::{Value, json};
+use std::fmt::Display;
 
-use super::{LineUsage, MemoryUsage, PipeUsage, Profile};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use tilepipe_tile::Site;
+
+use super::Profile;
 
 impl Profile {
     /// One JSON object, on one line, with the fields of this struct and the
     /// [`verdict`](Self::verdict). Later versions may add fields.
     pub fn to_json(&self) -> String {
-        let traffic = &self.traffic;
-        json!({
-            "kernel": self.kernel,
-            "chip": self.chip,
-            "kernel_type": self.kernel_type.to_string(),
-            "cube_cores": self.cube_cores,
-            "vector_cores": self.vector_cores,
-            "microseconds": rounded(self.microseconds),
-            "verdict": self.verdict(),
-            "limiting_pipe": self.limiting_pipe().map(pipe),
-            "pipes": Value::from_iter(self.pipes.iter().map(pipe)),
-            "memories": Value::from_iter(self.memories.iter().map(memory)),
-            "traffic": {
-                "loaded_bytes": traffic.loaded_bytes,
-                "stored_bytes": traffic.stored_bytes,
-                "hbm_read_bytes": traffic.hbm_read_bytes,
-                "hbm_written_bytes": traffic.hbm_written_bytes,
-                "hbm_utilisation": rounded(traffic.hbm_utilisation),
-                "l2_utilisation": rounded(traffic.l2_utilisation),
-            },
-            "lines": Value::from_iter(self.lines.iter().map(line)),
-            "bank_conflict_microseconds": rounded(self.bank_conflict_microseconds),
-            "assumed": self.assumed,
-        })
-        .to_string()
+        let mut object = json!(self);
+        object["verdict"] = self.verdict().into();
+        object["limiting_pipe"] = json!(self.limiting_pipe());
+        round_floats(&mut object);
+        object.to_string()
     }
 }
 
-fn pipe(usage: &PipeUsage) -> Value {
-    json!({
-        "unit": usage.unit.to_string(),
-        "busy_microseconds": rounded(usage.busy_microseconds),
-        "most_busy_microseconds": rounded(usage.most_busy_microseconds),
-        "utilisation": rounded(usage.utilisation),
-        "bubbles": rounded(usage.bubbles),
-        "bubble_microseconds": rounded(usage.bubble_microseconds),
-        "waits_for": usage.waits_for,
-    })
+fn round_floats(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(round_floats),
+        Value::Object(fields) => fields.values_mut().for_each(round_floats),
+        Value::Number(number) if number.is_f64() => *value = number.as_f64().map(rounded).into(),
+        _ => {}
+    }
 }
 
-fn memory(usage: &MemoryUsage) -> Value {
-    json!({
-        "memory": usage.memory.to_string(),
-        "peak_bytes": usage.peak_bytes,
-        "planned_bytes": usage.planned_bytes,
-        "capacity_bytes": usage.capacity_bytes,
-    })
+pub(super) fn as_text<S: Serializer>(value: &impl Display, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(value)
 }
 
-fn line(usage: &LineUsage) -> Value {
-    let instruction =
-        |(name, time): &(String, f64)| json!({ "name": name, "microseconds": rounded(*time) });
-    json!({
-        "file": usage.site.file(),
-        "line": usage.site.line(),
-        "unit": usage.unit.to_string(),
-        "microseconds": rounded(usage.microseconds),
-        "instructions": Value::from_iter(usage.instructions.iter().map(instruction)),
-    })
+pub(super) fn as_file_and_line<S: Serializer>(site: &Site, to: S) -> Result<S::Ok, S::Error> {
+    json!({ "file": site.file(), "line": site.line() }).serialize(to)
+}
+
+pub(super) fn as_named_times<S: Serializer>(
+    times: &[(String, f64)],
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    to.collect_seq((times.iter()).map(|(name, time)| json!({ "name": name, "microseconds": time })))
 }
 
 /// To four places, which for a time is less than a cycle.

@@ -7,6 +7,7 @@ mod timeline;
 mod trace;
 mod unit;
 
+use serde::Serialize;
 use tilepipe_tile::{KernelType, Memory, Site};
 pub use timeline::Timeline;
 pub use unit::Unit;
@@ -18,7 +19,7 @@ use super::engine::{CoreIndex, Label, Span};
 ///
 /// All times are in microseconds. A pipe's are means over the launch's cores that have it, as in
 /// the vendor's profiler, and a pipe counts as busy from an instruction's start to its results.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Profile {
     /// The kernel's name.
@@ -26,6 +27,7 @@ pub struct Profile {
     /// The chip's name.
     pub chip: String,
     /// Which cores the launch uses.
+    #[serde(serialize_with = "json::as_text")]
     pub kernel_type: KernelType,
     /// The cube cores that it starts.
     pub cube_cores: usize,
@@ -45,14 +47,16 @@ pub struct Profile {
     pub bank_conflict_microseconds: f64,
     /// The tensors from which the kernel reads numbers that were not given.
     pub assumed: Vec<String>,
+    #[serde(skip)]
     detail: Detail,
 }
 
 /// How one pipe spends the launch.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct PipeUsage {
     /// The pipe.
+    #[serde(serialize_with = "json::as_text")]
     pub unit: Unit,
     /// The time in which it works.
     pub busy_microseconds: f64,
@@ -67,14 +71,16 @@ pub struct PipeUsage {
     /// What most of that time is spent waiting for, such as `MTE2` or `other cores`.
     pub waits_for: Option<String>,
     /// Its utilisation in each of some equal stretches of the launch.
+    #[serde(skip)]
     history: Vec<f64>,
 }
 
 /// How full one core's memory gets, in bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MemoryUsage {
     /// The memory.
+    #[serde(serialize_with = "json::as_text")]
     pub memory: Memory,
     /// The most that tiles, scratch and temporaries hold at one time.
     pub peak_bytes: usize,
@@ -85,7 +91,7 @@ pub struct MemoryUsage {
 }
 
 /// The bytes that all cores move, with requests rounded up as the hardware does.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Traffic {
     /// From GM to the cores.
@@ -103,16 +109,19 @@ pub struct Traffic {
 }
 
 /// The time of one line of a kernel on one pipe.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LineUsage {
     /// The file and line.
+    #[serde(flatten, serialize_with = "json::as_file_and_line")]
     pub site: Site,
     /// The pipe.
+    #[serde(serialize_with = "json::as_text")]
     pub unit: Unit,
     /// Its busy time for this line.
     pub microseconds: f64,
     /// The line's instructions with their times, the longest first.
+    #[serde(serialize_with = "json::as_named_times")]
     pub instructions: Vec<(String, f64)>,
 }
 
