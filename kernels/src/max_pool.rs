@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 
-use crate::window::{Fold, FoldPlan, Output, Patch, Window};
+use crate::window::{Fold, FoldPlan, Output, Patch, RowTaps, Window};
 
 /// The largest element of `x`, `[N, C, H, W]`, under each position of a [`Window`], into `out`.
 ///
@@ -85,7 +85,7 @@ impl<B: Backend, T: Float> Fold<B> for Largest<B, T> {
     fn with_weights(
         &self,
         _: Core<B, Vector>,
-        _: (Int<B>, Span<B>),
+        _: RowTaps<B>,
         _: Span<B>,
         body: impl FnOnce(Self::Weights<'_>),
     ) {

@@ -6,6 +6,7 @@ use tilepipe_tile::Blocks;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::side::SideKind;
+use tilepipe_tile::stages::CopyIn;
 
 /// Turns each pair `(a, b)` of a head into `(a cos - b sin, b cos + a sin)`.
 ///
@@ -76,7 +77,7 @@ impl<T: Float> Kernel for Rope<T> {
         let ([batch, heads, length, _], tile) = (rotation.x.shape()?, plan.tile);
         let bands = batch * length.div_ceil(tile[0]);
         let cores = pipe.cores_for(bands * heads, rotation.x.element_count());
-        // A task's heads share its angles, which are dear if they are looked up row by row.
+        // A task's heads share its angles, which are slow to fetch if they are looked up row by row.
         let is_one_round = pipe.chip().steals_tasks() || rotation.positions.is_some();
         let wanted =
             pipe.chip().busy_tasks(SideKind::Vector) * if is_one_round { 1 } else { ROUNDS };
@@ -97,7 +98,7 @@ impl<T: Float> Kernel for Rope<T> {
 struct Rotation<B: Backend, T> {
     x: Global<B, T>,
     out: Global<B, T, Write>,
-    tables: [Table<B, T>; 2],
+    tables: [CopyIn<B, T>; 2],
     positions: Option<Global<B, i32>>,
     shares_position: bool,
     x_queue: Queue<B, T, VecIn>,
@@ -112,17 +113,16 @@ struct Interleaving<B: Backend> {
     partner: Scratch<B, i32>,
 }
 
-type Table<B, T> = (Global<B, T>, Queue<B, T, VecIn>);
 type Angles<'a, B, T> = [View<'a, B, T, VecIn>; 2];
 
 impl<B: Backend, T: Float> Rotation<B, T> {
     fn run(&self, core: Core<'_, B, Vector>, task: Block<B>) {
-        let (table, queue) = &self.tables[0];
+        let table = &self.tables[0];
         let ([_, half], [_, head_size]) = (table.matrix_shape(), self.x.matrix_shape());
-        core.for_each(half.tiles(queue.capacity()[1]), |core, pairs| {
-            let [cos, sin] = self.tables.map(|(table, queue)| {
-                let tile = core.alloc(&queue, [task.cols().len(), pairs.len()]);
-                self.look_up(core, task, tile.view(), table.matrix(0).cols(pairs));
+        core.for_each(half.tiles(table.queue.capacity()[1]), |core, pairs| {
+            let [cos, sin] = self.tables.map(|table| {
+                let tile = core.alloc(&table.queue, [task.cols().len(), pairs.len()]);
+                self.look_up(core, task, tile.view(), table.cols(pairs));
                 let tile = core.deque(core.enque(tile));
                 if self.shares_position {
                     let others = tile.rows(Span::between(1, task.cols().len()));
@@ -135,8 +135,7 @@ impl<B: Backend, T: Float> Rotation<B, T> {
                 None => self.turn_halves(core, task, pairs, half, angles),
                 Some(scratch) => self.turn_neighbours(core, task, pairs, scratch, angles),
             }
-            core.free(cos);
-            core.free(sin)
+            core.free((cos, sin))
         });
         let rest = Span::between(half * 2, head_size);
         core.for_each(rest.tiles(self.x_queue.capacity()[1]), |core, cols| {
@@ -186,8 +185,7 @@ impl<B: Backend, T: Float> Rotation<B, T> {
             let b = core.fetch(&self.x_queue, x.cols(partners));
             core.store(&self.out_queue, out.cols(pairs), &a * cos - &b * sin);
             core.store(&self.out_queue, out.cols(partners), &b * cos + &a * sin);
-            core.free(a);
-            core.free(b)
+            core.free((a, b))
         });
     }
 
@@ -264,10 +262,10 @@ impl<B: Backend, T: Float> Rotation<B, T> {
         Ok(Self {
             x,
             out,
-            tables: [
-                (cos, pipe.queue("cos_queue", Buffers::single(tile))),
-                (sin, pipe.queue("sin_queue", Buffers::single(tile))),
-            ],
+            tables: [cos, sin].map(|tensor| CopyIn {
+                tensor,
+                queue: pipe.queue(tensor.name(), Buffers::single(tile)),
+            }),
             positions,
             shares_position,
             x_queue: pipe.queue("x_queue", buffers),

@@ -88,8 +88,7 @@ impl<B: Backend, T: Float> Flash<B, T> {
             let weights = self.weights.receive(cube, [queries.count, keys.count()]);
             self.products
                 .send(cube, self.matmul.product(cube, weights.view(), v.view()));
-            cube.free(weights);
-            cube.free(v)
+            cube.free((weights, v))
         });
         core.vector(|vector| {
             let product = self
@@ -120,16 +119,16 @@ impl<B: Backend, T: Float> Flash<B, T> {
             vector_buffers,
         } = plan.tiling;
         let (head, value) = (plan.head_size, plan.value_size.max(1));
-        let crossing = |cols| Buffers::leading_by(lead, [queries, cols]);
+        let channel = |cols| Buffers::leading_by(lead, [queries, cols]);
         let share = queries.div_ceil(pipe.sub_cores());
         Ok(Self {
             q_queue: pipe.queue("q_queue", Buffers::single([queries, head])),
             k_queue: pipe.queue("k_queue", [keys, head]),
             v_queue: pipe.queue("v_queue", [keys, value]),
             matmul: MatmulStage::new(pipe, [queries, head.max(keys), keys.max(value)]),
-            scores: ToVector::new(pipe, "scores", crossing(keys), vector_buffers),
-            weights: ToCube::new(pipe, "weights", crossing(keys), vector_buffers),
-            products: ToVector::new(pipe, "products", crossing(value), 1),
+            scores: ToVector::new(pipe, "scores", channel(keys), vector_buffers),
+            weights: ToCube::new(pipe, "weights", channel(keys), vector_buffers),
+            products: ToVector::new(pipe, "products", channel(value), 1),
             softmax: OnlineSoftmax::new(pipe, share, scoring.remaining_scale(), lead + 1),
             output: Totals::declare(plan, pipe, &schedule)?,
             q,

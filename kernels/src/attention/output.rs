@@ -1,7 +1,7 @@
-//! The running total of weighted values, and its way out: straight, or merged across splits.
+//! The running total of weighted values, and how it is written: at once, or merged across splits.
 
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::stages::OnlineSoftmax;
+use tilepipe_tile::stages::{CopyOut, OnlineSoftmax};
 
 use super::schedule::{Queries, Schedule};
 use super::tiling::AttentionPlan;
@@ -11,13 +11,11 @@ pub(super) struct Totals<B: Backend, T> {
     total: Scratch<B, f32>,
     out: Global<B, T, Write>,
     out_queue: Queue<B, T, VecOut>,
-    lse: Option<Lse<B>>,
+    lse: Option<CopyOut<B, f32>>,
     partials: Option<Partials<B>>,
 }
 
-type Lse<B> = (Global<B, f32, Write>, Queue<B, f32, VecOut>);
-
-/// What each task leaves behind when several share the keys of one block of queries.
+/// The partial results of each task, when several share the keys of one block of queries.
 struct Partials<B: Backend> {
     /// `[task, row, Dv]`
     totals: Global<B, f32, ReadWrite>,
@@ -56,7 +54,10 @@ impl<B: Backend, T: Float> Totals<B, T> {
             total: pipe.scratch("total", tile),
             out,
             out_queue: pipe.queue("out_queue", Buffers::single(tile)),
-            lse: lse.map(|lse| (lse, pipe.queue("lse_queue", Buffers::single([1, share])))),
+            lse: lse.map(|tensor| CopyOut {
+                tensor,
+                queue: pipe.queue("lse_queue", Buffers::single([1, share])),
+            }),
             partials: partials.transpose()?,
         })
     }
@@ -139,16 +140,15 @@ impl<B: Backend, T: Float> Totals<B, T> {
             total,
             total.mul_add(correction.per_row(), &partial * factor.per_row()),
         );
-        vector.free(statistics);
-        vector.free(partial);
+        vector.free((statistics, partial));
     }
 
     /// `out = total / sum`
     fn write(&self, vector: Core<'_, B, Vector>, queries: &Queries<B>, softmax: &OnlineSoftmax<B>) {
         let mine = vector.share(queries.count);
-        if let Some((lse, queue)) = &self.lse {
+        if let Some(lse) = &self.lse {
             vector.store(
-                queue,
+                &lse.queue,
                 queries.elements_of(lse).cols(mine),
                 softmax.log_sum_exp(mine.len()),
             );

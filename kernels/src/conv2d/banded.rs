@@ -10,7 +10,7 @@ use super::epilogue::PatchEpilogue;
 use super::filters::Filters;
 use super::loader::BandLoader;
 use super::tiling::BandedPlan;
-use crate::window::{Band, Output, Patch};
+use crate::window::{InputBand, Output, Patch};
 
 pub(super) struct Banded<'a, B: Backend, T, A> {
     plan: &'a BandedPlan,
@@ -62,7 +62,7 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
     fn convolve(&self, core: Core<B, Mixed>, task: &Task<B>) {
         let per_group = self.filters.shape[1];
         let group = Span::new(task.group * per_group, per_group);
-        let band_of = |channels| Band::new(self.plan.planes, task.image, channels, task.block);
+        let band_of = |channels| InputBand::new(self.plan.planes, task.image, channels, task.block);
         let shape = [task.filters.len(), band_of(group).outputs()];
 
         let sums = core.cube(|cube| self.matmul.accumulator(cube, shape));
@@ -104,7 +104,7 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
         cube: Core<B, Cube>,
         sums: View<B, f32, Co1>,
         [filters, channels]: [Span<B>; 2],
-        band: &Band<B>,
+        band: &InputBand<B>,
         tile: View<B, T, VectorToCube>,
     ) {
         let [down, across] = self.plan.planes.map(|planes| planes.axis.taps);
@@ -134,7 +134,7 @@ impl<'a, B: Backend, T: Float, A: Readable> Banded<'a, B, T, A> {
         &self,
         vector: Core<B, Vector>,
         task: &Task<B>,
-        band: &Band<B>,
+        band: &InputBand<B>,
         sums: View<B, f32, CubeToVector>,
     ) {
         let ([rows, cols], mine) = (task.block, vector.share(task.filters.len()));

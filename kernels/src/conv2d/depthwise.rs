@@ -8,7 +8,7 @@ use tilepipe_tile::prelude::*;
 use super::Conv2d;
 use super::epilogue::PatchEpilogue;
 use super::filters::Filters;
-use crate::window::{Fold, FoldPlan, Output, Patch};
+use crate::window::{Fold, FoldPlan, Output, Patch, RowTaps};
 
 pub(super) fn run<B: Backend, T: Float>(
     kernel: &Conv2d<T>,
@@ -45,7 +45,7 @@ impl<B: Backend, T: Float> Fold<B> for WeightedSum<B, T> {
     fn with_weights(
         &self,
         vector: Core<B, Vector>,
-        taps: (Int<B>, Span<B>),
+        taps: RowTaps<B>,
         channels: Span<B>,
         body: impl FnOnce(Self::Weights<'_>),
     ) {

@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::{Blocks, Readable, Writable};
 
+use crate::window::RowTaps;
+
 /// The width of a panel of filters is a multiple of this.
 const LEAST_PANEL: usize = 16;
 
@@ -146,15 +148,15 @@ impl<B: Backend, T: Float> Filters<B, T> {
         })
     }
 
-    /// Some taps `across` one row of the window, with a column for each filter. The filters read
+    /// The weights of some taps, with a column for each filter. The filters read
     /// one channel each, and are not in panels.
-    pub fn taps(&self, (down, across): (Int<B>, Span<B>)) -> View<'static, B, T, Gm, Read> {
+    pub fn taps(&self, RowTaps { row, cols }: RowTaps<B>) -> View<'static, B, T, Gm, Read> {
         match self.layout {
-            FilterLayout::Plain => self.weight.across([3, 0], [0.into(), down]).rows(across),
+            FilterLayout::Plain => self.weight.across([3, 0], [0.into(), row]).rows(cols),
             _ => self
                 .weight
                 .across([1, 0], [])
-                .rows(Span::new(down * self.size[1], self.size[1]).slice(across)),
+                .rows(Span::new(row * self.size[1], self.size[1]).slice(cols)),
         }
     }
 }

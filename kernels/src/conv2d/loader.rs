@@ -1,4 +1,4 @@
-//! Filling a [`Band`] on the vector cores, which share its channels.
+//! Filling a [`InputBand`] on the vector cores, which share its channels.
 //!
 //! Bands pass through a cross-core queue, which lies in GM, where a load can start at any column.
 
@@ -6,7 +6,7 @@ use tilepipe_tile::Blocks;
 use tilepipe_tile::prelude::*;
 
 use super::tiling::BandedPlan;
-use crate::window::Band;
+use crate::window::InputBand;
 
 /// How a row of the input passes through UB.
 enum RowCopy<B: Backend, T> {
@@ -42,11 +42,17 @@ impl<B: Backend, T: Float> BandLoader<B, T> {
         }
     }
 
-    pub fn fill(&self, vector: Core<B, Vector>, band: &Band<B>, tile: View<B, T, VectorToCube>) {
+    pub fn fill(
+        &self,
+        vector: Core<B, Vector>,
+        band: &InputBand<B>,
+        tile: View<B, T, VectorToCube>,
+    ) {
         band.for_parts(
             vector,
             self.x.matrix_shape(),
-            (vector.share(band.channels().len()), self.channels_at_once),
+            vector.share(band.channels().len()),
+            self.channels_at_once,
             |vector, rows| self.clear(vector, tile.rows(rows)),
             |vector, [rows, cols], source| {
                 self.pass(vector, tile.rows(rows).cols(cols), source.of(&self.x))

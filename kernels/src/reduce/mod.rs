@@ -1,15 +1,15 @@
 //! Kernels that turn each row or column into one value.
 
 mod argmax;
-mod lines;
+mod loops;
 mod parts;
 mod plan;
 
 use std::marker::PhantomData;
 
 pub use argmax::Argmax;
-use lines::Lines;
-use parts::Results;
+use loops::ReduceLoops;
+use parts::PartialResults;
 use plan::ReducePlan;
 use tilepipe_tile::expr::{Along, Axis, Max, PerCol, PerRow, Reduction, Sum};
 use tilepipe_tile::prelude::*;
@@ -47,17 +47,17 @@ impl<T: Float> Reduce<T> {
     fn reduce<B: Backend, A: Along>(
         &self,
         pipe: &Pipe<'_, B>,
-        lines: Lines<B, T, T, A>,
+        loops: ReduceLoops<B, T, T, A>,
     ) -> Result<()> {
-        let total = lines.scratch(pipe, "total");
-        let length = self.is_mean.then(|| lines.length_as_i32(pipe));
+        let total = loops.scratch(pipe, "total");
+        let length = self.is_mean.then(|| loops.length_as_i32(pipe));
         let divisor = length.transpose()?.unwrap_or(1.into());
         // A minimum is the maximum of the negated values, which spares a loop for each type.
         let sign = (self.reduction == Reduction::Min).then_some(-1.0);
         let is_sum = self.reduction == Reduction::Sum;
 
         let accumulate = |core: Core<'_, B, Vector>, block: Block<B>, span| {
-            let band = lines.band(block, span);
+            let band = loops.band(block, span);
             match is_sum {
                 true => band.reduce(core, Sum, &total, |x, sum| sum.include(x)),
                 false => band.reduce(core, Max, &total, |x, max| max.include(x.times_some(sign))),
@@ -65,21 +65,23 @@ impl<T: Float> Reduce<T> {
         };
         let finish = |core: Core<'_, B, Vector>, block: Block<B>| {
             let total = total.corner(block.shape());
-            lines.store(core, block, total.times_some(sign) / divisor.to_float());
+            loops
+                .out
+                .store(core, block, total.times_some(sign) / divisor.to_float());
         };
 
-        let Some(parts) = &lines.parts else {
-            return lines.for_blocks(pipe, |core, block| {
-                accumulate(core, block, lines.whole());
+        let Some(parts) = &loops.parts else {
+            return loops.for_blocks(pipe, |core, block| {
+                accumulate(core, block, loops.whole());
                 finish(core, block);
             });
         };
-        let totals = Results::declare(pipe, parts, ["totals", "totals_out", "totals_in"])?;
-        lines.for_parts(pipe, parts, |core, block, part, span| {
+        let totals = PartialResults::declare(pipe, parts, ["totals", "totals_out", "totals_in"])?;
+        loops.for_parts(pipe, parts, |core, block, part, span| {
             accumulate(core, block, span);
             totals.save(core, block, part, &total);
         })?;
-        lines.for_blocks(pipe, |core, block| {
+        loops.for_blocks(pipe, |core, block| {
             let totals = totals.fetch(core, block);
             match is_sum {
                 true => core.col_sum(&total, &totals),
@@ -109,8 +111,8 @@ impl<T: Float> Kernel for Reduce<T> {
 
     fn run<B: Backend>(&self, plan: &ReducePlan, pipe: &Pipe<'_, B>) -> Result<()> {
         match self.axis {
-            Axis::Row => self.reduce(pipe, Lines::declare(pipe, PerRow, plan)?),
-            Axis::Col => self.reduce(pipe, Lines::declare(pipe, PerCol, plan)?),
+            Axis::Row => self.reduce(pipe, ReduceLoops::declare(pipe, PerRow, plan)?),
+            Axis::Col => self.reduce(pipe, ReduceLoops::declare(pipe, PerCol, plan)?),
         }
     }
 }

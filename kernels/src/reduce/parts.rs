@@ -12,13 +12,13 @@ pub(super) struct Parts<B: Backend> {
 }
 
 /// One `V` for each part of each line, on its way from one phase to the next.
-pub(super) struct Results<B: Backend, V> {
+pub(super) struct PartialResults<B: Backend, V> {
     workspace: Global<B, V, ReadWrite>,
     outgoing: Queue<B, V, VecOut>,
     incoming: Queue<B, V, VecIn>,
 }
 
-impl<B: Backend, V: Element> Results<B, V> {
+impl<B: Backend, V: Element> PartialResults<B, V> {
     pub fn declare(
         pipe: &Pipe<'_, B>,
         parts: &Parts<B>,

@@ -4,7 +4,7 @@ use tilepipe_tile::prelude::*;
 
 /// Tap `t` of position `p` reads input `p * stride + t * dilation - padding[0]`.
 #[derive(Clone, Copy, Debug)]
-pub struct Axis {
+pub struct WindowAxis {
     pub taps: usize,
     pub stride: usize,
     pub dilation: usize,
@@ -13,14 +13,14 @@ pub struct Axis {
 }
 
 /// Where one tap of some positions falls on the input, and not on its padding.
-pub struct Reach<B: Backend> {
+pub struct TapRange<B: Backend> {
     /// The positions for which it does, counted from the first that was asked about.
     pub hits: Span<B>,
     /// From the first input that they read to the last.
     pub inputs: Span<B>,
 }
 
-impl Axis {
+impl WindowAxis {
     /// From the first tap to the last.
     pub fn extent(self) -> usize {
         (self.taps - 1) * self.dilation + 1
@@ -34,7 +34,7 @@ impl Axis {
             .or((len == 0).then_some(0))
     }
 
-    /// The most inputs in the [`Reach`] of this many positions.
+    /// The most inputs in the [`TapRange`] of this many positions.
     pub fn inputs_of(self, positions: usize) -> usize {
         positions
             .saturating_sub(1)
@@ -42,7 +42,7 @@ impl Axis {
             .saturating_add(1)
     }
 
-    /// The most positions whose [`Reach`] has no more inputs than this.
+    /// The most positions whose [`TapRange`] has no more inputs than this.
     pub fn positions_within(self, inputs: usize) -> usize {
         inputs.saturating_sub(1) / self.stride + 1
     }
@@ -64,7 +64,7 @@ impl Axis {
     }
 
     /// The reach of `tap` from `positions`, on an input of `len`.
-    pub fn reach<B: Backend>(self, positions: Span<B>, tap: Int<B>, len: Int<B>) -> Reach<B> {
+    pub fn reach<B: Backend>(self, positions: Span<B>, tap: Int<B>, len: Int<B>) -> TapRange<B> {
         let origin = self.input(positions.start(), tap);
         let before = |input: Int<B>| {
             (input - origin)
@@ -74,7 +74,7 @@ impl Axis {
         };
         let hits = Span::between(before(0.into()), before(len));
         let inputs = ((hits.len() - 1) * self.stride + 1).max(0);
-        Reach {
+        TapRange {
             hits,
             inputs: Span::new(origin + hits.start() * self.stride, inputs),
         }

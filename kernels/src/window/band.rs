@@ -10,7 +10,7 @@
 use tilepipe_tile::Blocks;
 use tilepipe_tile::prelude::*;
 
-use super::{Axis, Patch, Reach};
+use super::{Patch, TapRange, WindowAxis};
 
 /// The most positions by which a tap may be shifted. Beyond it, planes waste less than the halo.
 const LONGEST_HALO: usize = 16;
@@ -18,13 +18,13 @@ const LONGEST_HALO: usize = 16;
 /// How the taps along one axis share planes: tap `t` lies in plane `t % count`.
 #[derive(Clone, Copy, Debug)]
 pub struct Planes {
-    pub axis: Axis,
+    pub axis: WindowAxis,
     pub count: usize,
 }
 
 impl Planes {
     /// A plane for each tap.
-    pub fn separate(axis: Axis) -> Self {
+    pub fn separate(axis: WindowAxis) -> Self {
         Self {
             axis,
             count: axis.taps,
@@ -32,7 +32,7 @@ impl Planes {
     }
 
     /// As few planes as a short halo allows.
-    pub fn shared(axis: Axis) -> Self {
+    pub fn shared(axis: WindowAxis) -> Self {
         let period = (1..axis.taps).find(|taps| (taps * axis.dilation).is_multiple_of(axis.stride));
         let shared = period.map(|count| Self { axis, count });
         let is_short =
@@ -56,7 +56,7 @@ impl Planes {
 }
 
 /// The band for some channels of a block of the output.
-pub struct Band<B: Backend> {
+pub struct InputBand<B: Backend> {
     planes: [Planes; 2],
     image: Int<B>,
     channels: Span<B>,
@@ -64,7 +64,7 @@ pub struct Band<B: Backend> {
     block: [Span<B>; 2],
 }
 
-impl<B: Backend> Band<B> {
+impl<B: Backend> InputBand<B> {
     pub fn new(planes: [Planes; 2], image: Int<B>, channels: Span<B>, block: [Span<B>; 2]) -> Self {
         Self {
             planes,
@@ -111,20 +111,21 @@ impl<B: Backend> Band<B> {
     }
 
     /// Fills the band for the channels `mine`, from an input of `height` and `width`. For each
-    /// plane, `clear` first gets the band's rows if the plane holds any padding. Then `pass` gets
+    /// plane, `clear` first gets the band's rows if the plane holds any padding. Then `copy` gets
     /// rows and columns of the band with their patch of the input, `at_once` channels at a time.
     pub fn for_parts(
         &self,
         vector: Core<B, Vector>,
         [height, width]: [Int<B>; 2],
-        (mine, at_once): (Span<B>, usize),
+        mine: Span<B>,
+        at_once: usize,
         clear: impl Fn(Core<B, Vector>, Span<B>) + Sync,
-        pass: impl Fn(Core<B, Vector>, [Span<B>; 2], &Patch<B>) + Sync,
+        copy: impl Fn(Core<B, Vector>, [Span<B>; 2], &Patch<B>) + Sync,
     ) {
         let ([down, across], [rows, cols]) = (self.planes, self.positions());
         vector.for_each(down.count * across.count, |vector, plane| {
             let vertical = down.axis.reach(rows, plane / across.count, height);
-            let Reach { hits, inputs } = across.axis.reach(cols, plane % across.count, width);
+            let TapRange { hits, inputs } = across.axis.reach(cols, plane % across.count, width);
             let plane = Span::new(plane * self.channels.len(), self.channels.len());
             let is_padded = (vertical.hits.len() * hits.len()).lt(rows.len() * cols.len());
             vector.when(is_padded, |vector| clear(vector, plane.slice(mine)));
@@ -140,7 +141,7 @@ impl<B: Backend> Band<B> {
                     cols: inputs,
                 };
                 let band_row = Span::new((vertical.hits.start() + row) * cols.len(), cols.len());
-                pass(vector, [plane.slice(part), band_row.slice(hits)], &source)
+                copy(vector, [plane.slice(part), band_row.slice(hits)], &source)
             });
         });
     }

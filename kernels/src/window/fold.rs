@@ -4,7 +4,13 @@ use tilepipe_tile::TensorInfo;
 use tilepipe_tile::prelude::*;
 
 use super::shifted::ShiftedPlan;
-use super::{Axis, Output, Patch, gathered, shifted};
+use super::{Output, Patch, WindowAxis, gathered, shifted};
+
+/// Adjacent taps in one row of a window.
+pub struct RowTaps<B: Backend> {
+    pub row: Int<B>,
+    pub cols: Span<B>,
+}
 
 /// What such an op does with the samples under a window.
 pub trait Fold<B: Backend>: Sync {
@@ -13,11 +19,11 @@ pub trait Fold<B: Backend>: Sync {
     /// What the op has loaded for a few taps.
     type Weights<'a>: Copy;
 
-    /// Runs `body` with the weights of `channels`, for some taps `across` in one row of the window.
+    /// Runs `body` with the weights of `channels`, for `taps`.
     fn with_weights(
         &self,
         vector: Core<B, Vector>,
-        taps: (Int<B>, Span<B>),
+        taps: RowTaps<B>,
         channels: Span<B>,
         body: impl FnOnce(Self::Weights<'_>),
     );
@@ -37,7 +43,7 @@ pub trait Fold<B: Backend>: Sync {
 /// The plan of an op that folds windows.
 #[derive(Debug)]
 pub struct FoldPlan {
-    pub(crate) axes: [Axis; 2],
+    pub(crate) axes: [WindowAxis; 2],
     /// The most channels and pixels of a patch.
     pub(crate) tile: [usize; 2],
     shifted: Option<ShiftedPlan>,
@@ -48,7 +54,7 @@ impl FoldPlan {
     /// if that is given.
     pub(crate) fn new(
         chip: &Chip,
-        axes: [Axis; 2],
+        axes: [WindowAxis; 2],
         shape: [usize; 4],
         out: &TensorInfo,
         tile: Option<[usize; 2]>,

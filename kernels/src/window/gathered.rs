@@ -4,10 +4,10 @@
 use tilepipe_tile::Blocks;
 use tilepipe_tile::prelude::*;
 
-use super::{Axis, Fold, Output, Patch, Reach};
+use super::{Fold, Output, Patch, RowTaps, TapRange, WindowAxis};
 
 /// The channels and columns of a patch, for `cols` output columns.
-pub fn tile(chip: &Chip, across: Axis, cols: usize) -> [usize; 2] {
+pub fn tile(chip: &Chip, across: WindowAxis, cols: usize) -> [usize; 2] {
     // Two inputs, a running result, two outputs and two residuals, all as `f32`.
     const BYTES: usize = 7 * size_of::<f32>();
     let [channels, inputs] = chip.row_tile(across.inputs_of(cols), BYTES);
@@ -16,7 +16,7 @@ pub fn tile(chip: &Chip, across: Axis, cols: usize) -> [usize; 2] {
 
 pub fn run<B: Backend, T: Float, F: Fold<B>>(
     pipe: &Pipe<B>,
-    [down, across]: [Axis; 2],
+    [down, across]: [WindowAxis; 2],
     tile: [usize; 2],
     x: Global<B, T>,
     out: Output<B, T>,
@@ -29,7 +29,7 @@ pub fn run<B: Backend, T: Float, F: Fold<B>>(
     let work = out.tensor.element_count().max(x.element_count());
 
     let add_tap = |vector: Core<B, Vector>, patch: &Patch<B>, [tap_row, tap_col]: [Int<B>; 2]| {
-        let Reach { hits, inputs: cols } = across.reach(patch.cols, tap_col, width);
+        let TapRange { hits, inputs: cols } = across.reach(patch.cols, tap_col, width);
         vector.when(hits.len().gt(0), |vector| {
             let row = down.input(patch.row, tap_row);
             let source = Patch {
@@ -43,7 +43,10 @@ pub fn run<B: Backend, T: Float, F: Fold<B>>(
             let picked = inputs.gather(nearest * across.stride as i32);
             let samples = select(hit.equals(nearest), picked, F::NEUTRAL);
             let results = results.corner(patch.shape());
-            let tap = (tap_row, Span::new(tap_col, 1));
+            let tap = RowTaps {
+                row: tap_row,
+                cols: Span::new(tap_col, 1),
+            };
             fold.with_weights(vector, tap, patch.channels, |weights| {
                 vector.set(results, F::step(weights, 0, results, samples));
             });

@@ -7,10 +7,10 @@ mod gathered;
 mod output;
 mod shifted;
 
-pub(crate) use axis::{Axis, Reach};
-pub(crate) use band::{Band, Planes};
-pub(crate) use fold::Fold;
+pub(crate) use axis::{TapRange, WindowAxis};
+pub(crate) use band::{InputBand, Planes};
 pub use fold::FoldPlan;
+pub(crate) use fold::{Fold, RowTaps};
 pub(crate) use output::{Output, Patch};
 use tilepipe_tile::error::ArgumentError;
 
@@ -79,12 +79,12 @@ impl Window {
         }
     }
 
-    pub(crate) fn axes(&self) -> Result<[Axis; 2], ArgumentError> {
+    pub(crate) fn axes(&self) -> Result<[WindowAxis; 2], ArgumentError> {
         require_range("the window size", &self.size, 1)?;
         require_range("stride", &self.stride, 1)?;
         require_range("dilation", &self.dilation, 1)?;
         require_range("padding", &self.padding, 0)?;
-        Ok([0, 1].map(|axis| Axis {
+        Ok([0, 1].map(|axis| WindowAxis {
             taps: self.size[axis],
             stride: self.stride[axis],
             dilation: self.dilation[axis],

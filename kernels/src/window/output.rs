@@ -3,7 +3,7 @@
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 
-use super::Axis;
+use super::WindowAxis;
 
 /// Some channels and columns of one row of one image.
 pub struct Patch<B: Backend> {
@@ -54,12 +54,12 @@ impl<B: Backend, T: Float> Output<B, T> {
     /// Refuses the launch unless `tensor` has the images of `x`, and the window's positions on it.
     pub fn new(
         pipe: &Pipe<B>,
-        axes: [Axis; 2],
+        axes: [WindowAxis; 2],
         x: &Global<B, T>,
         tensor: Global<B, T, Write>,
     ) -> Result<Self> {
         let [images, _, height, width] = x.shape()?;
-        let positions = |axis: Axis, len: Int<B>| {
+        let positions = |axis: WindowAxis, len: Int<B>| {
             let slack = len + axis.padding[0] + axis.padding[1] - axis.extent();
             let room = len.equals(0).select(0, slack);
             pipe.require(

@@ -1,10 +1,10 @@
-//! Folding windows over a [`Band`] in UB, where a tap is a shift for many output rows at once.
+//! Folding windows over a [`InputBand`] in UB, where a tap is a shift for many output rows at once.
 //! It needs operands that may start at any column, as on a CPU.
 
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::{Blocks, TensorInfo};
 
-use super::{Axis, Band, Fold, Output, Patch, Planes};
+use super::{Fold, InputBand, Output, Patch, Planes, RowTaps, WindowAxis};
 
 /// The taps of one statement. More would save little, as the results are then seldom loaded.
 pub const TAPS_AT_ONCE: usize = 3;
@@ -29,7 +29,7 @@ impl ShiftedPlan {
     /// As for [`FoldPlan::new`](super::FoldPlan::new), if this method suits the chip and the window.
     pub fn new(
         chip: &Chip,
-        axes: [Axis; 2],
+        axes: [WindowAxis; 2],
         [images, channels, rows, cols]: [usize; 4],
         out: &TensorInfo,
     ) -> Option<Self> {
@@ -86,13 +86,14 @@ pub fn run<B: Backend, T: Float, F: Fold<B>>(
         vector.for_tiles(blocks, |vector, block| {
             let image = block.matrix() / groups.count();
             let channels = groups.get(block.matrix() % groups.count());
-            let band = Band::new(plan.planes, image, channels, [block.rows(), block.cols()]);
+            let band = InputBand::new(plan.planes, image, channels, [block.rows(), block.cols()]);
             let tile = vector.alloc(&bands, band.shape());
             let (whole, steps) = (tile.view(), [1, plan.planes[1].axis.stride]);
             band.for_parts(
                 vector,
                 x.matrix_shape(),
-                (Span::new(0, channels.len()), plan.channels),
+                Span::new(0, channels.len()),
+                plan.channels,
                 |vector, rows| _ = vector.set(whole.rows(rows), F::NEUTRAL),
                 |vector, [rows, cols], source| {
                     vector.copy(whole.rows(rows).cols(cols), source.of(&x).step_by(steps))
@@ -131,7 +132,7 @@ fn add_taps<B: Backend, T: Float, F: Fold<B>>(
     vector: Core<B, Vector>,
     plan: &ShiftedPlan,
     fold: &F,
-    (band, tile): (&Band<B>, View<B, T, VecIn>),
+    (band, tile): (&InputBand<B>, View<B, T, VecIn>),
     results: View<B, f32, VecCalc>,
 ) {
     let [down, across] = plan.planes.map(|planes| planes.axis.taps);
@@ -142,7 +143,10 @@ fn add_taps<B: Backend, T: Float, F: Fold<B>>(
             tile.rows(rows).cols(cols)
         };
         for first in (0..grouped).step_by(TAPS_AT_ONCE) {
-            let taps = (row, Span::new(first, TAPS_AT_ONCE));
+            let taps = RowTaps {
+                row,
+                cols: Span::new(first, TAPS_AT_ONCE),
+            };
             fold.with_weights(vector, taps, band.channels(), |weights| {
                 let one = F::step(weights, 0, results, samples(first));
                 let two = F::step(weights, 1, one, samples(first + 1));
@@ -150,7 +154,10 @@ fn add_taps<B: Backend, T: Float, F: Fold<B>>(
             });
         }
         for col in grouped..across {
-            let tap = (row, Span::new(col, 1));
+            let tap = RowTaps {
+                row,
+                cols: Span::new(col, 1),
+            };
             fold.with_weights(vector, tap, band.channels(), |weights| {
                 vector.set(results, F::step(weights, 0, results, samples(col)));
             });

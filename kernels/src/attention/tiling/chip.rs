@@ -3,7 +3,7 @@
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::side::SideKind;
 
-use super::{AttentionPlan, AttentionTiling, Problem, Splitting};
+use super::{AttentionPlan, AttentionSizes, AttentionTiling, Splitting};
 
 /// A block crosses between the cube and the vector cores three times. With less lead each side
 /// waits for the other, which costs a third; more gains nothing.
@@ -24,7 +24,7 @@ const SIZES: [[usize; 2]; 10] = [
     [16, 32],
 ];
 
-impl Problem {
+impl AttentionSizes {
     /// Depends on the lengths only through whether this is decoding, so that one emitted source is
     /// right for all of them.
     pub(super) fn for_chip(&self, chip: &Chip) -> AttentionPlan {
@@ -36,7 +36,7 @@ impl Problem {
             [2, 1].map(|buffers| tiling.vector_buffers(buffers))
         });
         // If even the smallest does not fit, the lowering refuses it with the numbers.
-        let tiling = candidates.find(|tiling| self.fits(chip, tiling, is_decoding));
+        let tiling = candidates.find(|tiling| self.fits(chip, tiling));
         let tiling = tiling.unwrap_or(AttentionTiling::new(16, 16).lead(LEAD));
         let splitting = Splitting {
             tasks: chip.reduction_tasks(SideKind::Mixed),
@@ -51,7 +51,7 @@ impl Problem {
         }
     }
 
-    fn fits(&self, chip: &Chip, tiling: &AttentionTiling, splits: bool) -> bool {
+    fn fits(&self, chip: &Chip, tiling: &AttentionTiling) -> bool {
         const F32: usize = size_of::<f32>();
         let AttentionTiling {
             queries,
@@ -62,7 +62,8 @@ impl Problem {
         let [head, value] = [self.head_size, self.value_size]
             .map(|size| size.min(1 << 20).next_multiple_of(chip.fractal_side()));
         let per_key = vector_buffers * (F32 + self.element) + self.mask_element;
-        let per_value = (2 + usize::from(splits)) * F32 + self.element;
+        // Decoding splits the keys, and so has a queue for partial totals.
+        let per_value = (2 + usize::from(self.queries == 1)) * F32 + self.element;
         let statistics = 8 * F32;
         let ub =
             queries.div_ceil(chip.sub_cores()) * (keys * per_key + value * per_value + statistics);

@@ -69,7 +69,7 @@ pub(super) struct Splitting {
 }
 
 /// The typical shapes that a plan is made for.
-struct Problem {
+struct AttentionSizes {
     matrices: usize,
     group: usize,
     queries: usize,
@@ -91,7 +91,7 @@ impl AttentionPlan {
         let [batches, heads, queries, head_size] = shapes.of("q")?;
         let [_, kv_heads, keys, value_size] = shapes.of("v")?;
         let is_banded = kernel.causal != Causal::None || kernel.window != [None; 2];
-        let problem = Problem {
+        let sizes = AttentionSizes {
             matrices: batches.saturating_mul(kv_heads),
             group: (heads / kv_heads.max(1)).max(1),
             queries,
@@ -104,9 +104,9 @@ impl AttentionPlan {
                 .then(|| kernel.window[0].map_or(keys, |left| left.saturating_mul(2).min(keys))),
         };
         let plan = if chip.is_cpu() {
-            problem.for_cpu(chip)
+            sizes.for_cpu(chip)
         } else {
-            problem.for_chip(chip)
+            sizes.for_chip(chip)
         };
         Ok(Self {
             tiling: kernel.tiling.unwrap_or(plan.tiling),
@@ -115,7 +115,7 @@ impl AttentionPlan {
     }
 }
 
-impl Problem {
+impl AttentionSizes {
     fn for_cpu(&self, chip: &Chip) -> AttentionPlan {
         let folds_heads = self.queries < self.group;
         let (rows, others) = if folds_heads {

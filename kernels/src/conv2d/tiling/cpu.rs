@@ -2,7 +2,7 @@
 
 use tilepipe_tile::prelude::*;
 
-use super::{BandedPlan, Conv2dTiling, FilterLayout, Problem};
+use super::{BandedPlan, Conv2dTiling, ConvSizes, FilterLayout};
 use crate::MatmulTiling;
 
 /// Multiply-adds below which another task costs more than it saves.
@@ -16,12 +16,12 @@ const ROW_COST: usize = 16;
 
 /// Into how many parts the filters and the pixels of each image and group are cut.
 #[derive(Clone, Copy)]
-struct Cuts {
+struct Partition {
     filters: usize,
     pixels: usize,
 }
 
-impl Problem {
+impl ConvSizes {
     pub(super) fn cpu_plan(
         self,
         chip: &Chip,
@@ -61,7 +61,7 @@ impl Problem {
         let wanted = (work / TASK_WORK).clamp(1, TASKS_PER_CORE * chip.host_cores());
         let room = chip.capacity(Memory::L0C) / 2 / size_of::<f32>();
         let per_plane = chip.core_cache() / 4 * 3 / dtype.size() / self.plane_count();
-        let mut cuts = Cuts {
+        let mut cuts = Partition {
             filters: 1,
             pixels: 1,
         };
@@ -74,11 +74,11 @@ impl Problem {
             let is_done = tasks >= wanted && is_cached && has_room;
             let fewer_filters = (filters > panel
                 && (has_room || pixels <= panel && tasks < wanted))
-                .then_some(Cuts {
+                .then_some(Partition {
                     filters: 2 * cuts.filters,
                     ..cuts
                 });
-            let fewer_pixels = (pixels > panel).then_some(Cuts {
+            let fewer_pixels = (pixels > panel).then_some(Partition {
                 pixels: 2 * cuts.pixels,
                 ..cuts
             });
@@ -101,7 +101,7 @@ impl Problem {
     }
 
     /// The filters and pixels of a task. It has whole rows, or part of one.
-    fn tile(&self, cuts: Cuts, panel: usize) -> [usize; 2] {
+    fn tile(&self, cuts: Partition, panel: usize) -> [usize; 2] {
         let [height, width] = self.output.map(|length| length.max(1));
         let part = |whole: usize, parts| whole.div_ceil(parts).next_multiple_of(panel).min(whole);
         let pixels = match cuts.pixels / height {
@@ -115,7 +115,7 @@ impl Problem {
 
     /// The elements that are moved for each input channel. Each cut of the filters fills the bands
     /// again. Each cut of the pixels reads the weights again, and adds a halo.
-    fn traffic(&self, cuts: Cuts) -> f64 {
+    fn traffic(&self, cuts: Partition) -> f64 {
         let [height, width] = self.output;
         // Plain filters are picked apart one element at a time.
         let weight_cost = if self.layout == FilterLayout::Plain {

@@ -2,11 +2,11 @@
 
 use tilepipe_tile::prelude::*;
 
-use super::{BandedPlan, Conv2dTiling, FEW_CHANNELS, FilterLayout, Problem};
+use super::{BandedPlan, Conv2dTiling, ConvSizes, FEW_CHANNELS, FilterLayout};
 use crate::window::Planes;
 use crate::{MatmulTiling, epilogue};
 
-impl Problem {
+impl ConvSizes {
     pub(super) fn cube_plan(
         mut self,
         chip: &Chip,

@@ -83,7 +83,7 @@ pub(super) struct BandedPlan {
 }
 
 /// The sizes of a typical launch, for one group.
-struct Problem {
+struct ConvSizes {
     planes: [Planes; 2],
     /// Images times groups.
     count: usize,
@@ -124,7 +124,7 @@ impl Conv2dPlan {
             }));
         }
 
-        let problem = Problem {
+        let sizes = ConvSizes {
             planes: [Planes::shared(down), Planes::separate(across)],
             count: images.saturating_mul(kernel.groups),
             filters,
@@ -135,14 +135,14 @@ impl Conv2dPlan {
         };
         let tiling = kernel.tiling.map(Conv2dTiling::within_reason);
         Ok(Self(Method::Banded(if chip.is_cpu() {
-            problem.cpu_plan(chip, T::DTYPE, tiling)
+            sizes.cpu_plan(chip, T::DTYPE, tiling)
         } else {
-            problem.cube_plan(chip, T::DTYPE, tiling)
+            sizes.cube_plan(chip, T::DTYPE, tiling)
         })))
     }
 }
 
-impl Problem {
+impl ConvSizes {
     fn plane_count(&self) -> usize {
         self.planes[0].count * self.planes[1].count
     }

@@ -3,24 +3,23 @@
 use tilepipe_tile::Blocks;
 use tilepipe_tile::expr::{Along, Axis, Comparison};
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::stages::{self, Band, CopyIn};
+use tilepipe_tile::stages::{Band, CopyIn, CopyOut, Lines};
 
 use super::parts::Parts;
 use super::plan::{LEAST_PIECES, ReducePlan};
 
 /// The input `x`, read in pieces, and the output `out`, which has one `U` for each line of `x`. A
 /// line is a row or a column, as `A` says.
-pub(super) struct Lines<B: Backend, T, U, A> {
+pub(super) struct ReduceLoops<B: Backend, T, U, A> {
     pub along: A,
     /// Absent if each line is one core's.
     pub parts: Option<Parts<B>>,
-    x: Global<B, T>,
-    reader: stages::Lines<B, CopyIn<B, T>, A>,
-    out: Global<B, U, Write>,
-    out_queue: Queue<B, U, VecOut>,
+    x: CopyIn<B, T>,
+    lines: Lines<B, CopyIn<B, T>, A>,
+    pub out: CopyOut<B, U>,
 }
 
-impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
+impl<B: Backend, T: Float, U: Element, A: Along> ReduceLoops<B, T, U, A> {
     /// The axis of a shape that counts lines.
     const ACROSS: usize = A::AXIS as usize;
     /// The axis of a shape that runs along a line.
@@ -28,8 +27,11 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
 
     pub fn declare(pipe: &Pipe<'_, B>, along: A, plan: &ReducePlan) -> Result<Self> {
         let tile = plan.tile;
-        let x = pipe.input("x")?.streamed(true);
-        let out = pipe.output("out")?;
+        let tensor = pipe.input("x")?.streamed(true);
+        let queue = pipe.queue("x", tile);
+        let x = CopyIn { tensor, queue };
+        let lines = Lines::new(pipe, along, x, tile);
+        let out = pipe.copy_out("out", [1, tile[Self::ACROSS]])?;
         let mut shape = x.extents()[..x.extents().len().saturating_sub(2)].to_vec();
         shape.extend([1.into(), x.matrix_shape()[Self::ACROSS]]);
         pipe.require_shape(&out, &shape)?;
@@ -37,7 +39,7 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
             let width = tile[Self::ACROSS];
             let worthwhile =
                 x.matrix_shape()[Self::ALONG].div_ceil(LEAST_PIECES * tile[Self::ALONG]);
-            let wanted = Int::from(tasks) / out.blocks([1, width]).count().max(1);
+            let wanted = Int::from(tasks) / out.tiles().count().max(1);
             let count = pipe.named("parts", wanted.min(worthwhile).max(1));
             Parts {
                 shape: [x.matrix_count(), count, x.matrix_shape()[Self::ACROSS]],
@@ -49,16 +51,7 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
             parts,
             x,
             out,
-            reader: stages::Lines::new(
-                pipe,
-                along,
-                CopyIn {
-                    tensor: x,
-                    queue: pipe.queue("x", tile),
-                },
-                tile,
-            ),
-            out_queue: pipe.queue("out_queue", [1, tile[Self::ACROSS]]),
+            lines,
         })
     }
 
@@ -81,7 +74,7 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
 
     /// Declares one `V` for each line of a block.
     pub fn scratch<V: Element>(&self, pipe: &Pipe<'_, B>, name: &'static str) -> Scratch<B, V> {
-        pipe.scratch(name, self.out_queue.capacity())
+        self.lines.scratch(pipe, name)
     }
 
     /// Runs the last phase, with `body` on each block of `out`.
@@ -90,7 +83,7 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
         pipe: &Pipe<'_, B>,
         body: impl Fn(Core<'_, B, Vector>, Block<B>) + Sync,
     ) -> Result<()> {
-        let blocks = self.out.blocks(self.out_queue.capacity());
+        let blocks = self.out.tiles();
         let elements = match &self.parts {
             Some(parts) => self.out.element_count() * parts.shape[1],
             None => self.x.element_count(),
@@ -123,15 +116,6 @@ impl<B: Backend, T: Float, U: Element, A: Along> Lines<B, T, U, A> {
             Axis::Row => Block::new(block.matrix(), block.cols(), span),
             Axis::Col => block.with_rows(span),
         };
-        self.reader.band(part, ())
-    }
-
-    pub fn store(
-        &self,
-        core: Core<'_, B, Vector>,
-        block: Block<B>,
-        results: impl IntoExpr<B, Value = U::Value>,
-    ) {
-        core.store(&self.out_queue, self.out.tile(block), results);
+        self.lines.band(part, ())
     }
 }
