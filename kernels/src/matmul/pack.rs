@@ -2,9 +2,9 @@
 
 use std::marker::PhantomData;
 
-use tilepipe_tile::Blocks;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::Fit;
 
 use super::factors::swapped_if;
 
@@ -40,39 +40,27 @@ impl<T: Float> Kernel for PackPanels<T> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        Ok(chip.elementwise_tile(shapes.of::<3>("out")?[2], 2 * 2 * size_of::<T>()))
+        Fit::Elements("out").plan(self, chip, shapes)
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<B>) -> Result<()> {
         let (weights, out) = (pipe.input::<T>("weights")?, pipe.output::<T>("out")?);
         let [inner, cols] = swapped_if(self.is_transposed, weights.shape()?);
-        let [panels, _, width] = out.shape()?;
+        let [_, _, width] = out.shape()?;
         pipe.require("the panel width", width, Comparison::Greater, 0)?;
         pipe.require_shape(&out, &[cols.div_ceil(width), inner, width])?;
         let source = weights.across(swapped_if(self.is_transposed, [0, 1]), []);
         let passing = pipe.queue::<T, InPlace>("passing", tile);
         let padding = pipe.queue::<T, VecOut>("padding", tile);
 
-        let blocks = Blocks::new(panels, [inner, width], tile);
-        pipe.vector_phase(
-            pipe.cores_for(blocks.count(), out.element_count()),
-            |core| {
-                core.for_tiles(blocks, |core, block| {
-                    let first = block.matrix() * width + block.cols().start();
-                    let filled = (cols - first).clamp(0, block.cols().len());
-                    let part = core.fetch(
-                        &passing,
-                        source.rows(block.rows()).cols(Span::new(first, filled)),
-                    );
-                    core.copy(out.tile(block).cols(Span::new(0, filled)), &part);
-                    core.store(
-                        &padding,
-                        out.tile(block).cols(filled..block.cols().len()),
-                        0.0,
-                    );
-                    core.free(part)
-                })
-            },
-        )
+        pipe.for_tiles(out.blocks(tile), |core, block| {
+            let first = block.matrix() * width + block.cols().start();
+            let filled = (cols - first).clamp(0, block.cols().len());
+            let part = source.rows(block.rows()).cols(Span::new(first, filled));
+            let (part, out) = (core.fetch(&passing, part), out.tile(block));
+            core.copy(out.cols(Span::new(0, filled)), &part);
+            core.store(&padding, out.cols(filled..block.cols().len()), 0.0);
+            core.free(part)
+        })
     }
 }

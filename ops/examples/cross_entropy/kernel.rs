@@ -1,6 +1,8 @@
 //! A vector kernel: cross-entropy with label smoothing.
 
 use tilepipe::prelude::*;
+use tilepipe::tile::expr::Axis;
+use tilepipe::tile::stages::Fit;
 
 /// `loss[row] = ln(sum(exp(x))) - (1 - smoothing) * x[label] - smoothing * mean(x)`
 ///
@@ -18,8 +20,7 @@ impl Kernel for CrossEntropy {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        let [_, classes] = shapes.of("logits")?;
-        Ok(chip.row_tile(classes, 2 * size_of::<f32>() + 1))
+        Fit::Lines("logits", Axis::Row).plan(self, chip, shapes)
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<B>) -> Result<()> {
@@ -42,11 +43,11 @@ impl Kernel for CrossEntropy {
                 core.set(peak, f32::MIN);
                 core.set(sum, 0.0);
                 core.set(target, 0.0);
-                let label = core.fetch(&label_queue, labels.matrix(0).cols(rows));
+                let label = core.fetch(&label_queue, labels.cols(rows));
 
                 // A vocabulary is longer than a buffer, so the sum is kept relative to a running peak.
                 core.for_each(classes.tiles(tile[1]), |core, cols| {
-                    let x = core.fetch(&logit_queue, logits.matrix(0).rows(rows).cols(cols));
+                    let x = core.fetch(&logit_queue, logits.rows(rows).cols(cols));
                     core.set(next, peak.max(core.row_max(part, &x)));
                     core.row_sum(part, (&x - next.per_row()).exp());
                     core.set(sum, sum.mul_add((peak - next).exp(), part));
@@ -61,7 +62,7 @@ impl Kernel for CrossEntropy {
 
                 let is_class = label.ge(0) & label.lt(classes);
                 let value = select(is_class, peak + sum.ln() - target, f32::NAN);
-                core.store(&loss_queue, loss.matrix(0).cols(rows), value);
+                core.store(&loss_queue, loss.cols(rows), value);
                 core.free(label)
             })
         })
