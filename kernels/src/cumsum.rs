@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use tilepipe_tile::expr::{Axis, PerCol, PerRow};
+use tilepipe_tile::expr::Axis;
 use tilepipe_tile::prelude::*;
 
 /// The sums of each row or each column of `x` `[.., R, C]` up to and including each element,
@@ -34,42 +34,26 @@ impl<T: Float> Kernel for Cumsum<T> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        let [rows, cols] = shapes.get("x")?.matrix();
-        // Four buffers, and the temporaries of the sum.
-        let bytes = 4 * size_of::<T>() + 8;
-        Ok(match self.axis {
-            Axis::Row => chip.elementwise_tile(cols, bytes),
-            Axis::Col if chip.is_cpu() => [rows.clamp(1, 256), cols.clamp(1, 512)],
-            Axis::Col => chip.row_tile(128, bytes),
-        })
+        Fit::Lines("x", self.axis).plan(self, chip, shapes)
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
-        let x = pipe.input::<T>("x")?.streamed(true);
-        let out = pipe.output::<T>("out")?;
-        pipe.require_shape(&out, x.extents())?;
-        let x_queue = pipe.queue::<T, VecIn>("x_queue", tile);
-        let out_queue = pipe.queue::<T, VecOut>("out_queue", tile);
+        let out = pipe.copy_out::<T>("out", tile)?;
+        let x = pipe.copy_in::<T>("x", out.extents(), tile)?.streamed(true);
         let (across, along) = (self.axis as usize, 1 - self.axis as usize);
         let carry = pipe.scratch::<f32>("carry", [1, tile[across]]);
 
-        let strips = match self.axis {
-            Axis::Row => x.row_blocks(tile[0]),
-            Axis::Col => x.col_blocks(tile[1]),
-        };
-        let cores = pipe.cores_for(strips.count(), out.element_count());
-        pipe.vector_phase(cores, |core| {
-            core.for_tiles(strips, |core, strip| {
-                let carry = core.set(carry.cols(Span::new(0, strip.shape()[across])), 0.0);
-                core.for_each(strip.shape()[along].tiles(tile[along]), |core, span| {
-                    let piece = [strip.with_cols(span), strip.with_rows(span)][across];
-                    let x = core.fetch(&x_queue, x.tile(piece));
-                    core.store_with(&out_queue, out.tile(piece), |sums| match self.axis {
-                        Axis::Row => _ = core.cumsum_from(PerRow, carry, sums, &x),
-                        Axis::Col => _ = core.cumsum_from(PerCol, carry, sums, &x),
-                    });
-                    core.free(x)
-                })
+        let bands = [x.row_blocks(tile[0]), x.col_blocks(tile[1])][across];
+        pipe.for_tiles(bands, |core, band| {
+            let carry = core.set(carry.corner((1, band.shape()[across])), 0.0);
+            core.for_each(band.shape()[along].tiles(tile[along]), |core, span| {
+                let piece = [band.with_cols(span), band.with_rows(span)][across];
+                let x = x.fetch(core, piece);
+                core.store_with(&out.queue, out.tile(piece), |sums| match self.axis {
+                    Axis::Row => _ = core.cumsum_from(PerRow, carry, sums, &x),
+                    Axis::Col => _ = core.cumsum_from(PerCol, carry, sums, &x),
+                });
+                core.free(x)
             })
         })
     }

@@ -96,14 +96,15 @@ pub type Site = &'static std::panic::Location<'static>;
 /// What a kernel usually needs, for `use prelude::*`.
 pub mod prelude {
     pub use crate::expr::{
-        Comparison, Expr, Expression, FloatExpr, Function, IntoExpr, Lane, Lanes, col_index,
-        row_index, select,
+        Comparison, Expr, Expression, FloatExpr, Function, IntoExpr, Lane, Lanes, PerCol, PerRow,
+        col_index, row_index, select,
     };
     pub use crate::position::{
         A1, A2, B1, B2, C1, C2, Co1, CubeToVector, Gm, InPlace, VecCalc, VecIn, VecOut,
         VectorToCube,
     };
     pub use crate::side::{Cube, Mixed, Vector};
+    pub use crate::stages::{Fit, Inputs};
     pub use crate::{
         Arguments, Atomic, Backend, Block, Buffers, Chip, Core, DType, Device, Element, Float,
         Freed, Global, Int, Kernel, KernelType, Memory, Pipe, Queue, Read, ReadWrite, Result,

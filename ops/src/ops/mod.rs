@@ -9,6 +9,7 @@ mod batch_norm;
 mod binary;
 mod cast;
 mod conv2d;
+mod cumsum;
 mod embedding;
 mod kv_cache;
 mod matmul;
@@ -17,10 +18,13 @@ mod norm;
 mod reduce;
 mod rope;
 mod softmax;
+mod top_k;
+mod transpose;
 
 pub use self::{
-    activation::*, attention::*, batch_norm::*, binary::*, cast::*, conv2d::*, embedding::*,
-    kv_cache::*, matmul::*, max_pool::*, norm::*, reduce::*, rope::*, softmax::*,
+    activation::*, attention::*, batch_norm::*, binary::*, cast::*, conv2d::*, cumsum::*,
+    embedding::*, kv_cache::*, matmul::*, max_pool::*, norm::*, reduce::*, rope::*, softmax::*,
+    top_k::*, transpose::*,
 };
 use crate::table::Entry;
 
@@ -35,6 +39,7 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("attention", &AttentionOptions::WITH_LSE),
     ("cast", &CastOptions::DEFAULT),
     ("conv2d", &Conv2dOptions::DEFAULT),
+    ("cumsum", &CumsumOptions::DEFAULT),
     ("embedding", &EmbeddingOptions::DEFAULT),
     ("fold_batch_norm", &FoldBatchNormOptions::DEFAULT),
     ("layer_norm", &NormOptions::LAYER),
@@ -50,6 +55,8 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("rope", &RopeOptions::DEFAULT),
     ("softmax", &SoftmaxOptions::DEFAULT),
     ("swiglu", &GatedOptions::DEFAULT),
+    ("top_k", &TopKOptions::DEFAULT),
+    ("transpose", &TransposeOptions::DEFAULT),
 ];
 
 /// What nearly every op's file needs.

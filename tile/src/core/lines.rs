@@ -60,7 +60,8 @@ impl<B: Backend, S> Core<'_, B, S> {
         /// by itself. Neither may overlap `x`. It returns what it wrote of them.
         ///
         /// NaN comes first, -0 equals 0, and of equal values the lower index comes first. On a chip
-        /// it takes 20 bytes of temporaries for each element of one line.
+        /// it takes 20 bytes of temporaries for each element of one line, which
+        /// [`Fit::SortedRows`](crate::stages::Fit::SortedRows) allows for.
         fn top_k(k) -> T = sort(true, Some(k.into()));
 
         /// Like [`top_k`](Self::top_k), for the smallest values. NaN comes first here too.

@@ -3,6 +3,7 @@
 mod cast;
 mod embedding;
 mod kv_cache;
+mod lines;
 mod multiply;
 mod norm;
 mod reduce;

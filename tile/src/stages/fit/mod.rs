@@ -21,6 +21,9 @@ const TILE_OVERHEAD: usize = 4096;
 /// which is cheaper than reading the row again.
 const LEAST_TEMPORARIES: usize = 8 * 1024;
 
+/// The temporaries of a sort, for each element of a row.
+const SORT_BYTES: usize = 20;
+
 /// Finds a kernel's tile: the largest whose buffers fit in UB, and that leaves work for every core.
 ///
 /// Each variant names the tensor that is cut into tiles, and says how it may be cut. The buffers
@@ -46,6 +49,9 @@ pub enum Fit<'a> {
     /// Into bands of whole rows. If not even one fits, the chip refuses the kernel, and lists its
     /// buffers.
     Rows(&'a str),
+    /// Like [`Rows`](Self::Rows), with room for the temporaries that sorting one of them takes, as
+    /// in [`top_k`](crate::Core::top_k).
+    SortedRows(&'a str),
     /// Into whole rows or columns if one fits, else into pieces of them, as
     /// [`Lines`](crate::stages::Lines) reads them.
     Lines(&'a str, Axis),
@@ -68,13 +74,28 @@ impl Fit<'_> {
         shapes: &Shapes,
         plan_for: impl Fn([usize; 2]) -> K::Plan,
     ) -> Result<K::Plan> {
-        let (Self::Elements(name) | Self::Rows(name) | Self::Lines(name, _)) = self;
+        let (Self::Elements(name)
+        | Self::Rows(name)
+        | Self::SortedRows(name)
+        | Self::Lines(name, _)) = self;
         let tensor = shapes.get(name)?;
-        let bytes = |tile| dry_run::ub_bytes(kernel, &plan_for(tile), chip, shapes);
+        let bytes = |tile| {
+            let declared = dry_run::ub_bytes(kernel, &plan_for(tile), chip, shapes);
+            declared.saturating_add(self.extra_temporaries(tile, chip))
+        };
         Ok(plan_for(match chip.limit(Memory::Ub) {
             None => self.for_caches(tensor, chip, shapes),
             Some(ub) => self.search(tensor, chip, ub, &bytes),
         }))
+    }
+
+    /// The bytes of temporaries beyond those that every plan leaves.
+    fn extra_temporaries(self, [_, cols]: [usize; 2], chip: &Chip) -> usize {
+        let left = chip.capacity(Memory::Ub) - chip.vector_budget();
+        match self {
+            Self::SortedRows(_) => cols.saturating_mul(SORT_BYTES).saturating_sub(left),
+            Self::Elements(_) | Self::Rows(_) | Self::Lines(..) => 0,
+        }
     }
 
     fn for_caches(self, tensor: &TensorInfo, chip: &Chip, shapes: &Shapes) -> [usize; 2] {
@@ -90,7 +111,7 @@ impl Fit<'_> {
         };
         match self {
             Self::Elements(_) => chip.elementwise_tile(cols, 1),
-            Self::Rows(_) => [row_tile()[0], cols.max(1)],
+            Self::Rows(_) | Self::SortedRows(_) => [row_tile()[0], cols.max(1)],
             Self::Lines(_, Axis::Row) => row_tile(),
             // A tile's column is summed in order, so taller ones would lose accuracy.
             Self::Lines(_, Axis::Col) => [rows.clamp(1, 256), cols.clamp(1, 256)],
