@@ -1,17 +1,19 @@
 //! Matching a launch's kernel and tensors with a project's.
 
+use tilepipe_lowering::lower;
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{Argument, Arguments, Error, Kernel, Result, TensorInfo};
+use tilepipe_tile::{Argument, Arguments, Chip, Error, Kernel, Result, Shapes, TensorInfo};
 
-use crate::project::Parameter;
+use crate::project::{Parameter, Scalar};
 use crate::{Project, ProjectError};
 
-/// Refuses a launch for which `project` would compute something else than `kernel` does.
-pub(super) fn check_kernel<K: Kernel>(
+/// The scalars with which `project` computes what `kernel` does, or why there are none.
+pub(super) fn scalars_for<K: Kernel>(
     project: &Project,
     kernel: &K,
+    chip: &Chip,
     arguments: &mut Arguments<'_>,
-) -> Result<()> {
+) -> Result<Vec<Scalar>> {
     let (found, expected) = (project.kernel_name().into(), kernel.name().into());
     if found != expected {
         return Err(ProjectError::OtherKernel { found, expected }.into());
@@ -19,10 +21,31 @@ pub(super) fn check_kernel<K: Kernel>(
     let in_kernel = |error: Error| error.in_kernel(kernel.name());
     // Other tensors mean other code too, but their own errors say more.
     in_order(&project.manifest().tensors, arguments).map_err(in_kernel)?;
+    let scalars = scalars(project, kernel, chip, &arguments.shapes())?;
     match project.differs_from(kernel) {
         true => Err(in_kernel(ProjectError::OtherOptions.into())),
-        false => Ok(()),
+        false => Ok(scalars),
     }
+}
+
+/// The values that `kernel` gives to the scalars of `project`.
+fn scalars<K: Kernel>(
+    project: &Project,
+    kernel: &K,
+    chip: &Chip,
+    shapes: &Shapes,
+) -> Result<Vec<Scalar>> {
+    let wanted = &project.manifest().scalars;
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let given = Scalar::all_of(&lower(kernel, chip, shapes)?);
+    let value = |wanted: &Scalar| {
+        let is_same = |given: &&Scalar| (&given.name, given.dtype) == (&wanted.name, wanted.dtype);
+        let missing = || Error::from(ProjectError::OtherOptions).in_kernel(kernel.name());
+        given.iter().find(is_same).cloned().ok_or_else(missing)
+    };
+    wanted.iter().map(value).collect()
 }
 
 /// The tensors in the order of `parameters`, if they fit them.

@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 use image::Image;
 use tilepipe_tile::{Argument, Arguments, Chip, Device, Kernel, Result};
 
+use crate::project::{Scalar, scalar_lines};
 use crate::toolchain::{Toolchain, ToolchainError};
 use crate::{Project, ProjectError, emit_for};
 
@@ -73,7 +74,19 @@ impl AscendC {
 
     /// Builds `project` and runs it on `arguments`, which must have the names, element types and
     /// ranks that it was emitted for. What the kernel prints goes to standard output.
-    pub fn run(&self, project: &Project, mut arguments: Arguments<'_>) -> Result<()> {
+    ///
+    /// Its [scalars](tilepipe_tile::Pipe::scalar) have the values that it was emitted with. For
+    /// others, launch the kernel [with the project](Self::with_project).
+    pub fn run(&self, project: &Project, arguments: Arguments<'_>) -> Result<()> {
+        self.run_with(project, &project.manifest().scalars, arguments)
+    }
+
+    fn run_with(
+        &self,
+        project: &Project,
+        scalars: &[Scalar],
+        mut arguments: Arguments<'_>,
+    ) -> Result<()> {
         let parameters = &project.manifest().tensors;
         let mut attempt = || {
             let mut tensors = matching::in_order(parameters, &mut arguments)?;
@@ -81,7 +94,7 @@ impl AscendC {
             let images = parameters.iter().zip(&tensors);
             let images = images.map(|(parameter, tensor)| Image::of(parameter, tensor, margin));
             let mut images = images.collect::<Result<Vec<_>>>()?;
-            self.execute(project, &mut images)?;
+            self.execute(project, scalars, &mut images)?;
             for (image, tensor) in images.iter().zip(&mut tensors) {
                 if let Argument::Output(view) = tensor {
                     image.copy_into(view);
@@ -93,12 +106,17 @@ impl AscendC {
     }
 
     /// Runs the project's demo on `images`, and replaces those that it writes.
-    fn execute(&self, project: &Project, images: &mut [Image<'_>]) -> Result<(), ProjectError> {
+    fn execute(
+        &self,
+        project: &Project,
+        scalars: &[Scalar],
+        images: &mut [Image<'_>],
+    ) -> Result<(), ProjectError> {
         let program = self.toolchain()?.build(&project.sources())?;
         let folder = tempfile::Builder::new().prefix("tilepipe-").tempdir();
         let folder = folder.map_err(ProjectError::at(&std::env::temp_dir()))?;
         let file = |index: usize| format!("{index}.bin");
-        let mut job = String::new();
+        let mut job = scalar_lines(scalars);
         for (index, image) in images.iter().enumerate() {
             write(&folder.path().join(file(index)), image.bytes())?;
             job += &image.job_line(&file(index)).to_string();
@@ -144,8 +162,8 @@ impl Device for AscendC {
             let project = emit_for(kernel, &self.chip, &arguments.shapes())?;
             return self.run(&project, arguments);
         };
-        matching::check_kernel(project, kernel, &mut arguments)?;
-        self.run(project, arguments)
+        let scalars = matching::scalars_for(project, kernel, &self.chip, &mut arguments)?;
+        self.run_with(project, &scalars, arguments)
     }
 }
 

@@ -59,7 +59,7 @@ impl<'u, 'a> Body<'u, 'a> {
         let scalars = &unit.program.scalars;
         let is_given = |value| match scalars.node(value) {
             Node::Constant(_) | Node::Variable(_) | Node::Extent(..) | Node::Stride(..) => true,
-            Node::CubeCores(_) => true,
+            Node::CubeCores(_) | Node::Launch(_) => true,
             _ => side != Side::Host && unit.is_field(value),
         };
         let placement = uses.place(scalars, &unit.hints, is_given);

@@ -118,6 +118,16 @@ impl Body<'_, '_> {
             Node::Stride(tensor, axis) => {
                 Expression::atom(format!("{}.strides[{axis}]", self.unit.tensors[tensor.0]))
             }
+            Node::Launch(scalar) => {
+                let name = &self.unit.scalars[scalar.name];
+                Expression {
+                    is_wide: scalar.is_float,
+                    ..Expression::atom(match scalar.is_float {
+                        true => format!("BitsOf({name})"),
+                        false => name.clone(),
+                    })
+                }
+            }
             Node::CubeCores(_) => Expression::atom("cube_cores".into()),
             Node::Core(CoreQuery::SubBlock) => Expression::atom("GetSubBlockIdx()".into()),
             Node::Core(CoreQuery::Block)

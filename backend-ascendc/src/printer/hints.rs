@@ -68,6 +68,8 @@ impl Hints {
         };
         vec![match node {
             Node::Extent(tensor, axis) => format!("{}_dim{axis}", program.tensor(tensor).name),
+            Node::Launch(scalar) if scalar.is_float => format!("{}_bits", scalar.name),
+            Node::Launch(scalar) => scalar.name.into(),
             Node::Stride(tensor, axis) => format!("{}_stride{axis}", program.tensor(tensor).name),
             Node::Binary(Operation::DivCeil, length, size) => match scalars.as_constant(size) {
                 Some(size @ ..=64) if scalars.level(value) > Level::Host => {

@@ -1,6 +1,6 @@
 //! `launch.h` and `host.asc`: the function that checks shapes, computes the schedule and launches.
 
-use tilepipe_tile::backend::Requirement;
+use tilepipe_tile::backend::{LaunchScalar, Requirement};
 
 use tilepipe_lowering::Value;
 
@@ -25,15 +25,35 @@ fn callers_tensors<'u>(unit: &'u Unit<'_>) -> &'u [String] {
     &unit.tensors[..count]
 }
 
-fn signature(unit: &Unit<'_>) -> String {
+/// `default` gives what follows the name of a scalar parameter.
+fn signature(unit: &Unit<'_>, default: fn(LaunchScalar) -> String) -> String {
     let tensors: String = callers_tensors(unit)
         .iter()
         .map(|name| format!("const Tensor& {name}, "))
         .collect();
+    let parameter = |scalar: LaunchScalar| {
+        let kind = if scalar.is_float { "float" } else { "int32_t" };
+        format!(", {kind} {}{}", unit.scalars[scalar.name], default(scalar))
+    };
+    let scalars: String = unit
+        .program
+        .scalars
+        .given_at_launch()
+        .map(parameter)
+        .collect();
     format!(
-        "Status {}({tensors}Workspace& workspace, aclrtStream stream)",
+        "Status {}({tensors}Workspace& workspace, aclrtStream stream{scalars})",
         launcher(unit)
     )
+}
+
+fn default_argument(scalar: LaunchScalar) -> String {
+    match scalar.to_string() {
+        text if !scalar.is_float => format!(" = {text}"),
+        text if text.ends_with("inf") => format!(" = {}", text.replace("inf", "__builtin_inff()")),
+        text if text == "NaN" => r#" = __builtin_nanf("")"#.into(),
+        text => format!(" = {text}f"),
+    }
 }
 
 pub(super) fn header(unit: &Unit<'_>) -> String {
@@ -44,7 +64,7 @@ pub(super) fn header(unit: &Unit<'_>) -> String {
          work, or if the tensors are refused.",
         unit.program.name
     ));
-    lines.line(&(signature(unit) + ";"));
+    lines.line(&(signature(unit, default_argument) + ";"));
     lines.verbatim("\n}  // namespace host\n");
     lines.finish()
 }
@@ -57,18 +77,40 @@ pub(super) fn source(unit: &mut Unit<'_>) -> String {
         "The host side of the kernel `{}`. Emitted by tilepipe.",
         unit.program.name
     ));
-    lines.verbatim("#include \"kernel.asc\"\n#include \"launch.h\"\n\nnamespace host {\n\n");
-    lines.function(&signature(unit), |lines| lines.verbatim(&body));
-    lines.gap();
-    let signature = "Status LaunchForDemo(const Tensor* tensors, int count, Workspace& workspace, aclrtStream stream)";
-    lines.function(signature, |lines| {
-        let count = callers_tensors(unit).len();
-        let tensors: String = (0..count).map(|index| format!("tensors[{index}], ")).collect();
-        lines.line(&format!("if (count != {count}) return Refuse(\"the number of tensors\", count, \"equal to\", {count});"));
-        lines.line(&format!("return {}({tensors}workspace, stream);", launcher(unit)));
+    // `launch.h` has the scalars' default values, so a new value would need a new build.
+    lines.verbatim("#include \"kernel.asc\"\n#include \"host.h\"\n\nnamespace host {\n\n");
+    lines.function(&signature(unit, |_| String::new()), |lines| {
+        lines.verbatim(&body)
     });
+    lines.gap();
+    demo_launcher(unit, &mut lines);
     lines.verbatim("\n}  // namespace host\n");
     lines.finish()
+}
+
+fn demo_launcher(unit: &Unit<'_>, lines: &mut Lines) {
+    let (tensors, scalars) = (callers_tensors(unit).len(), unit.scalars.len());
+    let argument = |(index, scalar): (usize, LaunchScalar)| {
+        let kind = if scalar.is_float { "float" } else { "int" };
+        format!(", job.scalars[{index}].as_{kind}")
+    };
+    let given = unit.program.scalars.given_at_launch().enumerate();
+    let after: String = given.map(argument).collect();
+    let before: String = (0..tensors)
+        .map(|index| format!("job.tensors[{index}], "))
+        .collect();
+    let signature =
+        "Status LaunchForDemo(const Job& job, Workspace& workspace, aclrtStream stream)";
+    lines.function(signature, |lines| {
+        lines.line(&format!(
+            "const Status status = job.CheckCounts({tensors}, {scalars});"
+        ));
+        lines.line("if (!status.Ok()) return status;");
+        lines.line(&format!(
+            "return {}({before}workspace, stream{after});",
+            launcher(unit)
+        ));
+    });
 }
 
 impl Body<'_, '_> {

@@ -25,6 +25,8 @@ pub(super) struct Unit<'a> {
     pub(super) camel_name: String,
     /// By tensor, the name of its parameter.
     pub(super) tensors: Vec<String>,
+    /// By launch scalar, the name of its parameter.
+    pub(super) scalars: BTreeMap<&'static str, String>,
     /// The names that the host function starts with, and those that member functions do.
     pub(super) parameters: Names,
     pub(super) members: Names,
@@ -59,12 +61,15 @@ impl<'a> Unit<'a> {
             parameters.claim_any(&[tensor.name.clone(), format!("{}_data", tensor.name)])
         };
         let tensors = program.tensors.iter().map(parameter).collect();
+        let scalars = program.scalars.given_at_launch();
+        let scalars = scalars.map(|scalar| (scalar.name, parameters.claim(scalar.name)));
         Self {
             program,
             hints: Hints::of(program),
             snake_name: snake_case(&program.name),
             camel_name: camel_case(&program.name),
             tensors,
+            scalars: scalars.collect(),
             parameters,
             members,
             handles,

@@ -4,6 +4,8 @@ use std::fmt;
 
 use tilepipe_tile::{DType, Shapes, TensorInfo};
 
+use super::Scalar;
+
 /// One tensor of a job.
 pub(crate) struct JobLine<'a> {
     pub(crate) is_output: bool,
@@ -31,11 +33,20 @@ impl fmt::Display for JobLine<'_> {
     }
 }
 
+/// The lines with which a job starts.
+pub(crate) fn scalar_lines(scalars: &[Scalar]) -> String {
+    let line = |Scalar { name, value, .. }: &Scalar| format!("= {value}  # {name:?}\n");
+    scalars.iter().map(line).collect()
+}
+
 /// A job on row-major tensors of these shapes, filled with a pattern.
-pub(super) fn demo(shapes: &Shapes) -> String {
+pub(super) fn demo(shapes: &Shapes, scalars: &[Scalar]) -> String {
     let heading = "# role type file bytes offset rank  shape  strides\n".to_owned();
     let lines = shapes.tensors().iter().map(demo_line);
-    [heading].into_iter().chain(lines).collect()
+    [scalar_lines(scalars), heading]
+        .into_iter()
+        .chain(lines)
+        .collect()
 }
 
 fn demo_line(tensor: &TensorInfo) -> String {

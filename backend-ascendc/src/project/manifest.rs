@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tilepipe_lowering::Program;
-use tilepipe_tile::backend::Role;
+use tilepipe_tile::backend::{LaunchScalar, Role};
 use tilepipe_tile::{DType, Shapes};
 
 use super::origin::Origin;
@@ -21,6 +21,9 @@ pub(crate) struct Manifest {
     pub(crate) cube_cores: usize,
     /// In the order that the host function takes them.
     pub(crate) tensors: Vec<Parameter>,
+    /// Those that the host function takes after the stream, in order, as they were emitted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) scalars: Vec<Scalar>,
     #[serde(default)]
     pub(crate) metadata: BTreeMap<String, String>,
     /// Format 1 has none.
@@ -41,6 +44,31 @@ pub(crate) struct Parameter {
     pub(crate) is_last_axis_broadcast: bool,
 }
 
+/// A number that is given at launch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Scalar {
+    pub(crate) name: String,
+    #[serde(with = "dtype_name")]
+    pub(crate) dtype: DType,
+    /// As text, since JSON has no infinity.
+    pub(crate) value: String,
+}
+
+impl Scalar {
+    pub(crate) fn all_of(program: &Program) -> Vec<Self> {
+        let describe = |scalar: LaunchScalar| Self {
+            name: scalar.name.into(),
+            dtype: if scalar.is_float {
+                DType::F32
+            } else {
+                DType::I32
+            },
+            value: scalar.to_string(),
+        };
+        program.scalars.given_at_launch().map(describe).collect()
+    }
+}
+
 impl Manifest {
     pub(super) fn of(program: &Program, shapes: &Shapes, origin: Origin) -> Self {
         let tensors = program.tensors.iter().zip(shapes.tensors());
@@ -56,6 +84,7 @@ impl Manifest {
             kernel: program.name.clone(),
             cube_cores: program.chip.cube_cores(),
             tensors: tensors.collect(),
+            scalars: Scalar::all_of(program),
             metadata: BTreeMap::new(),
             origin: Some(origin),
         }

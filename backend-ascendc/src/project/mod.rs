@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fs, io};
 
-pub(crate) use job::JobLine;
-pub(crate) use manifest::{Manifest, Parameter};
+pub(crate) use job::{JobLine, scalar_lines};
+pub(crate) use manifest::{Manifest, Parameter, Scalar};
 use origin::Origin;
 use tilepipe_lowering::{Evaluator, Program, lower};
 use tilepipe_tile::error::ChipError;
@@ -22,6 +22,7 @@ use crate::{ProjectError, printer};
 
 const KERNEL: &str = "kernel.asc";
 const HOST: &str = "host.asc";
+const HEADER: &str = "launch.h";
 const MANIFEST: &str = "tilepipe.json";
 const BUILD_SCRIPT: &str = "CMakeLists.txt";
 const README: &str = "README.md";
@@ -88,10 +89,10 @@ impl Project {
                 BUILD_SCRIPT,
                 build_script.replace("@KERNEL@", &printed.entry),
             ),
-            (DEMO_JOB, job::demo(shapes)),
+            (DEMO_JOB, job::demo(shapes, &Scalar::all_of(program))),
             (KERNEL, printed.kernel),
             (HOST, printed.host),
-            ("launch.h", printed.header),
+            (HEADER, printed.header),
             ("host.h", include_str!("templates/host.h").into()),
             ("main.cpp", include_str!("templates/main.cpp").into()),
         ];
@@ -202,10 +203,13 @@ impl Project {
         &self.manifest
     }
 
-    /// What is compiled. It leaves out the files that mention shapes, so that builds are shared.
+    /// What is compiled. It leaves out the files that mention shapes or the values of scalars, so
+    /// that builds are shared.
     pub(crate) fn sources(&self) -> Sources {
-        (self.files.iter())
-            .filter(|(name, _)| ![README, BUILD_SCRIPT, DEMO_JOB].contains(&name.as_str()))
+        let sources = (self.files.iter())
+            .filter(|(name, _)| ![README, BUILD_SCRIPT, DEMO_JOB].contains(&name.as_str()));
+        let needs_header = sources.clone().any(|(_, text)| text.contains(HEADER));
+        (sources.filter(|(name, _)| *name != HEADER || needs_header))
             .fold(Sources::new(), |sources, (name, text)| {
                 sources.file(name, text)
             })

@@ -4,6 +4,8 @@ use tilepipe_lowering::Program;
 use tilepipe_tile::Shapes;
 use tilepipe_tile::backend::Role;
 
+use super::Scalar;
+
 pub(super) fn describe(program: &Program, shapes: &Shapes, launcher: &str) -> String {
     let mut table = "| Tensor | Role | Type | Shape |\n|---|---|---|---|\n".to_owned();
     for (tensor, given) in program.tensors.iter().zip(shapes.tensors()) {
@@ -15,6 +17,13 @@ pub(super) fn describe(program: &Program, shapes: &Shapes, launcher: &str) -> St
         };
         let (name, dtype, shape) = (literal(&tensor.name), tensor.dtype, given.shape());
         table += &format!("| {name} | {role} | {dtype} | `{shape:?}` |\n");
+    }
+    let scalars = Scalar::all_of(program);
+    if !scalars.is_empty() {
+        table += "\n| Scalar, given at each launch | Type | Default |\n|---|---|---|\n";
+    }
+    for Scalar { name, dtype, value } in scalars {
+        table += &format!("| {} | {dtype} | {value} |\n", literal(&name));
     }
     let chip = &program.chip;
     let chip = format!("{} with {} cube cores", chip.name(), chip.cube_cores());

@@ -1,6 +1,7 @@
 //! The `AscendC` device.
 
 mod core_counts;
+mod launch_scalars;
 
 use std::thread;
 

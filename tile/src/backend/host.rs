@@ -1,6 +1,6 @@
 //! The host side of a backend.
 
-use super::{BufferInfo, TensorId};
+use super::{BufferInfo, Scalar, TensorId};
 use crate::error::ArgumentError;
 use crate::expr::Comparison;
 use crate::side::SideKind;
@@ -64,6 +64,27 @@ impl<I> Requirement<I> {
     }
 }
 
+/// A number that is given at launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaunchScalar {
+    /// The author's name for it.
+    pub name: &'static str,
+    /// Whether it is an `f32`, and not an `i32`.
+    pub is_float: bool,
+    /// Its value in this launch.
+    pub bits: i32,
+}
+
+/// Text that reads back as the same number.
+impl std::fmt::Display for LaunchScalar {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.is_float {
+            true => write!(formatter, "{:?}", f32::from_bits(self.bits.cast_unsigned())),
+            false => write!(formatter, "{}", self.bits),
+        }
+    }
+}
+
 /// One phase of a kernel. Every core finishes it before any starts the next.
 #[derive(Clone, Copy, Debug)]
 pub struct Phase<'a, I> {
@@ -102,6 +123,11 @@ pub trait Host<B: Backend> {
         phase: &Phase<'_, B::Int>,
         body: &(dyn Fn(&B) -> Result<()> + Sync),
     ) -> Result<()>;
+
+    /// The kernel declares a number that is given at launch. Returns its bits.
+    fn scalar(&self, scalar: LaunchScalar) -> B::Int {
+        B::Int::constant(scalar.bits.into())
+    }
 
     /// The author names a value of the schedule.
     fn named(&self, _name: &str, value: B::Int) -> B::Int {

@@ -4,7 +4,8 @@ use crate::backend::Scalar;
 use crate::expr::Comparison;
 use crate::{Backend, Int, RuntimeBool, always_copy};
 
-/// An `f32` known only at run time.
+/// An `f32` known only at run time: one that is [given at launch](crate::Pipe::scalar), or read
+/// from a [tensor](crate::Core::read) or a [tile](crate::Core::get).
 ///
 /// It stands in a vector expression wherever an `f32` can, and arithmetic on it gives an
 /// expression. To branch on it, compare it with [`lt`](Self::lt) and its kin.
@@ -48,6 +49,9 @@ pub trait ScalarValue: Copy {
     type Runtime<B: Backend>: Copy;
 
     #[doc(hidden)]
+    const IS_FLOAT: bool;
+
+    #[doc(hidden)]
     fn to_raw(self) -> i64;
 
     #[doc(hidden)]
@@ -55,9 +59,10 @@ pub trait ScalarValue: Copy {
 }
 
 macro_rules! scalar_values {
-    ($($type:ty: $runtime:ident, $to_raw:expr, $from_raw:expr;)*) => {$(
+    ($($type:ty: $runtime:ident, $is_float:literal, $to_raw:expr, $from_raw:expr;)*) => {$(
         impl ScalarValue for $type {
             type Runtime<B: Backend> = $runtime<B>;
+            const IS_FLOAT: bool = $is_float;
 
             fn to_raw(self) -> i64 {
                 $to_raw(self)
@@ -71,9 +76,9 @@ macro_rules! scalar_values {
 }
 
 scalar_values! {
-    f32: RuntimeFloat, |value: f32| value.to_bits().cast_signed().into(), RuntimeFloat;
-    bool: RuntimeBool, i64::from, |raw| Int::<B>(raw).differs(0);
-    i32: Int, i64::from, Int;
-    i64: Int, i64::from, Int;
-    usize: Int, |value| i64::try_from(value).unwrap_or(i64::MAX), Int;
+    f32: RuntimeFloat, true, |value: f32| value.to_bits().cast_signed().into(), RuntimeFloat;
+    bool: RuntimeBool, false, i64::from, |raw| Int::<B>(raw).differs(0);
+    i32: Int, false, i64::from, Int;
+    i64: Int, false, i64::from, Int;
+    usize: Int, false, |value| i64::try_from(value).unwrap_or(i64::MAX), Int;
 }

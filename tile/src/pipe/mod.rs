@@ -2,6 +2,7 @@
 
 mod buffers;
 mod requirements;
+mod scalars;
 mod tensors;
 
 use std::cell::RefCell;

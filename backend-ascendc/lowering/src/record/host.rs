@@ -7,7 +7,9 @@ use super::{Recorder, Symbol};
 use crate::{
     Buffer, BufferKind, Format, Interval, Level, Node, Program, Scalars, Tensor, TileInfo, Value,
 };
-use tilepipe_tile::backend::{BufferId, BufferInfo, Host, Phase, Requirement, Role, TensorId};
+use tilepipe_tile::backend::{
+    BufferId, BufferInfo, Host, LaunchScalar, Phase, Requirement, Role, TensorId,
+};
 use tilepipe_tile::error::ErrorKind;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::{Chip, DType, Result, Shapes, Site, TensorInfo};
@@ -204,6 +206,11 @@ impl Host<Self> for Recorder {
         let phase = self.fitted_phase(phase, blocks, &|| body(self))?;
         self.phases.borrow_mut().push(phase);
         Ok(())
+    }
+
+    fn scalar(&self, scalar: LaunchScalar) -> Symbol {
+        let value = self.with_scalars(|scalars| scalars.leaf(Node::Launch(scalar), Interval::I32));
+        self.program.symbol(value)
     }
 
     fn named(&self, name: &str, symbol: Symbol) -> Symbol {

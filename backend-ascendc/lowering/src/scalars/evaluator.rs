@@ -97,6 +97,7 @@ impl<'a> Evaluator<'a> {
             Node::Constant(number) => number,
             Node::Extent(tensor, axis) => self.shapes.tensors()[tensor.0].shape()[axis] as i64,
             Node::Stride(tensor, axis) => self.strides[tensor.0][axis],
+            Node::Launch(scalar) => scalar.bits.into(),
             Node::CubeCores(planned) => planned as i64,
             Node::Core(CoreQuery::Block) => self.block,
             Node::Core(CoreQuery::SubBlock) => self.sub_block,

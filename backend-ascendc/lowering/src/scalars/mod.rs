@@ -17,7 +17,7 @@ pub use interval::Interval;
 pub(crate) use simplify::IntoValue;
 
 use tilepipe_tile::Name;
-use tilepipe_tile::backend::{Operation, TensorId};
+use tilepipe_tile::backend::{LaunchScalar, Operation, TensorId};
 
 /// A 64-bit integer expression in [`Scalars`]. Equal expressions are equal values, and a value's
 /// operands have lower numbers than it has.
@@ -65,6 +65,8 @@ pub enum Node {
     /// The stride, in elements, of an axis other than the last of one of the caller's tensors. It
     /// may be 0, negative or huge.
     Stride(TensorId, usize),
+    /// The bits of a number that is given at launch.
+    Launch(LaunchScalar),
     /// The cube cores that the device offers a launch: at least 1, and at most this planned number.
     CubeCores(usize),
     /// The core's identity.
@@ -136,6 +138,14 @@ impl Scalars {
     /// Every value, in order.
     pub fn values(&self) -> impl Iterator<Item = Value> + use<> {
         (0..self.entries.len() as u32).map(Value)
+    }
+
+    /// The numbers that are given at launch, in the order of their declaration.
+    pub fn given_at_launch(&self) -> impl Iterator<Item = LaunchScalar> {
+        self.entries.iter().filter_map(|entry| match entry.node {
+            Node::Launch(scalar) => Some(scalar),
+            _ => None,
+        })
     }
 
     /// What `value` is.

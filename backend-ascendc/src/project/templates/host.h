@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <cstring>
 #include <initializer_list>
 
 #include "acl/acl.h"
@@ -98,6 +99,14 @@ inline Status LaunchStatus() { return CheckAcl(aclrtGetLastError(ACL_RT_THREAD_L
 inline int64_t MinOf(int64_t a, int64_t b) { return a < b ? a : b; }
 inline int64_t MaxOf(int64_t a, int64_t b) { return a > b ? a : b; }
 
+// All tiling data is integers, so a float travels as its bits.
+inline int64_t BitsOf(float value)
+{
+    int32_t bits = 0;
+    std::memcpy(&bits, &value, sizeof(bits));
+    return bits;
+}
+
 // An empty tensor can make a divisor 0.
 inline int64_t Quotient(int64_t a, int64_t b) { return b == 0 ? 0 : a / b; }
 inline int64_t Remainder(int64_t a, int64_t b) { return b == 0 ? 0 : a % b; }
@@ -169,8 +178,27 @@ private:
     Part* parts = nullptr;
 };
 
-// The kernel's host function with its tensors in an array, for the demo.
-Status LaunchForDemo(const Tensor* tensors, int count, Workspace& workspace, aclrtStream stream);
+// The arguments of the kernel's host function in arrays, for the demo.
+struct Job {
+    struct Scalar {
+        float as_float;
+        int32_t as_int;
+    };
+
+    const Tensor* tensors;
+    int tensor_count;
+    const Scalar* scalars;
+    int scalar_count;
+
+    Status CheckCounts(int wanted_tensors, int wanted_scalars) const
+    {
+        if (tensor_count != wanted_tensors) return Refuse("the tensor count", tensor_count, "equal to", wanted_tensors);
+        if (scalar_count != wanted_scalars) return Refuse("the scalar count", scalar_count, "equal to", wanted_scalars);
+        return {};
+    }
+};
+
+Status LaunchForDemo(const Job& job, Workspace& workspace, aclrtStream stream);
 
 }  // namespace host
 

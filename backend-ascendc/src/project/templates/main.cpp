@@ -1,7 +1,8 @@
 // Runs the kernel once on the tensors of a job file: `demo [JOB]`. This file is the same for every kernel.
 //
-// A job has a line for each of the kernel's tensors, in order:
+// A job has a line for each of the kernel's scalars, and then for each of its tensors, in order:
 //
+//     =  VALUE
 //     in|out  TYPE  FILE  BYTES  OFFSET  RANK  SHAPE...  STRIDES...
 //
 // FILE holds the BYTES bytes to upload, and an output is written back to it. With `-` for FILE the tensor is filled
@@ -59,12 +60,29 @@ bool ReadNumbers(std::FILE* job, int64_t* numbers, int count)
     return true;
 }
 
-// Returns false at the end of the job.
-bool ReadLine(std::FILE* job, Upload& upload, host::Tensor& tensor)
+void SkipComments(std::FILE* job)
 {
     char mark[2];
     while (std::fscanf(job, " %1[#]%*[^\n]", mark) == 1) {
     }
+}
+
+// Returns false after the last scalar.
+bool ReadScalar(std::FILE* job, host::Job::Scalar& scalar)
+{
+    SkipComments(job);
+    char text[64], *end = nullptr;
+    if (std::fscanf(job, "= %63s", text) != 1) return false;
+    scalar.as_float = std::strtof(text, &end);
+    if (*end != '\0') Fail(REFUSED, "a scalar of the job is not a number: ", text);
+    scalar.as_int = static_cast<int32_t>(std::strtol(text, nullptr, 10));
+    return true;
+}
+
+// Returns false at the end of the job.
+bool ReadLine(std::FILE* job, Upload& upload, host::Tensor& tensor)
+{
+    SkipComments(job);
     const int fields = std::fscanf(job, "%7s %7s %1023s %lld %lld %d", upload.role, upload.type, upload.file,
                                    &upload.bytes, &upload.offset, &tensor.rank);
     if (fields == EOF) return false;
@@ -150,6 +168,8 @@ void CopyToHost(int position, const Upload& upload)
 
 void RunJob(std::FILE* job, aclrtStream stream)
 {
+    std::vector<host::Job::Scalar> scalars;
+    for (host::Job::Scalar scalar = {}; ReadScalar(job, scalar);) scalars.push_back(scalar);
     std::vector<Upload> uploads;
     std::vector<host::Tensor> tensors;
     Upload upload = {};
@@ -163,7 +183,8 @@ void RunJob(std::FILE* job, aclrtStream stream)
 
     host::Workspace workspace(stream);
     const int count = static_cast<int>(tensors.size());
-    const host::Status status = host::LaunchForDemo(tensors.data(), count, workspace, stream);
+    const host::Job arguments = {tensors.data(), count, scalars.data(), static_cast<int>(scalars.size())};
+    const host::Status status = host::LaunchForDemo(arguments, workspace, stream);
     if (!status.Ok()) Fail(status.acl_error == ACL_SUCCESS ? REFUSED : ACL_FAILED, status.message);
     Check(aclrtSynchronizeStream(stream), "aclrtSynchronizeStream");
 
