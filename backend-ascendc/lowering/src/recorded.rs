@@ -1,7 +1,7 @@
 //! A kernel as it was written: what recording gives, and translation takes.
 
 use super::terms::{Term, Terms};
-use super::{Check, Program, QueueStep, Statement, Tile, Value};
+use super::{Check, Program, QueueStep, Statement, Tile, Value, Variable};
 use crate::cube::Scale;
 use tilepipe_tile::backend::{LineOperation, Matrix, Region, Spread};
 use tilepipe_tile::expr::{Axis, Reduction};
@@ -36,6 +36,8 @@ pub(super) enum Work {
     Assign(Box<Assignment>),
     Lines(Box<Lines>),
     Print(Site, String, Box<View>),
+    /// Reads one element of a tile into the variable.
+    Get(Site, Variable, Box<View>),
 }
 
 impl Work {
@@ -47,7 +49,7 @@ impl Work {
             Self::Product(product) => product.site,
             Self::Assign(assignment) => assignment.site,
             Self::Lines(lines) => lines.site,
-            Self::Print(site, ..) => site,
+            Self::Print(site, ..) | Self::Get(site, ..) => site,
         }
     }
 
@@ -55,7 +57,7 @@ impl Work {
         match self {
             Self::Queue(side, _) | Self::Check(side, _) | Self::Copy(side, _) => *side,
             Self::Product(_) => SideKind::Cube,
-            Self::Assign(_) | Self::Lines(_) | Self::Print(..) => SideKind::Vector,
+            Self::Assign(_) | Self::Lines(_) | Self::Print(..) | Self::Get(..) => SideKind::Vector,
         }
     }
 
@@ -79,14 +81,14 @@ impl Work {
                 let read = [lines.source].into_iter().chain(lines.carry);
                 read.chain(self.written()).collect()
             }
-            Self::Print(.., view) => vec![**view],
+            Self::Print(.., view) | Self::Get(.., view) => vec![**view],
         }
     }
 
     /// All that it writes.
     pub(super) fn written(&self) -> impl Iterator<Item = View> {
         let views = match self {
-            Self::Queue(..) | Self::Check(..) | Self::Print(..) => Vec::new(),
+            Self::Queue(..) | Self::Check(..) | Self::Print(..) | Self::Get(..) => Vec::new(),
             Self::Copy(_, transfer) => vec![transfer.destination],
             Self::Product(product) => vec![product.accumulator],
             Self::Assign(assignment) => assignment.written().collect(),

@@ -149,7 +149,7 @@ impl Hints {
                         .flat_map(global_operands),
                 );
             }
-            Action::CheckBelow { .. } | Action::Print { .. } => {}
+            Action::CheckBelow { .. } | Action::Print { .. } | Action::Get(..) => {}
         }
         for address in addresses {
             let role = format!(

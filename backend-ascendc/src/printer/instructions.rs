@@ -61,6 +61,12 @@ impl Body<'_, '_> {
                 let (element, limit) = (self.local(*element), self.immediate(*limit));
                 self.trap_if(site, &format!("{element}.GetValue(0) >= {limit}"), message);
             }
+            Action::Get(variable, element) => {
+                let (tile, offset) = (self.tile(element.tile), self.number(element.offset));
+                let text = self.as_integer(format!("{tile}.GetValue({offset})"), element.format);
+                let buffer = &self.unit.program.buffer_of(element.tile).name;
+                self.define(site, *variable, &format!("{buffer}_value"), &text);
+            }
             Action::Print {
                 label,
                 tile,

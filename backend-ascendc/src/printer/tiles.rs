@@ -63,7 +63,7 @@ impl Body<'_, '_> {
         self.indexed(text, local.offset)
     }
 
-    fn tile(&mut self, tile: Tile) -> String {
+    pub(super) fn tile(&mut self, tile: Tile) -> String {
         if let Some(name) = self.tiles.queued.get(&tile) {
             return name.clone();
         }

@@ -203,3 +203,25 @@ fn run_time_floats_compare_as_ieee_does() {
     });
     all_give(&kernel, &x, &expected);
 }
+
+#[test]
+fn an_element_outside_its_tile_is_refused_on_every_device() {
+    let kernel = kernel!(|pipe, x, out| {
+        let values = pipe.scratch::<f32>("values", [1, 8]);
+        pipe.vector_phase(1, |core| {
+            core.copy(&values, x.matrix(0));
+            let beyond = core.get(&values, [0, 0]).lt(0.0).select(8, 0);
+            core.set(&values, core.get(&values, (0, beyond)));
+            core.copy(out.matrix(0), &values);
+        })
+    });
+    let x = whole_numbers(1, 8);
+    let outcomes = [
+        launch(&tilepipe_cpu::Cpu::new(), &kernel, &x, &x),
+        launch(&tilepipe_cpu::Emulator::new(), &kernel, &x, &x),
+        launch(&AscendC::host_model(), &kernel, &x, &x),
+    ];
+    for outcome in outcomes {
+        assert_has(&outcome.unwrap_err().to_string(), &["`values`"]);
+    }
+}

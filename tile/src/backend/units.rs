@@ -150,7 +150,7 @@ pub trait Copies: Spmd {
     /// Copies a rectangle.
     fn copy(&self, transfer: &Transfer<'_, Self::Int>) -> Result<()>;
 
-    /// Reads a `1 × 1` view of a tensor. A float is widened, and gives its bits as an `i32`.
+    /// Reads a `1 × 1` view of a tensor or of UB. A float is widened, and gives its bits as an `i32`.
     fn read(&self, site: Site, element: &RawView<Self::Int>) -> Result<Self::Int>;
 
     /// Shows a view's elements to the person running the kernel.

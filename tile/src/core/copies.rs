@@ -6,7 +6,9 @@ use crate::error::{AccessError, ErrorKind};
 use crate::expr::ScalarValue;
 use crate::position::{Carries, Co1, CopiesTo, InUb, Place};
 use crate::side::{Cube, On, Vector};
-use crate::{Backend, DType, Element, Global, Int, Readable, Result, Tile, Writable};
+use crate::{
+    Backend, DType, Element, Global, Int, IntoShape, Readable, Result, Span, Tile, Writable,
+};
 
 /// How a store combines with what GM already holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,10 +65,35 @@ impl<B: Backend, S> Core<'_, B, S> {
         tensor: &Global<B, T, A>,
         coordinates: impl AsRef<[Int<B>]>,
     ) -> <T::Value as ScalarValue>::Runtime<B> {
-        let element = tensor.element(coordinates).raw;
+        self.scalar_of::<T>(&tensor.element(coordinates).raw)
+    }
+
+    /// Reads one element of a tile in UB, to index or branch with: `GetValue`.
+    ///
+    /// On a chip the scalar unit waits until the tile is ready, and posts no work meanwhile. To use
+    /// a value in every lane, [`per_row`](Tile::per_row) is much cheaper.
+    #[track_caller]
+    pub fn get<'a, X>(
+        self,
+        tile: X,
+        place: impl IntoShape<B>,
+    ) -> <<X::Element as Element>::Value as ScalarValue>::Runtime<B>
+    where
+        X: Tile<'a, B, Position: InUb, Access: Readable>,
+        S: On<Vector>,
+    {
+        let [row, col] = place.into_shape();
+        self.scalar_of::<X::Element>(&tile.row(row).cols(Span::new(col, 1)).raw)
+    }
+
+    #[track_caller]
+    fn scalar_of<T: Element>(
+        self,
+        element: &RawView<B::Int>,
+    ) -> <T::Value as ScalarValue>::Runtime<B> {
         let value = self.attempt(|state, site| {
-            check_coordinates(&element)?;
-            state.backend.read(site, &element)
+            check_coordinates(element)?;
+            state.backend.read(site, element)
         });
         T::Value::runtime(value.unwrap_or(B::Int::constant(0)))
     }

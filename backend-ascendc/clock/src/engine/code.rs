@@ -136,6 +136,7 @@ impl<'a> Writer<'a> {
             Action::Store(copy, _) => store(copy.global),
             Action::Vector(call) => call.name(),
             Action::CheckBelow { .. } => "check".into(),
+            Action::Get(..) => "GetValue".into(),
             Action::Print { .. } => "print".into(),
             Action::Cube(instruction) => match instruction {
                 CubeInstruction::Load(copy) => format!("load {}", self.tensor(copy.source)),

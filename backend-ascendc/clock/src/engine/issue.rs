@@ -44,6 +44,11 @@ impl Issuer<'_, '_> {
             Action::Vector(call) => self.vector(call),
             Action::Cube(instruction) => self.cube(instruction),
             Action::CheckBelow { .. } => self.orders.spend(a2::POST),
+            Action::Get(variable, _) => {
+                // The clock follows no data through UB.
+                self.evaluator.set(*variable, 0);
+                self.orders.spend(a2::POST);
+            }
             Action::Print { .. } => {}
         }
     }

@@ -92,6 +92,9 @@ pub enum Action {
         /// What is wrong otherwise.
         message: String,
     },
+    /// Defines the variable as an element of a tile, on the scalar pipe. A float gives its bits as an
+    /// `f32`.
+    Get(Variable, Local),
     /// Shows part of a tile, on the scalar pipe.
     Print {
         /// The author's words.

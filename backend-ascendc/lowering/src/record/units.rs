@@ -240,14 +240,19 @@ impl Copies for Recorder {
             ..=4 => Interval::I32,
             _ => Interval::ANY,
         };
+        let variable = self.with_scalars(|scalars| scalars.data("value", range));
+        if view.tile().is_some() {
+            self.push(Statement::Work(Work::Get(site, variable, Box::new(view))));
+            return Ok(self.define(variable));
+        }
         let read = self.with_program(|program| Read {
             site,
             side: self.running().side,
             element: locate(program, &view).address,
-            variable: program.scalars.data("value", range),
+            variable,
         });
         self.push(Statement::Read(read));
-        Ok(self.define(read.variable))
+        Ok(self.define(variable))
     }
 
     fn print(&self, site: Site, label: &str, view: &RawView<Symbol>) -> Result<()> {

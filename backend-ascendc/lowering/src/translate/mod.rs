@@ -105,6 +105,7 @@ fn post(builder: &mut Builder<'_>, work: &Work, later: &[Statement<Work>]) -> Re
         Work::Copy(SideKind::Cube, transfer) => cube::copy(builder, transfer)?,
         Work::Copy(_, transfer) => vector::copy(builder, transfer)?,
         Work::Product(product) => cube::product(builder, product)?,
+        Work::Get(site, variable, view) => vector::get(builder, site, *variable, view)?,
         Work::Print(site, label, view) => vector::print(builder, site, label, view)?,
         Work::Lines(lines) => vector::lines(builder, lines)?,
         Work::Assign(assignment) => {

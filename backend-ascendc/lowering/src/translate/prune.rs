@@ -165,7 +165,7 @@ impl Needs<'_> {
                     values.push(bits);
                 }
             }
-            Work::Lines(_) | Work::Print(..) => {}
+            Work::Lines(_) | Work::Print(..) | Work::Get(..) => {}
         }
         values
     }

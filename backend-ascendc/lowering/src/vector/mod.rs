@@ -35,7 +35,7 @@ use self::plane::Plane;
 use self::task::Task;
 use super::builder::Builder;
 use super::recorded::{Assignment, View};
-use super::{Action, Instruction, Pipe, Tile};
+use super::{Action, Instruction, Local, Pipe, Tile, Variable};
 use tilepipe_tile::{Result, Site};
 
 /// Translates a statement. It may overwrite the `spent` tiles, which nothing reads again.
@@ -86,6 +86,35 @@ pub(super) fn print(builder: &mut Builder<'_>, site: Site, label: &str, view: &V
             shape: view.region.shape,
             pitch: plane.pitch,
         },
+    });
+    Ok(())
+}
+
+pub(super) fn get(
+    builder: &mut Builder<'_>,
+    site: Site,
+    variable: Variable,
+    element: &View,
+) -> Result<()> {
+    // A plane starts on a block, so this one starts where the element's row does.
+    let (mut row, col) = (*element, element.region.start[1]);
+    row.region.start[1] = builder.scalars().constant(0);
+    row.region.shape[1] = builder.scalars().add(col, 1);
+    let plane = Plane::of(builder, site, &row)?;
+    let offset = builder.scalars().add(plane.local.offset, col);
+    builder.issue(Instruction {
+        site,
+        pipe: Pipe::Scalar,
+        reads: vec![plane.access()],
+        writes: Vec::new(),
+        sweep: None,
+        action: Action::Get(
+            variable,
+            Local {
+                offset,
+                ..plane.local
+            },
+        ),
     });
     Ok(())
 }
