@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::backend::{Base, RawView, Region, Scalar};
+use crate::backend::{Base, Misfit, RawView, Region, Scalar};
 use crate::expr::{self, Expr, Gather, IntoExpr, Leaf, Transpose};
 use crate::position::{Gm, InL1, InUb, Position};
 use crate::sealed::Sealed;
@@ -116,6 +116,9 @@ impl<B: Backend, T: Element, A> View<'_, B, T, Gm, A> {
         else {
             return self;
         };
+        if matrix.stack.is_some() && steps[0] > 1 {
+            matrix.misfit = Some(Misfit::Stack);
+        }
         for (side, step) in steps.into_iter().enumerate().filter(|&(_, step)| step > 1) {
             let start = Int::<B>(region.start[side]);
             if let Some(axis) = matrix.axes[side] {
@@ -206,6 +209,19 @@ pub trait Tile<'a, B: Backend>: Sealed + Sized {
 
     /// Reads a `1 × n` tile as one value for each of a statement's `n` columns.
     fn per_col(self) -> Expr<B, Leaf<'a, B, Self::Element, expr::PerCol>>
+    where
+        Self::Position: InUb,
+    {
+        Leaf::of(&self.view().raw)
+    }
+
+    /// Reads an `n × cols` tile as one row for each of `n` matrices that lie one under another in
+    /// the statement, as in a tile of a [`stacked`](crate::Global::stacked) tensor. It is
+    /// [`per_col`](Self::per_col) for each of them.
+    ///
+    /// The statement cannot also read a tile [`per_row`](Self::per_row) or [transposed](Self::t),
+    /// and can only be reduced by [`reduce_matrices`](crate::Core::reduce_matrices).
+    fn per_matrix(self) -> Expr<B, Leaf<'a, B, Self::Element, expr::PerMatrix>>
     where
         Self::Position: InUb,
     {

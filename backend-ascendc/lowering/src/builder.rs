@@ -9,6 +9,8 @@ use super::{
     Access, Branch, BufferKind, Check, CoreQuery, GlobalAddress, Instruction, Interval, Loop, Node,
     Program, Scalars, Statement, Sweep, Tile, Value,
 };
+use tilepipe_tile::backend::{Matrix, Stack};
+use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::{Result, Site};
 
 /// Where translation puts its statements.
@@ -129,6 +131,7 @@ impl<'a> Builder<'a> {
         self.push(Statement::Loop(Loop {
             site,
             is_tasks: false,
+            is_disjoint: false,
             index,
             start,
             end,
@@ -195,15 +198,29 @@ pub(super) fn locate(program: &mut Program, view: &View) -> Strided {
         }
     };
     let (scalars, info) = (&mut program.scalars, &program.tensors[tensor.0]);
+    let mut pitches = info.strides.clone();
+    if let Base::Tensor(Matrix {
+        stack: Some(Stack {
+            axis,
+            indices: None,
+        }),
+        ..
+    }) = view.base
+        && let Some(rows) = axes[0]
+    {
+        // Only a stack whose rows are evenly spaced is copied whole.
+        let are_rows = scalars.compare(info.extents[rows], Comparison::Equal, 1);
+        pitches[rows] = scalars.select(are_rows, pitches[usize::from(axis)], pitches[rows]);
+    }
     let mut strides = [scalars.constant(0), scalars.constant(1)];
     for (side, axis) in axes.into_iter().enumerate() {
         let Some(axis) = axis else { continue };
         let moved = scalars.mul(view.region.start[side], steps[side]);
         origin[axis] = scalars.add(origin[axis], moved);
-        strides[side] = scalars.mul(info.strides[axis], steps[side]);
+        strides[side] = scalars.mul(pitches[axis], steps[side]);
     }
     let mut offset = scalars.constant(0);
-    for (&coordinate, &stride) in origin.iter().zip(&info.strides) {
+    for (&coordinate, &stride) in origin.iter().zip(&pitches) {
         let term = scalars.mul(coordinate, stride);
         offset = scalars.add(offset, term);
     }

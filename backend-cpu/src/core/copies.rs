@@ -6,9 +6,10 @@ use tilepipe_tile::expr::ScalarValue;
 use tilepipe_tile::{DType, Element, Memory, Result, Site, with_element};
 
 use super::queues::same_shape;
+use super::stacks::{InTensor, copy_part};
 use super::tiles::{Owner, Storage, Tiles};
 use super::{CpuCore, atomic, print};
-use crate::launch::{Access, Tensor};
+use crate::launch::Access;
 use crate::matrix::{Matrix, copy};
 
 impl Copies for CpuCore {
@@ -31,6 +32,9 @@ impl Copies for CpuCore {
             if self.is_in_place(tiles, source) {
                 return Ok(());
             }
+        }
+        if let (Base::Tile(tile), Base::Tensor(_)) = (destination.base, &source.base) {
+            return self.load(tiles, tile, transfer);
         }
         let mut from = self.source(tiles, site, source)?;
         if transfer.relu || transfer.scaling.is_some() {
@@ -88,22 +92,6 @@ impl CpuCore {
         }
     }
 
-    pub(super) fn access(
-        &self,
-        site: Site,
-        view: &RawView<i64>,
-        access: Access,
-    ) -> Result<(&Tensor, Matrix)> {
-        let Base::Tensor(base) = &view.base else {
-            unreachable!("the view is of GM")
-        };
-        let tensor = &self.context().tensors[base.tensor.0];
-        Ok((
-            tensor,
-            tensor.access((base, &view.region), access, self.current.get(), site)?,
-        ))
-    }
-
     /// The elements of `view`, as the kernel sees them.
     #[inline(always)]
     pub(super) fn source(
@@ -114,13 +102,10 @@ impl CpuCore {
     ) -> Result<Storage> {
         tiles.retired.clear();
         let Base::Tile(tile) = view.base else {
-            let (tensor, matrix) = self.access(site, view, Access::Read)?;
-            let owner = if tensor.is_constant() {
-                Owner::Constant
-            } else {
-                Owner::Tensor { is_streamed: false }
+            let (tensor, InTensor::Matrix(matrix)) = self.access(site, view, Access::Read)? else {
+                unreachable!("only a load reads more than one row of GM")
             };
-            return Ok(Storage { matrix, owner });
+            return Ok(Storage::in_tensor(tensor, matrix));
         };
         let part = self.part(tiles, tile, &view.region)?;
         let matrix = self.readable(tiles, &part)?;
@@ -136,6 +121,32 @@ impl CpuCore {
             },
             owner,
         })
+    }
+
+    /// Copies from GM to `tile`.
+    #[inline(always)]
+    fn load(&self, tiles: &mut Tiles, tile: TileId, transfer: &Transfer<'_, i64>) -> Result<()> {
+        let view = transfer.destination;
+        tiles.retired.clear();
+        let rows = match self.access(transfer.site, transfer.source, Access::Read)? {
+            (tensor, InTensor::Matrix(matrix)) => {
+                return self.copy_to_tile(tiles, tile, view, Storage::in_tensor(tensor, matrix));
+            }
+            (_, InTensor::Stack(rows)) => rows,
+        };
+        let to = self.writable(tiles, &self.part(tiles, tile, &view.region)?, false)?;
+        let (to, isa) = (
+            if view.is_transposed {
+                to.transposed()
+            } else {
+                to
+            },
+            self.context().isa,
+        );
+        // SAFETY: the shapes and types agree, and the rows are claimed. A tile that is filled by
+        // copies lies in GM only if that is an output, which cannot be their source.
+        rows.for_each_part(to, |from, to| unsafe { copy_part(isa, to, from) });
+        Ok(())
     }
 
     #[inline(always)]
@@ -192,11 +203,13 @@ impl CpuCore {
             Some(mode) => {
                 let _alone = tensor.atomic_section();
                 // SAFETY: as below, and other atomic stores to these elements wait for the lock.
-                unsafe { atomic::combine(mode, to, from) }
+                to.for_each_part(from, |to, from| unsafe { atomic::combine(mode, to, from) })
             }
             // SAFETY: the shapes agree and `to` is claimed. A tile never shows writable GM, apart
             // from one that `will_store` placed, which does not get here.
-            None => unsafe { copy(self.context().isa, to, from) },
+            None => to.for_each_part(from, |to, from| unsafe {
+                copy_part(self.context().isa, to, from)
+            }),
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use tilepipe_tile::position::Place;
 use tilepipe_tile::{Memory, Result, Site};
 
 use super::CpuCore;
+use super::stacks::InTensor;
 use super::tiles::{Owner, Storage, Tiles};
 use crate::launch::Access;
 use crate::matrix::copy;
@@ -32,6 +33,7 @@ impl CpuCore {
             is_one_statement || self.context().tensors[base.tensor.0].is_write_only();
         if self.context().is_faithful
             || !is_unobservable
+            || base.stack.is_some_and(|stack| stack.indices.is_some())
             || destination.dtype != info.dtype
             || info.place.memory() != Some(Memory::Ub)
         {
@@ -39,7 +41,10 @@ impl CpuCore {
         }
         let tiles = &mut *self.tiles.borrow_mut();
         self.displace(tiles)?;
-        let (tensor, matrix) = self.access(site, destination, Access::Write)?;
+        let (tensor, InTensor::Matrix(matrix)) = self.access(site, destination, Access::Write)?
+        else {
+            return Ok(());
+        };
         tiles.foresee(tile.buffer, matrix);
         let slot = &mut tiles.slots[slot];
         if matrix.has_contiguous_rows() && slot.shape == Some([matrix.rows, matrix.cols]) {

@@ -12,6 +12,7 @@ mod lines;
 mod predictor;
 mod print;
 mod queues;
+mod stacks;
 mod tiles;
 mod vector;
 

@@ -10,6 +10,7 @@ use tilepipe_tile::{Memory, Result};
 use super::predictor::StridePredictor;
 use super::{Context, CpuCore};
 use crate::Isa;
+use crate::launch::Tensor;
 use crate::matrix::{Matrix, copy};
 use crate::pool::{Block, CACHE_LINE, Pool, is_unshared};
 use crate::rectangle::Rectangle;
@@ -19,6 +20,18 @@ use crate::rectangle::Rectangle;
 pub struct Storage {
     pub matrix: Matrix,
     pub owner: Owner,
+}
+
+impl Storage {
+    /// Part of `tensor`, as the source of a copy.
+    #[inline(always)]
+    pub fn in_tensor(tensor: &Tensor, matrix: Matrix) -> Self {
+        let owner = match tensor.is_constant() {
+            true => Owner::Constant,
+            false => Owner::Tensor { is_streamed: false },
+        };
+        Self { matrix, owner }
+    }
 }
 
 #[derive(Clone)]

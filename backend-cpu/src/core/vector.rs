@@ -47,18 +47,23 @@ impl CpuCore {
     ) -> Result<()> {
         let tiles = &mut *self.tiles.borrow_mut();
         tiles.retired.clear();
-        let shape = statement.shape;
+        let (shape, matrices) = (statement.shape, statement.matrices.unwrap_or(1));
         let stored = statement
             .destination
             .map(|operand| self.shaped(tiles, &operand, shape))
             .transpose()?;
         let reduced = statement.reduced.zip(axis);
         let reduced = reduced
-            .map(|(operand, axis)| self.shaped(tiles, &operand, [1, shape[axis as usize]]))
+            .map(|(operand, axis)| self.shaped(tiles, &operand, [matrices, shape[axis as usize]]))
             .transpose()?;
         if let Some(stored) = &stored {
             refuse_overlap(stored, reduced.as_ref())?;
         }
+        layout.matrices = matrices as usize;
+        layout.matrix_rows = match statement.matrices {
+            Some(matrices) => rows_per_matrix(shape[0], matrices)?,
+            None => shape[0] as usize,
+        };
         layout.partial_tables.clear();
         for (slot, (input, rows)) in statement.inputs.iter().zip(&mut layout.inputs).enumerate() {
             match input {
@@ -73,7 +78,8 @@ impl CpuCore {
                     *rows = Rows::of(self.readable(tiles, &part)?);
                 }
                 Input::Tile(operand, spread) => {
-                    let part = self.shaped(tiles, operand, needed(*spread, shape, operand))?;
+                    let part =
+                        self.shaped(tiles, operand, needed(*spread, shape, matrices, operand))?;
                     let is_in_place = |stored: &&Part<'_>| {
                         *spread == Spread::Full && stored.rectangle == part.rectangle
                     };
@@ -88,6 +94,9 @@ impl CpuCore {
                             self.readable(tiles, &part)?
                         },
                     );
+                    if *spread == Spread::PerMatrix {
+                        *rows = rows.repeated(layout.matrix_rows);
+                    }
                 }
                 Input::Transposed(operand) => {
                     *rows = Rows::of(self.transposed(tiles, operand, shape)?);
@@ -109,7 +118,9 @@ impl CpuCore {
             );
         }
         if let Some(part) = &reduced {
-            layout.reduced = self.writable(tiles, part, false)?.pointer.cast_mut();
+            let results = self.writable(tiles, part, false)?;
+            (layout.reduced, layout.reduced_pitch) =
+                (results.pointer.cast_mut(), results.row_bytes());
         }
         // Each length equals that of a checked operand, or is the language's 1.
         layout.shape = shape.map(|len| len as usize);
@@ -170,14 +181,29 @@ impl CpuCore {
 
 /// The shape that an operand must have in a statement of `rows × cols`.
 #[inline(always)]
-fn needed(spread: Spread, [rows, cols]: [i64; 2], operand: &Operand<i64>) -> [i64; 2] {
+fn needed(
+    spread: Spread,
+    [rows, cols]: [i64; 2],
+    matrices: i64,
+    operand: &Operand<i64>,
+) -> [i64; 2] {
     let [own_rows, own_cols] = operand.region.shape;
     match spread {
         Spread::PerRow => [1, rows],
         Spread::PerCol => [1, cols],
+        Spread::PerMatrix => [matrices, cols],
         Spread::Gathered => [if own_rows == 1 { 1 } else { rows }, own_cols],
         _ => [rows, cols],
     }
+}
+
+/// `rows / matrices`, which must leave nothing over.
+fn rows_per_matrix(rows: i64, matrices: i64) -> Result<usize> {
+    let height = rows / matrices.max(1);
+    if height.checked_mul(matrices) != Some(rows) {
+        return Err(AccessError::UnevenMatrices { rows, matrices }.into());
+    }
+    Ok(height as usize)
 }
 
 /// The result would depend on the order of the lanes, which differs between devices.

@@ -10,7 +10,7 @@ use tilepipe_tile::error::CoreId;
 use tilepipe_tile::{Atomic, Site};
 
 use super::shadow::{Lines, Shadow, proceed};
-use super::window::Window;
+use super::window::{Window, Windows};
 
 /// How many bits of a task's number a cell holds itself. The rest are in a record.
 const TASK_BITS: u32 = 10;
@@ -19,14 +19,23 @@ const TASK_BITS: u32 = 10;
 pub enum Access {
     Read,
     Write,
+    /// A write by index. Two of them conflict even if one claimant makes both, so that the verdict
+    /// on a repeated index does not depend on how the indices are cut into tiles.
+    Scatter,
     Atomic(Atomic),
 }
 
 impl Access {
+    /// Whether it replaces the elements, and so cannot be shared.
+    pub fn overwrites(self) -> bool {
+        matches!(self, Self::Write | Self::Scatter)
+    }
+
     pub fn words(self) -> &'static str {
         match self {
             Self::Read => "reads",
             Self::Write => "writes",
+            Self::Scatter => "scatters to",
             Self::Atomic(Atomic::Add) => "atomically adds to",
             Self::Atomic(Atomic::Max) => "atomically raises",
             Self::Atomic(_) => "atomically lowers",
@@ -46,6 +55,15 @@ pub struct Claimant {
 impl Claimant {
     pub fn core(self) -> CoreId {
         CoreId::new(self.block, self.sub_core)
+    }
+
+    #[inline]
+    pub fn claim(self, access: Access, site: Site) -> Claim {
+        Claim {
+            claimant: self,
+            access,
+            site,
+        }
     }
 }
 
@@ -94,23 +112,30 @@ struct Table {
 }
 
 impl Claims {
-    /// `window` is within a tensor of `shape`.
-    pub fn claim(&mut self, shape: &[usize], window: &Window, claim: Claim) -> Result<(), Refusal> {
+    /// `windows` are within a tensor of `shape`.
+    pub fn claim(
+        &mut self,
+        shape: &[usize],
+        windows: Windows<'_>,
+        claim: Claim,
+    ) -> Result<(), Refusal> {
         if let Some(table) = &mut self.table {
-            return table.claim(window, claim);
+            return table.claim(windows, claim);
         }
-        let Some((first_window, first)) = &self.only else {
-            self.only = Some((*window, claim));
+        if self.only.is_none() && windows.shifts == [0] {
+            self.only = Some((*windows.window, claim));
             return Ok(());
-        };
+        }
         let mut table = Box::new(Table {
             shadow: Shadow::new(shape),
             accesses: Vec::new(),
             records: Vec::new(),
             places: BTreeMap::new(),
         });
-        table.claim(first_window, *first)?;
-        self.table.insert(table).claim(window, claim)
+        if let Some((window, first)) = &self.only {
+            table.claim(window.into(), *first)?;
+        }
+        self.table.insert(table).claim(windows, claim)
     }
 
     /// The memory of the shadow and the records.
@@ -123,28 +148,29 @@ impl Claims {
 }
 
 impl Table {
-    fn claim(&mut self, window: &Window, claim: Claim) -> Result<(), Refusal> {
-        let lines = self.shadow.cover(window)?;
-        self.check(&lines, claim)?;
+    fn claim(&mut self, windows: Windows<'_>, claim: Claim) -> Result<(), Refusal> {
+        let mut all = self.shadow.cover(windows)?;
         let (number, plane) = (self.number(claim)?, self.plane(claim.access));
-        if claim.access != Access::Write {
-            self.note_second_claimant(plane, &lines, claim.claimant, number)?;
-        }
-        Ok(self.shadow.fill(plane, &lines, number)?)
+        all.try_for_each(|lines| {
+            self.check(&lines, claim)?;
+            if !claim.access.overwrites() {
+                self.note_second_claimant(plane, &lines, claim.claimant, number)?;
+            }
+            Ok(self.shadow.fill(plane, &lines, number)?)
+        })
     }
 
     fn check(&self, lines: &Lines, claim: Claim) -> Result<(), Refusal> {
-        let is_other = |number| number != 0 && decode(&self.records, number).0 != claim.claimant;
         for (plane, &access) in self.accesses.iter().enumerate() {
-            if (access != claim.access || access == Access::Write)
-                && let Some((index, number)) = self.shadow.find(plane, lines, is_other)
+            let is_repeat = [access, claim.access] == [Access::Scatter; 2];
+            let conflicts = |number| {
+                number != 0 && (is_repeat || decode(&self.records, number).0 != claim.claimant)
+            };
+            if (access != claim.access || access.overwrites())
+                && let Some((index, number)) = self.shadow.find(plane, lines, conflicts)
             {
                 let (claimant, site) = decode(&self.records, number);
-                let earlier = Claim {
-                    claimant,
-                    access,
-                    site,
-                };
+                let earlier = claimant.claim(access, site);
                 return Err(Refusal::Conflict { index, earlier });
             }
         }
@@ -176,7 +202,7 @@ impl Table {
         let known = self.accesses.iter().position(|&other| other == access);
         known.unwrap_or_else(|| {
             let first = self.accesses.len();
-            for _ in 0..if access == Access::Write { 1 } else { 2 } {
+            for _ in 0..if access.overwrites() { 1 } else { 2 } {
                 self.accesses.push(access);
                 self.shadow.add_plane();
             }

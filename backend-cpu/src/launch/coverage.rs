@@ -4,7 +4,7 @@ use std::collections::TryReserveError;
 use std::ops::ControlFlow::Continue;
 
 use super::shadow::Shadow;
-use super::window::Window;
+use super::window::Windows;
 
 /// Its one plane is 1 where an element has been written.
 pub struct Coverage(Shadow);
@@ -17,15 +17,18 @@ impl Coverage {
         Self(shadow)
     }
 
-    pub fn mark(&mut self, window: &Window) -> Result<(), TryReserveError> {
-        let lines = self.0.cover(window)?;
-        self.0.fill(0, &lines, 1)
+    pub fn mark(&mut self, windows: Windows<'_>) -> Result<(), TryReserveError> {
+        let mut all = self.0.cover(windows)?;
+        all.try_for_each(|lines| self.0.fill(0, &lines, 1))
     }
 
-    /// The coordinates of the first unwritten element of `window`.
-    pub fn first_gap(&mut self, window: &Window) -> Result<Option<Vec<usize>>, TryReserveError> {
-        let lines = self.0.cover(window)?;
-        let gap = self.0.find(0, &lines, |value| value == 0);
+    /// The coordinates of the first unwritten element of `windows`.
+    pub fn first_gap(
+        &mut self,
+        windows: Windows<'_>,
+    ) -> Result<Option<Vec<usize>>, TryReserveError> {
+        let mut all = self.0.cover(windows)?;
+        let gap = all.find_map(|lines| self.0.find(0, &lines, |value| value == 0));
         Ok(gap.map(|(index, _)| index))
     }
 

@@ -13,8 +13,8 @@ mod workers;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-pub use claims::{Access, Claimant};
-pub use tensor::Tensor;
+pub use claims::{Access, Claim, Claimant};
+pub use tensor::{StackRows, Tensor};
 use tilepipe_tile::backend::{self, Host, Phase, Requirement, Role, TensorId};
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{Arguments, Chip, DType, Kernel, Result, Site};

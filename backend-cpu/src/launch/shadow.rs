@@ -11,7 +11,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use tilepipe_tile::MAX_RANK;
 
 use super::cells::Cells;
-use super::window::{Steps, Window, whole};
+use super::window::{Steps, Window, Windows, whole};
 
 pub struct Shadow {
     pub grid: Grid,
@@ -29,6 +29,7 @@ pub struct Grid {
 }
 
 /// The cells of a window: `line`, repeated along some outer axes.
+#[derive(Clone, Copy)]
 pub struct Lines {
     line: Steps,
     /// The count and the pitch of each repetition, from the innermost.
@@ -57,13 +58,23 @@ impl Shadow {
         self.planes.push(self.grid.plane());
     }
 
-    /// The cells that make up `window`, until the next call.
-    pub fn cover(&mut self, window: &Window) -> Result<Lines, TryReserveError> {
+    /// The cells that make up each of `windows`. They hold until the next call.
+    pub fn cover<'a>(
+        &mut self,
+        windows: Windows<'a>,
+    ) -> Result<impl Iterator<Item = Lines> + use<'a>, TryReserveError> {
+        let Windows {
+            window,
+            axis,
+            shifts,
+        } = windows;
         if let Some(finer) = self.grid.refined_for(window) {
             let planes = self.planes.iter().map(|old| self.grid.copy(old, &finer));
             (self.planes, self.grid) = (planes.collect::<Result<_, _>>()?, finer);
         }
-        Ok(self.grid.lines(window))
+        let lines = self.grid.lines(window);
+        let pitch: usize = self.grid.cell_counts[axis + 1..].iter().product();
+        Ok(shifts.iter().map(move |shift| lines.moved(shift * pitch)))
     }
 
     /// The first element of `lines` whose number in `plane` is `wanted`, and that number.
@@ -178,13 +189,18 @@ impl Grid {
 
 impl Lines {
     #[inline]
+    fn moved(mut self, offset: usize) -> Self {
+        self.line = self.line.moved(offset);
+        self
+    }
+
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Steps> {
         let repeats = &self.repeats[..self.rank];
         (0..repeats.iter().map(|&(count, _)| count).product()).map(move |mut index: usize| {
             let mut line = self.line;
             for (count, pitch) in repeats {
-                let offset = index % count * pitch;
-                (line.start, line.end) = (line.start + offset, line.end + offset);
+                line = line.moved(index % count * pitch);
                 index /= count;
             }
             line

@@ -44,7 +44,8 @@ fn random_tile(rng: &mut Rng, shape: &[usize]) -> Vec<usize> {
 }
 
 fn conflicts(a: &Claim, b: &Claim) -> bool {
-    a.claimant != b.claimant && (a.access != b.access || a.access == Access::Write)
+    let is_shared = a.access == b.access && matches!(a.access, Access::Read | Access::Atomic(_));
+    [a.access, b.access] == [Access::Scatter; 2] || a.claimant != b.claimant && !is_shared
 }
 
 #[test]
@@ -53,6 +54,7 @@ fn a_claim_is_refused_if_and_only_if_it_conflicts() {
     let accesses = [
         Access::Read,
         Access::Write,
+        Access::Scatter,
         Access::Atomic(Atomic::Add),
         Access::Atomic(Atomic::Max),
     ];
@@ -60,7 +62,7 @@ fn a_claim_is_refused_if_and_only_if_it_conflicts() {
     for seed in 0..200 {
         let rng = &mut Rng::with_seed(seed);
         let shape = random_shape(rng);
-        let (tile, usual) = (random_tile(rng, &shape), accesses[rng.usize(..4)]);
+        let (tile, usual) = (random_tile(rng, &shape), accesses[rng.usize(..5)]);
         let (mut claims, mut model) = (Claims::default(), BTreeMap::<_, Vec<Claim>>::new());
         for _ in 0..30 {
             let window = random_window(rng, &shape, &tile);
@@ -71,10 +73,10 @@ fn a_claim_is_refused_if_and_only_if_it_conflicts() {
             };
             let claim = Claim {
                 claimant,
-                access: [usual, accesses[rng.usize(..4)]][rng.usize(..4) / 3],
+                access: [usual, accesses[rng.usize(..5)]][rng.usize(..4) / 3],
                 site: sites[rng.usize(..2)],
             };
-            let outcome = claims.claim(&shape, &window, claim);
+            let outcome = claims.claim(&shape, (&window).into(), claim);
             verdicts[usize::from(outcome.is_ok())] += 1;
             let elements = elements(&window, shape.len());
             match outcome {
@@ -106,11 +108,11 @@ fn coverage_knows_each_unwritten_element() {
         let (mut coverage, mut model) = (Coverage::new(&shape), BTreeSet::new());
         for _ in 0..20 {
             let [written, read] = [(); 2].map(|()| random_window(rng, &shape, &tile));
-            coverage.mark(&written).unwrap();
+            coverage.mark((&written).into()).unwrap();
             model.extend(elements(&written, shape.len()));
             let mut wanted = elements(&read, shape.len()).into_iter();
             let gap = wanted.find(|index| !model.contains(index));
-            assert_eq!(coverage.first_gap(&read).unwrap(), gap, "{seed}");
+            assert_eq!(coverage.first_gap((&read).into()).unwrap(), gap, "{seed}");
         }
         assert_eq!(coverage.written_count(), model.len(), "{seed}");
     }
@@ -132,7 +134,7 @@ fn bytes_for(shape: &[usize], windows: impl Iterator<Item = [Steps; 2]> + Clone)
             access: Access::Write,
             site: Location::caller(),
         };
-        claims.claim(shape, &window, claim)
+        claims.claim(shape, (&window).into(), claim)
     };
     let tasks = (0..).zip(windows);
     tasks.clone().for_each(|task| claim(task, 0).unwrap());

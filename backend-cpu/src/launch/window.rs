@@ -27,6 +27,15 @@ impl Steps {
     }
 
     #[inline]
+    pub fn moved(self, offset: usize) -> Self {
+        Self {
+            start: self.start + offset,
+            end: self.end + offset,
+            ..self
+        }
+    }
+
+    #[inline]
     pub fn count(self) -> usize {
         match self.step {
             1 => self.end - self.start,
@@ -42,6 +51,27 @@ impl Steps {
 
 /// The coordinates along each axis. Beyond the tensor's axes they are 0.
 pub type Window = [Steps; MAX_RANK];
+
+/// A window, moved along `axis` by each of `shifts` in turn.
+///
+/// Unless the only shift is 0, the window has just the coordinate 0 on that axis.
+#[derive(Clone, Copy)]
+pub struct Windows<'a> {
+    pub window: &'a Window,
+    pub axis: usize,
+    pub shifts: &'a [usize],
+}
+
+impl<'a> From<&'a Window> for Windows<'a> {
+    #[inline]
+    fn from(window: &'a Window) -> Self {
+        Self {
+            window,
+            axis: 0,
+            shifts: &[0],
+        }
+    }
+}
 
 /// All of a tensor, which is not empty.
 pub fn whole(shape: &[usize]) -> Window {

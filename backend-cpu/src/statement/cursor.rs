@@ -78,10 +78,11 @@ impl<S: Simd, const PARTIAL: bool> Cursor<'_, S, PARTIAL> {
     #[inline(always)]
     fn row_of(&self, slot: usize, spread: Spread) -> *const u8 {
         let input = self.inputs[slot];
-        if matches!(spread, Spread::PerCol) {
-            input.pointer
-        } else {
-            input.row(self.row)
+        match spread {
+            Spread::PerCol => input.pointer,
+            // A divisor that cannot be 0 lets the division leave the loop over the columns.
+            Spread::PerMatrix => input.row(self.row / input.cols.max(1)),
+            _ => input.row(self.row),
         }
     }
 

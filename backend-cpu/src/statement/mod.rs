@@ -26,6 +26,7 @@ pub struct Rows {
     pointer: *const u8,
     /// The bytes from one row to the next, which is 0 for a single row; or the integer.
     pitch: isize,
+    /// The columns; or, once [`repeated`](Self::repeated), the statement's rows that each row serves.
     cols: usize,
 }
 
@@ -59,6 +60,15 @@ impl Rows {
         }
     }
 
+    /// The same rows, each for `times` consecutive rows of the statement.
+    #[inline]
+    pub fn repeated(self, times: usize) -> Self {
+        Self {
+            cols: times,
+            ..self
+        }
+    }
+
     #[inline(always)]
     fn row(self, row: usize) -> *const u8 {
         self.pointer
@@ -69,12 +79,16 @@ impl Rows {
 /// Where a statement's operands are.
 pub struct Layout {
     pub shape: [usize; 2],
+    /// The rows are `matrices` times `matrix_rows`. Columns are reduced within each matrix.
+    pub matrices: usize,
+    pub matrix_rows: usize,
     pub inputs: [Rows; MAX_INPUTS],
     pub destination: Rows,
     /// Whether stores should bypass the caches.
     pub is_streamed: bool,
-    /// One row of `f32` or `i32`.
+    /// One row of `f32` or `i32` for each matrix, and the bytes from one to the next.
     pub reduced: *mut u8,
+    pub reduced_pitch: isize,
     pub prefetch: Prefetch,
     pub partial_tables: Vec<PartialTable>,
 }
@@ -82,10 +96,13 @@ pub struct Layout {
 impl Layout {
     pub const EMPTY: Self = Self {
         shape: [0; 2],
+        matrices: 0,
+        matrix_rows: 0,
         inputs: [Rows::NONE; MAX_INPUTS],
         destination: Rows::NONE,
         is_streamed: false,
         reduced: std::ptr::null_mut(),
+        reduced_pitch: 0,
         prefetch: Prefetch::NONE,
         partial_tables: Vec::new(),
     };

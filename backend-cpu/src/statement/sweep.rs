@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use tilepipe_tile::DType;
 use tilepipe_tile::backend::{Sink, Tagged};
@@ -52,6 +53,9 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
     fn run<S: Simd>(self, simd: S) -> Option<usize> {
         let Layout {
             shape: [rows, cols],
+            matrices,
+            matrix_rows,
+            reduced_pitch,
             inputs,
             destination,
             is_streamed,
@@ -73,7 +77,10 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
             sink: self.sink,
         };
         if const { matches!(K::REDUCE, Some((_, Axis::Col))) } {
-            loops.reduce_columns(rows);
+            for matrix in 0..matrices {
+                loops.reduce_columns(matrix * matrix_rows..(matrix + 1) * matrix_rows);
+                loops.reduced = loops.reduced.wrapping_offset(reduced_pitch);
+            }
         } else {
             for row in 0..rows {
                 if const { K::REDUCE.is_some() } {
@@ -175,13 +182,13 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
     /// The columns after the last whole step keep their results in registers: a load would stall
     /// on the masked store of the row before.
     #[inline(always)]
-    fn reduce_columns(&mut self, rows: usize) {
+    fn reduce_columns(&mut self, rows: Range<usize>) {
         let simd = self.simd;
         let tail = self.cols - self.cols % Self::STEP;
         // SAFETY: the terms of `run`: there is a result for each column.
         unsafe { std::slice::from_raw_parts_mut(self.reduced.cast(), tail) }.fill(Self::identity());
         let mut last = [simd.splat(Self::identity()); 2];
-        for row in 0..rows {
+        for row in rows {
             let mut col = 0;
             while col < tail {
                 self.step(row, col);

@@ -16,7 +16,10 @@ mod units;
 
 pub use host::{Host, LaunchScalar, Phase, Requirement, Role, run};
 pub use lines::{LineOperation, LineStatement};
-pub use raw::{Base, BufferId, BufferInfo, Matrix, Operand, RawView, Region, TensorId, TileId};
+pub use raw::{
+    Base, BufferId, BufferInfo, IndexList, Matrix, Misfit, Operand, RawView, Region, Stack,
+    TensorId, TileId,
+};
 pub use scalar::{Operation, Scalar};
 pub use statement::{Input, Operands, Sink, Spread, Statement, Tagged};
 pub use units::{

@@ -1,5 +1,6 @@
 //! Tensors, buffers and views without their types. `I` is the backend's integer.
 
+use super::Scalar;
 use crate::position::Place;
 use crate::{DType, MAX_RANK, Name, Site};
 
@@ -80,8 +81,54 @@ pub struct Matrix<I> {
     pub steps: [usize; 2],
     /// The hint of [`Global::streamed`](crate::Global::streamed).
     pub is_streamed: bool,
-    /// The tensor's name and rank if the coordinates did not match it. No backend sees that.
-    pub misfit: Option<(&'static str, u8)>,
+    /// Set if the rows go on through further matrices.
+    pub stack: Option<Stack<I>>,
+    /// What is wrong with the view, for the operation that uses it to report. No backend sees that.
+    pub misfit: Option<Misfit>,
+}
+
+/// Matrices one under another. Row `r` of a [`Matrix`] that has a stack is row `r % height` of its
+/// matrix number `r / height`, where `height` is the tensor's length along `axes[0]`, or else 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stack<I> {
+    /// The axis along which the matrices lie. The origin is 0 there and along the rows, whose step
+    /// is 1.
+    pub axis: u8,
+    /// Gives each matrix's coordinate on that axis. Otherwise that is its number.
+    pub indices: Option<IndexList<I>>,
+}
+
+/// One row of a tensor of integers that has one or two axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IndexList<I> {
+    /// The tensor.
+    pub tensor: TensorId,
+    /// The row, whose bounds have not been checked.
+    pub row: I,
+}
+
+impl<I: Scalar> IndexList<I> {
+    /// All of the tensor, which has `rank` axes.
+    pub fn matrix(self, rank: usize) -> Matrix<I> {
+        Matrix {
+            tensor: self.tensor,
+            origin: [I::constant(0); MAX_RANK],
+            axes: [2, 1].map(|back| (rank as u8).checked_sub(back)),
+            steps: [1; 2],
+            is_streamed: false,
+            stack: None,
+            misfit: None,
+        }
+    }
+}
+
+/// Why a view of a tensor cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    /// The coordinates do not match the tensor of this name and rank.
+    Coordinates(&'static str, u8),
+    /// The rows are not consecutive rows of the tensor's [`Stack`].
+    Stack,
 }
 
 /// What a view is cut from.

@@ -14,6 +14,8 @@ pub enum Spread {
     PerRow,
     /// The operand is `1 × cols`: one value for each column.
     PerCol,
+    /// The operand is `matrices × cols`: one row for each of the statement's matrices.
+    PerMatrix,
     /// The operand has `rows` rows or one, and an index picks the column.
     Gathered,
     /// The operand has `rows` rows, and the bytes of each are `cols` elements of this type.
@@ -60,6 +62,9 @@ pub struct Statement<'a, I> {
     pub site: Site,
     /// The rows and columns over which the expression is evaluated. Either may be 0.
     pub shape: [I; 2],
+    /// Set if the rows are this many matrices of one height. No input is then [`Spread::PerRow`] or
+    /// transposed, and a reduction is of each matrix's columns, into a row for each matrix.
+    pub matrices: Option<I>,
     /// The inputs, by slot.
     pub inputs: &'a [Input<I>],
     /// Receives each value, if [`Sink::STORE`] is set. It may be the very region of a

@@ -1,7 +1,7 @@
 //! Copies between positions, and single values out of GM.
 
 use super::Core;
-use crate::backend::{Base, Matrix, RawView, Scalar, Scaling, Transfer};
+use crate::backend::{Base, Matrix, Misfit, RawView, Scalar, Scaling, Transfer};
 use crate::error::{AccessError, ErrorKind};
 use crate::expr::ScalarValue;
 use crate::position::{Carries, Co1, CopiesTo, InUb, Place};
@@ -144,13 +144,21 @@ impl<B: Backend, S> Core<'_, B, S> {
 pub(super) fn check_coordinates<I>(view: &RawView<I>) -> Result<()> {
     match view.base {
         Base::Tensor(Matrix {
-            misfit: Some((name, rank)),
+            misfit: Some(Misfit::Coordinates(name, rank)),
             ..
         }) => Err(AccessError::Coordinates {
             tensor: name.into(),
             rank: rank.into(),
         }
         .into()),
+        Base::Tensor(Matrix {
+            misfit: Some(Misfit::Stack),
+            ..
+        }) => {
+            let rows = "the rows of a view of a stacked, indexed or paged tensor must be consecutive \
+                        on the axis that joins its matrices, and its columns on one of the tensor's own";
+            Err(ErrorKind::Misplaced(rows).into())
+        }
         _ => Ok(()),
     }
 }

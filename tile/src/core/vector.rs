@@ -2,6 +2,7 @@
 
 use super::Core;
 use crate::backend::{Input, Operand, Sink, Spread, Statement};
+use crate::error::ErrorKind;
 use crate::expr::{
     Along, Axis, IntoExpr, Max, Min, Node, Number, PerCol, PerRow, Reducer, Reduction, Storable,
     Stored, Sum,
@@ -9,7 +10,7 @@ use crate::expr::{
 use crate::position::InUb;
 use crate::sealed::Sealed;
 use crate::side::{On, Vector};
-use crate::{Backend, Brand, DType, Element, Int, Tile, View};
+use crate::{Backend, Brand, DType, Element, Int, Result, Tile, View};
 
 /// The part of `D` that a statement wrote.
 pub(super) type Written<'a, B, D> = View<
@@ -96,9 +97,48 @@ impl<B: Backend, S> Core<'_, B, S> {
         results
     }
 
+    /// Reduces the columns of each of `count` matrices that lie one under another in `value`, as in
+    /// a tile of a [`stacked`](crate::Global::stacked) tensor. Returns what it wrote: a row for each
+    /// matrix, which [`per_matrix`](Tile::per_matrix) spreads again.
+    ///
+    /// `value` cannot read a tile [`per_row`](Tile::per_row) or [transposed](Tile::t).
+    #[track_caller]
+    pub fn reduce_matrices<'a, D, R: Reducer>(
+        self,
+        _reducer: R,
+        count: impl Into<Int<B>>,
+        results: D,
+        value: impl IntoExpr<B, Value = D::Element>,
+    ) -> Written<'a, B, D>
+    where
+        D: Tile<'a, B, Element: Number, Position: InUb>,
+        S: On<Vector>,
+    {
+        let (count, value) = (count.into(), value.into_node());
+        let shape = shape_of(&value, [count, 1.into()]);
+        let results = fit(results, |_| [count, shape[1]]);
+        let reduced = Some(results.raw.operand());
+        self.statement_on::<_, Reduce<R, PerCol>>(Some(count.0), shape, None, reduced, &value);
+        results
+    }
+
     #[track_caller]
     fn statement<N: Node<B::Int>, K: Sink>(
         self,
+        shape: [Int<B>; 2],
+        destination: Option<Operand<B::Int>>,
+        reduced: Option<Operand<B::Int>>,
+        value: &N,
+    ) {
+        self.statement_on::<N, K>(None, shape, destination, reduced, value);
+    }
+
+    /// `matrices` is the count of [`reduce_matrices`](Self::reduce_matrices).
+    #[track_caller]
+    #[inline(always)]
+    fn statement_on<N: Node<B::Int>, K: Sink>(
+        self,
+        matrices: Option<B::Int>,
         shape: [Int<B>; 2],
         destination: Option<Operand<B::Int>>,
         reduced: Option<Operand<B::Int>>,
@@ -112,6 +152,7 @@ impl<B: Backend, S> Core<'_, B, S> {
             let statement = Statement {
                 site,
                 shape,
+                matrices: matrices_of(value, matrices, K::REDUCE.is_some())?,
                 inputs,
                 destination,
                 reduced,
@@ -203,10 +244,33 @@ fn shape_of<B: Backend>(value: &impl Node<B::Int>, fallback: [Int<B>; 2]) -> [In
             full = full.or(Some([rows, cols * seen / own]));
         }
         Input::Tile(operand, Spread::PerRow) => shape[0] = Int(operand.region.shape[1]),
-        Input::Tile(operand, Spread::PerCol) => shape[1] = Int(operand.region.shape[1]),
+        Input::Tile(operand, Spread::PerCol | Spread::PerMatrix) => {
+            shape[1] = Int(operand.region.shape[1])
+        }
         _ => {}
     });
     full.unwrap_or(shape)
+}
+
+/// How many matrices a statement tells apart, if it does: the `stated` count, or its inputs'.
+#[inline(always)]
+fn matrices_of<I: Copy>(
+    value: &impl Node<I>,
+    stated: Option<I>,
+    reduces: bool,
+) -> Result<Option<I>> {
+    let (mut count, mut spans_matrices) = (stated, reduces && stated.is_none());
+    value.visit(&mut |input| match input {
+        Input::Tile(operand, Spread::PerMatrix) => count = count.or(Some(operand.region.shape[0])),
+        Input::Tile(_, Spread::PerRow) | Input::Transposed(_) => spans_matrices = true,
+        _ => {}
+    });
+    if count.is_some() && spans_matrices {
+        let mixed = "`per_matrix` and `reduce_matrices` do not mix with `per_row`, `t` or \
+                     another reduction; use two statements";
+        return Err(ErrorKind::Misplaced(mixed).into());
+    }
+    Ok(count)
 }
 
 struct Store<T>(Brand<T>);

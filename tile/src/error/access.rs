@@ -31,6 +31,8 @@ pub enum AccessError {
         found: [i64; 2],
         expected: [i64; 2],
     },
+    #[error("{rows} rows do not divide evenly among {matrices} matrices")]
+    UnevenMatrices { rows: i64, matrices: i64 },
     #[error("the statement writes part of `{name}` that it also reads at other positions")]
     Overlap { name: String },
     #[error("`{name}` holds lines of {length}, but this statement can index at most {most}")]

@@ -43,7 +43,7 @@ pub use leaf::{Gather, Leaf, Nibbles, Reinterpreted, UnsignedNibbles, Word};
 pub use node::Node;
 pub(crate) use operation::Stored;
 pub(crate) use reduction::place;
-pub use reduction::{Along, Axis, Max, Min, PerCol, PerRow, Reducer, Reduction, Sum};
+pub use reduction::{Along, Axis, Max, Min, PerCol, PerMatrix, PerRow, Reducer, Reduction, Sum};
 pub use runtime_float::{RuntimeFloat, ScalarValue};
 #[doc(hidden)]
 pub use transposed::Transpose;

@@ -112,6 +112,13 @@ impl Spreading for Full {
     const SPREAD: Spread = Spread::Full;
 }
 
+/// One row for each matrix of a tile that holds several.
+pub struct PerMatrix;
+
+impl Spreading for PerMatrix {
+    const SPREAD: Spread = Spread::PerMatrix;
+}
+
 impl<A: Along> Spreading for A {
     const SPREAD: Spread = match A::AXIS {
         Axis::Row => Spread::PerRow,

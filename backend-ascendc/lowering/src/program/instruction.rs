@@ -124,7 +124,8 @@ pub enum Access {
     Slot(Tile),
     /// A tensor in GM.
     Global {
-        /// The tensor, and the matrix within it.
+        /// The tensor, and the matrix within it. A stack without indices has evenly spaced rows.
+        /// One with indices only says that an index gave the origin.
         matrix: Matrix<Value>,
         /// The part of that matrix.
         region: Region<Value>,

@@ -35,6 +35,8 @@ pub struct Loop<W = Instruction> {
     pub site: Site,
     /// Whether it walks this core's share of the phase's tasks.
     pub is_tasks: bool,
+    /// Whether its steps need no order among themselves, except where they use the temporaries.
+    pub is_disjoint: bool,
     /// The loop's variable.
     pub index: Variable,
     /// The first index.

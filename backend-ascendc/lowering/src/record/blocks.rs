@@ -50,6 +50,7 @@ impl Recorder {
             statements = vec![Statement::Loop(Loop {
                 site: phase.site,
                 is_tasks: true,
+                is_disjoint: false,
                 index,
                 start,
                 end: planned,

@@ -32,6 +32,7 @@ impl Recorder {
                 axes: matrix.axes,
                 steps: matrix.steps,
                 is_streamed: matrix.is_streamed,
+                stack: matrix.stack.map(|stack| self.stack(stack)).transpose()?,
                 misfit: None,
             }),
         };

@@ -66,6 +66,30 @@ impl Recorder {
         Ok((index, statements))
     }
 
+    /// Records a loop of `count` steps that touch different rows of their tiles and tensors.
+    pub(super) fn disjoint_steps(
+        &self,
+        site: Site,
+        name: &'static str,
+        count: Value,
+        body: impl FnOnce(Value) -> Result<()>,
+    ) -> Result<()> {
+        let (index, body) = self.steps(name, count, |step| body(self.value(step)?))?;
+        let [start, step] = self.values([0, 1].map(Symbol::Constant))?;
+        self.push(Statement::Loop(Loop {
+            site,
+            is_tasks: false,
+            is_disjoint: true,
+            index,
+            start,
+            end: count,
+            step,
+            carried: Vec::new(),
+            body,
+        }));
+        Ok(())
+    }
+
     /// A variable for a number that a loop carries. Nothing is known about it, so slices made from
     /// it are checked like those made from data.
     fn carrier(&self) -> Variable {
@@ -103,6 +127,7 @@ impl Spmd for Recorder {
         self.push(Statement::Loop(Loop {
             site,
             is_tasks: true,
+            is_disjoint: false,
             index,
             start,
             end,
@@ -154,6 +179,7 @@ impl Spmd for Recorder {
         self.push(Statement::Loop(Loop {
             site,
             is_tasks: false,
+            is_disjoint: false,
             index,
             start,
             end,

@@ -3,18 +3,24 @@
 use std::cell::RefCell;
 
 use super::Symbol;
+use crate::Value;
 use crate::recorded::Input;
 use crate::terms::{Binary, Bitwise, Formula, Term, Terms, Unary};
 use tilepipe_tile::DType;
 use tilepipe_tile::backend::{Operands, Spread, Tagged};
 use tilepipe_tile::expr::{Axis, Comparison, Function, Lane, Lanes, Node, Rounding};
 
-/// The graph of `expression`, and its root.
-pub(super) fn trace(inputs: &[Input], expression: &impl Node<Symbol>) -> (Terms, Term) {
+/// The graph of `expression`, and its root. Its row indices start from `first_row`, or from 0.
+pub(super) fn trace(
+    inputs: &[Input],
+    first_row: Option<Value>,
+    expression: &impl Node<Symbol>,
+) -> (Terms, Term) {
     let terms = RefCell::default();
     let (Tagged::Float(root) | Tagged::Int(root) | Tagged::Mask(root)) = expression.eval(&Tracer {
         terms: &terms,
         inputs,
+        first_row,
     });
     (terms.into_inner(), root)
 }
@@ -23,6 +29,7 @@ pub(super) fn trace(inputs: &[Input], expression: &impl Node<Symbol>) -> (Terms,
 struct Tracer<'a> {
     terms: &'a RefCell<Terms>,
     inputs: &'a [Input],
+    first_row: Option<Value>,
 }
 
 impl Tracer<'_> {
@@ -88,7 +95,11 @@ impl Operands<Self> for Tracer<'_> {
     }
 
     fn index(&self, axis: Axis) -> Term {
-        self.term(Formula::Index(axis))
+        let index = self.term(Formula::Index(axis));
+        match (axis, self.first_row) {
+            (Axis::Row, Some(first)) => self.add_int(index, self.term(Formula::Scalar(first))),
+            _ => index,
+        }
     }
 }
 

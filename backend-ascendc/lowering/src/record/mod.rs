@@ -9,6 +9,7 @@ mod lanes;
 mod lines;
 mod overlap;
 mod scope;
+mod stacks;
 mod symbol;
 mod units;
 

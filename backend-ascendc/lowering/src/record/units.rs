@@ -1,10 +1,10 @@
 //! Recording queue operations, copies, products and vector statements.
 
+use super::stacks::Trace;
 use super::{Recorder, Symbol, lanes};
 use crate::builder::locate;
 use crate::cube::Scale;
 use crate::recorded::{Assignment, Input, Product, Transfer, View, Work};
-use crate::terms::{Term, Terms};
 use crate::{BufferKind, Interval, QueueAction, QueueStep, Read, Statement, Tile, TileInfo, Value};
 use tilepipe_tile::backend::{
     self, BufferId, Copies, CubeUnit, Operand, Queues, RawView, Sink, Spread, TileId, VectorUnit,
@@ -76,6 +76,7 @@ impl Recorder {
                     Spread::Full => [rows, cols],
                     Spread::PerRow => [one, rows],
                     Spread::PerCol => [one, cols],
+                    Spread::PerMatrix => [self.matrices(statement)?, cols],
                     Spread::Gathered => {
                         let [own_rows, own_cols] = view.shape();
                         [self.rows_of_table(own_rows, rows), own_cols]
@@ -97,6 +98,10 @@ impl Recorder {
         }
         self.check(site, SideKind::Vector, is_legal, || fault.to_string());
         Ok(value)
+    }
+
+    fn matrices(&self, statement: &backend::Statement<'_, Symbol>) -> Result<Value> {
+        self.value(statement.matrices.unwrap_or(Symbol::Constant(1)))
     }
 
     /// The rows that a gather's table must have: one, or as many as the statement.
@@ -123,10 +128,10 @@ impl Recorder {
         &self,
         statement: &backend::Statement<'_, Symbol>,
         reduction: Option<(Reduction, Axis)>,
-        trace: &dyn Fn(&[Input]) -> (Terms, Term),
+        trace: Trace<'_>,
     ) -> Result<()> {
         let (site, shape) = (statement.site, self.values(statement.shape)?);
-        let (inputs, one) = (self.inputs(statement)?, self.value(Symbol::Constant(1))?);
+        let (inputs, matrices) = (self.inputs(statement)?, self.matrices(statement)?);
         let destination = statement
             .destination
             .map(|operand| self.result(site, &operand, shape));
@@ -134,11 +139,11 @@ impl Recorder {
             .reduced
             .zip(reduction)
             .map(|(operand, (reduction, axis))| {
-                let view = self.result(site, &operand, [one, shape[axis as usize]])?;
+                let view = self.result(site, &operand, [matrices, shape[axis as usize]])?;
                 Ok::<_, tilepipe_tile::Error>((view, reduction, axis))
             });
-        let (terms, value) = trace(&inputs);
-        let mut assignment = Assignment {
+        let (terms, value) = trace(&inputs, None);
+        let assignment = Assignment {
             site,
             shape,
             inputs,
@@ -149,6 +154,14 @@ impl Recorder {
             unchecked_gathers: Vec::new(),
         };
         self.check_overlap(&assignment)?;
+        match statement.matrices {
+            Some(_) => self.assign_each_matrix(assignment, matrices, trace),
+            None => self.push_assignment(assignment),
+        }
+    }
+
+    /// Records a statement whose operands have been checked, apart from the indices of gathers.
+    pub(super) fn push_assignment(&self, mut assignment: Assignment) -> Result<()> {
         assignment.unchecked_gathers = self.check_gathers(&assignment)?;
         self.push(Statement::Work(Work::Assign(Box::new(assignment))));
         Ok(())
@@ -225,8 +238,7 @@ impl Copies for Recorder {
             scale,
             atomic: transfer.atomic,
         };
-        self.push(Statement::Work(Work::Copy(side, Box::new(transfer))));
-        Ok(())
+        self.push_copy(side, transfer)
     }
 
     fn read(&self, site: Site, element: &RawView<Symbol>) -> Result<Symbol> {
@@ -272,8 +284,8 @@ impl VectorUnit for Recorder {
         statement: &backend::Statement<'_, Symbol>,
         expression: &N,
     ) -> Result<()> {
-        self.assign(statement, K::REDUCE, &|inputs| {
-            lanes::trace(inputs, expression)
+        self.assign(statement, K::REDUCE, &|inputs, first_row| {
+            lanes::trace(inputs, first_row, expression)
         })
     }
 

@@ -28,13 +28,16 @@ pub(super) struct Stepping {
 }
 
 impl Extent {
-    /// One for each axis of the tensor, up to `rank`.
+    /// One for each axis of the tensor, up to `rank`. Rows that span several matrices have none.
     pub(super) fn of_tensor(
         scalars: &mut Scalars,
         matrix: &Matrix<Value>,
         region: &Region<Value>,
         rank: usize,
     ) -> Vec<Self> {
+        if matrix.stack.is_some_and(|stack| stack.indices.is_none()) {
+            return Vec::new();
+        }
         let along = |axis: usize| {
             let side = matrix
                 .axes

@@ -21,6 +21,8 @@ pub(super) enum Storage {
 pub(super) enum Touch {
     Read,
     Write,
+    /// A store by index. No two may write one element, so they need no order among themselves.
+    Scatter,
     /// An atomic store. Those of one mode need no order among themselves.
     Combine(Atomic),
     /// A product that may accumulate. It orders itself after earlier products.
@@ -53,7 +55,9 @@ impl Footprint {
     /// Whether `later` must wait for this access.
     pub(super) fn conflicts(&self, later: &Self, scalars: &Scalars) -> bool {
         let commute = match (self.touch, later.touch) {
-            (Touch::Read | Touch::Combine(_), other) if other == self.touch => true,
+            (Touch::Read | Touch::Scatter | Touch::Combine(_), other) if other == self.touch => {
+                true
+            }
             (_, Touch::Accumulate) => self.pipe == later.pipe,
             _ => false,
         };
@@ -126,6 +130,10 @@ fn footprint(
         Access::Global { matrix, region } => {
             let tensor = program.tensor(matrix.tensor);
             let rank = tensor.extents.len();
+            let touch = match matrix.stack.and_then(|stack| stack.indices) {
+                Some(_) if touch == Touch::Write => Touch::Scatter,
+                _ => touch,
+            };
             return (tensor.role != Some(Role::Input)).then(|| Footprint {
                 storage: Storage::Tensor(matrix.tensor),
                 tile: None,

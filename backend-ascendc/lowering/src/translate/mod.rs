@@ -72,6 +72,7 @@ fn append(builder: &mut Builder<'_>, statements: &[Statement<Work>]) -> Result<(
             Statement::Loop(repeated) => Statement::Loop(Loop {
                 site: repeated.site,
                 is_tasks: repeated.is_tasks,
+                is_disjoint: repeated.is_disjoint,
                 index: repeated.index,
                 start: repeated.start,
                 end: repeated.end,

@@ -195,7 +195,7 @@ pub(super) fn shape(builder: &mut Builder<'_>, assignment: &Assignment) -> [Leng
             Spread::Full if view.is_transposed => [cols, rows],
             Spread::Full => [rows, cols],
             Spread::PerRow => [cols, usize::MAX],
-            Spread::PerCol => [usize::MAX, cols],
+            Spread::PerCol | Spread::PerMatrix => [usize::MAX, cols],
             Spread::Reinterpreted(_) | Spread::Nibbles => {
                 let [seen, own] = spread.ratio(view.dtype);
                 [rows, cols.saturating_mul(seen) / own]

@@ -7,7 +7,7 @@ use crate::synchronise::extent::{Extent, Stepping};
 use crate::synchronise::footprint::Storage;
 use crate::synchronise::pending::Pending;
 use crate::synchronise::tasks;
-use crate::{Loop, Pipe, Pipeline, walk};
+use crate::{BufferKind, Loop, Pipe, Pipeline, walk};
 use tilepipe_tile::backend::Role;
 
 impl Analysis<'_> {
@@ -62,6 +62,10 @@ impl Analysis<'_> {
             let after = self.block(&repeated.body, head.clone());
             let mut next = after.one_step_later(&stepping, &mut self.program.scalars);
             next.retain(|entry| !unshared.contains(&entry.footprint.storage));
+            if repeated.is_disjoint {
+                let is_temporary = |id| self.program.buffer(id).kind == BufferKind::Temporaries;
+                next.retain(|entry| matches!(entry.footprint.storage, Storage::Buffer(id) if is_temporary(id)));
+            }
             if !may_repeat || !head.join(next) {
                 break after;
             }

@@ -1,8 +1,11 @@
 //! Tensors in global memory.
 
+mod stacks;
+
 use std::marker::PhantomData;
 
-use crate::backend::{Base, Matrix, Scalar, TensorId};
+use self::stacks::Stacking;
+use crate::backend::{Base, Matrix, Misfit, Scalar, TensorId};
 use crate::error::ArgumentError;
 use crate::position::Gm;
 use crate::sealed::Sealed;
@@ -21,6 +24,7 @@ pub struct Global<B: Backend, T, A = Read> {
     rank: usize,
     extents: [Int<B>; MAX_RANK],
     is_streamed: bool,
+    stacking: Option<Stacking>,
     brand: Brand<(T, A)>,
 }
 
@@ -43,11 +47,7 @@ impl<'a, B: Backend, T: Element, A> Tile<'a, B> for &Global<B, T, A> {
 impl<B: Backend, T: Element> Global<B, T, ReadWrite> {
     /// The tensor as an input and as an output, for a kernel that also works in place.
     pub fn split(self) -> (Global<B, T, Read>, Global<B, T, Write>) {
-        let extent = |axis| self.extents[axis];
-        (
-            Global::new(self.id, self.name, self.rank, extent),
-            Global::new(self.id, self.name, self.rank, extent),
-        )
+        (self.retyped(), self.retyped())
     }
 }
 
@@ -65,6 +65,19 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
             rank,
             extents,
             is_streamed: false,
+            stacking: None,
+            brand: PhantomData,
+        }
+    }
+
+    fn retyped<U, X>(self) -> Global<B, U, X> {
+        Global {
+            id: self.id,
+            name: self.name,
+            rank: self.rank,
+            extents: self.extents,
+            is_streamed: self.is_streamed,
+            stacking: self.stacking,
             brand: PhantomData,
         }
     }
@@ -197,14 +210,18 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
         for (axis, coordinate) in fixed.zip(coordinates) {
             origin[axis] = coordinate.0;
         }
-        let matrix = Matrix {
+        let mut matrix = Matrix {
             tensor: self.id,
             origin,
             axes: axes.map(|axis| axis.filter(|_| fits).map(|axis| axis as u8)),
             steps: [1; 2],
             is_streamed: self.is_streamed,
-            misfit: (!fits).then_some((self.name, self.rank as u8)),
+            stack: None,
+            misfit: (!fits).then_some(Misfit::Coordinates(self.name, self.rank as u8)),
         };
+        if let Some(stacking) = self.stacking {
+            stacking.apply(&mut matrix);
+        }
         View::new(Base::Tensor(matrix), axes.map(|axis| self.extent(axis)))
     }
 }

@@ -1,6 +1,10 @@
 //! A tensor in GM, and checked access to its parts.
 #![allow(unsafe_code)]
 
+mod stacks;
+
+pub use stacks::StackRows;
+
 use std::sync::{Mutex, MutexGuard};
 
 use tilepipe_tile::backend::{self, Region, Role};
@@ -8,9 +12,9 @@ use tilepipe_tile::error::{AccessError, ArgumentError};
 use tilepipe_tile::{Argument, DType, Error, MAX_RANK, Name, Result, Site};
 
 use super::Fidelity;
-use super::claims::{Access, Claim, Claimant, Claims, Refusal};
+use super::claims::{Access, Claim, Claims, Refusal};
 use super::coverage::Coverage;
-use super::window::{Steps, Window, whole};
+use super::window::{Steps, Window, Windows, whole};
 use crate::matrix::Matrix;
 use crate::rectangle::{Outside, Rectangle};
 
@@ -137,42 +141,49 @@ impl Tensor {
         self.role == Role::Output
     }
 
-    /// The elements of a view, which `claimant` may touch by `access` for the rest of the phase.
+    /// The elements of a view, which the claimant may touch in that way for the rest of the phase.
     pub fn access(
         &self,
         (base, region): (&backend::Matrix<i64>, &Region<i64>),
-        access: Access,
-        mut claimant: Claimant,
-        site: Site,
+        claim: Claim,
     ) -> Result<Matrix> {
         let (matrix, corner) = self.locate(base, region)?;
-        if self.is_constant() {
-            assert_eq!(access, Access::Read, "inputs are read-only by type");
-            return Ok(matrix);
+        if let Some(claim) = self.needed(claim)
+            && matrix.rows > 0
+            && matrix.cols > 0
+        {
+            let window = Self::window(base, &corner, matrix);
+            self.claim(&mut self.lock(), (&window).into(), claim)?;
         }
-        if matrix.rows == 0 || matrix.cols == 0 {
-            return Ok(matrix);
+        Ok(matrix)
+    }
+
+    /// What to record of `claim`, if anything.
+    #[inline(always)]
+    fn needed(&self, mut claim: Claim) -> Option<Claim> {
+        if self.is_constant() {
+            assert_eq!(claim.access, Access::Read, "inputs are read-only by type");
+            return None;
         }
         // A core may keep its own state in readable GM from task to task. Two tasks that write
         // one element of an output are wrong even when they happen to share a core.
-        claimant.task = claimant.task.filter(|_| self.role == Role::Output);
+        claim.claimant.task = claim.claimant.task.filter(|_| self.role == Role::Output);
+        Some(claim)
+    }
+
+    /// The coordinates of the elements that [`locate`](Self::locate) found.
+    fn window(base: &backend::Matrix<i64>, corner: &[usize; MAX_RANK], matrix: Matrix) -> Window {
         let mut window = corner.map(Steps::single);
         for (side, count) in [matrix.rows, matrix.cols].into_iter().enumerate() {
             if let Some(axis) = base.axes[side].map(usize::from) {
                 window[axis] = Steps::new(corner[axis], count, base.steps[side]);
             }
         }
-        let claim = Claim {
-            claimant,
-            access,
-            site,
-        };
-        self.claim(&mut self.lock(), &window, claim)?;
-        Ok(matrix)
+        window
     }
 
-    fn claim(&self, shared: &mut Shared, window: &Window, claim: Claim) -> Result<()> {
-        let outcome = shared.claims.claim(self.shape(), window, claim);
+    fn claim(&self, shared: &mut Shared, windows: Windows<'_>, claim: Claim) -> Result<()> {
+        let outcome = shared.claims.claim(self.shape(), windows, claim);
         outcome.map_err(|refusal| match refusal {
             Refusal::Conflict { index, earlier } => Error::from(AccessError::Race {
                 tensor: self.name.to_string(),
@@ -185,8 +196,8 @@ impl Tensor {
             Refusal::OutOfMemory => self.out_of_memory(),
         })?;
         let gap = match &mut shared.coverage {
-            Some(coverage) if claim.access == Access::Write => coverage.mark(window).map(|()| None),
-            Some(coverage) => coverage.first_gap(window),
+            Some(coverage) if claim.access.overwrites() => coverage.mark(windows).map(|()| None),
+            Some(coverage) => coverage.first_gap(windows),
             None => Ok(None),
         };
         let Some(index) = gap.map_err(|_| self.out_of_memory())? else {
@@ -217,7 +228,7 @@ impl Tensor {
         let Some(coverage) = &mut self.lock().coverage else {
             return Ok(());
         };
-        let gap = coverage.first_gap(&whole(self.shape()));
+        let gap = coverage.first_gap((&whole(self.shape())).into());
         let Some(first) = gap.map_err(|_| self.out_of_memory())? else {
             return Ok(());
         };

@@ -1,0 +1,180 @@
+//! Checked access to a stack: the rows of many matrices of a tensor, one under another.
+
+use std::ops::Range;
+
+use tilepipe_tile::Result;
+use tilepipe_tile::backend::{self, Region};
+
+use super::Tensor;
+use crate::launch::claims::Claim;
+use crate::launch::window::{Steps, Windows};
+use crate::matrix::Matrix;
+use crate::rectangle::{Outside, Rectangle};
+
+/// Some consecutive rows of a stack, which are not empty.
+pub struct StackRows {
+    /// The matrix at coordinate 0.
+    first: Matrix,
+    /// Elements from one matrix to the next.
+    pitch: isize,
+    rows: Range<usize>,
+    /// The coordinate of each matrix that has some of the rows, unless they are consecutive.
+    indices: Option<Vec<usize>>,
+}
+
+impl Tensor {
+    /// The rows of a stack's `region`, claimed as [`access`](Self::access) does, unless there are
+    /// none. `indices` gives the coordinates of these matrices, for a stack that has indices.
+    pub fn access_stack(
+        &self,
+        (base, region): (&backend::Matrix<i64>, &Region<i64>),
+        claim: Claim,
+        indices: impl FnOnce(Range<usize>) -> Result<Option<Vec<i64>>>,
+    ) -> Result<Option<StackRows>> {
+        let axis = usize::from(base.stack.expect("the view is of a stack").axis);
+        let height = base.axes[0].map_or(1, |rows| self.shape[usize::from(rows)]);
+        let bounds = [height.saturating_mul(usize::MAX), usize::MAX];
+        let rectangle = Rectangle::check(region, bounds).or_else(|outside| {
+            let along = base.axes[outside.side].map_or(axis, usize::from);
+            outside.of(&self.name, along)
+        })?;
+        if rectangle.is_empty() {
+            return Ok(None);
+        }
+        let [rows, _] = rectangle.0;
+        let matrices = rows.start / height..rows.end.div_ceil(height);
+        let indices = match indices(matrices.clone())? {
+            Some(indices) => Some(self.check_indices(axis, indices)?),
+            None => self.check_axis(axis, 0, (matrices, 1)).map(|_| None)?,
+        };
+        let mut whole_height = *region;
+        (whole_height.start[0], whole_height.shape[0]) = (0, height as i64);
+        whole_height.limit[0] = height as i64;
+        let (first, corner) = self.locate(base, &whole_height)?;
+        let stack = StackRows {
+            first,
+            pitch: self.strides[axis],
+            rows,
+            indices,
+        };
+        let Some(claim) = self.needed(claim) else {
+            return Ok(Some(stack));
+        };
+        let (mut window, shared) = (Self::window(base, &corner, first), &mut *self.lock());
+        for (matrices, rows) in stack.boxes() {
+            if let Some(along) = base.axes[0] {
+                window[usize::from(along)] = Steps::new(rows.start, rows.len(), 1);
+            }
+            let coordinates = stack.indices_of(&matrices).unwrap_or_else(|| {
+                window[axis] = Steps::new(matrices.start, matrices.len(), 1);
+                &[0]
+            });
+            let windows = Windows {
+                window: &window,
+                axis,
+                shifts: coordinates,
+            };
+            self.claim(shared, windows, claim)?;
+        }
+        Ok(Some(stack))
+    }
+
+    fn check_indices(&self, axis: usize, indices: Vec<i64>) -> Result<Vec<usize>> {
+        let limit = self.shape[axis] as i64;
+        match indices.iter().find(|index| !(0..limit).contains(index)) {
+            Some(&start) => Outside {
+                side: 0,
+                start,
+                end: start.saturating_add(1),
+                limit,
+            }
+            .of(&self.name, axis),
+            None => Ok(indices.into_iter().map(|index| index as usize).collect()),
+        }
+    }
+}
+
+impl StackRows {
+    /// The same elements as one matrix, if the rows are evenly spaced.
+    pub fn as_matrix(&self) -> Option<Matrix> {
+        let (height, len) = (self.first.rows, self.rows.len());
+        let (matrix, row) = (self.rows.start / height, self.rows.start % height);
+        let coordinate = self.indices.as_ref().map_or(matrix, |indices| indices[0]);
+        let mut whole = self
+            .matrix(coordinate)
+            .block(row..row + len, 0..self.first.cols);
+        if row + len <= height {
+            return Some(whole);
+        }
+        if height == 1 {
+            whole.row_stride = self.pitch;
+        }
+        let is_even = whole.row_stride.checked_mul(height as isize) == Some(self.pitch);
+        (is_even && self.indices.is_none()).then_some(whole)
+    }
+
+    /// Cuts the rows into matrices, and shows `visit` each with the same rows of `tile`, which has
+    /// as many.
+    #[inline(always)]
+    pub fn for_each_part(&self, tile: Matrix, mut visit: impl FnMut(Matrix, Matrix)) {
+        let (height, cols) = (self.first.rows, 0..self.first.cols);
+        for (matrices, rows) in self.boxes() {
+            let top = matrices.start * height + rows.start - self.rows.start;
+            let mut of_tile = tile.block(top..top + rows.len(), cols.clone());
+            let mut visit_matrix = |coordinate| {
+                let part = self.matrix(coordinate).block(rows.clone(), cols.clone());
+                visit(part, of_tile);
+                of_tile.pointer = of_tile.at(height, 0);
+            };
+            match self.indices_of(&matrices) {
+                Some(indices) => indices.iter().copied().for_each(visit_matrix),
+                None if matrices.len() <= height => matrices.for_each(&mut visit_matrix),
+                // With many small matrices, fewer parts each take one row of every matrix.
+                None => (0..height).for_each(|row| {
+                    let across = |part: Matrix, row_stride| Matrix {
+                        pointer: part.at(row, 0),
+                        rows: matrices.len(),
+                        row_stride,
+                        ..part
+                    };
+                    visit(
+                        across(self.matrix(matrices.start), self.pitch),
+                        across(of_tile, tile.row_stride * height as isize),
+                    );
+                }),
+            }
+        }
+    }
+
+    /// Ranges of matrices that each have the same rows in the stack: the end of the first matrix,
+    /// the whole ones, and the start of the last.
+    fn boxes(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> + use<> {
+        let (height, Range { mut start, end }) = (self.first.rows, self.rows.clone());
+        std::iter::from_fn(move || {
+            let left = end.checked_sub(start).filter(|&left| left > 0)?;
+            let (matrix, row) = (start / height, start % height);
+            let rows = row..height.min(row + left);
+            let count = if rows.len() == height {
+                left / height
+            } else {
+                1
+            };
+            start += count * rows.len();
+            Some((matrix..matrix + count, rows))
+        })
+    }
+
+    fn indices_of(&self, matrices: &Range<usize>) -> Option<&[usize]> {
+        let skipped = matrices.start - self.rows.start / self.first.rows;
+        Some(&self.indices.as_ref()?[skipped..][..matrices.len()])
+    }
+
+    #[inline(always)]
+    fn matrix(&self, coordinate: usize) -> Matrix {
+        let bytes = coordinate as isize * self.pitch * self.first.dtype.size() as isize;
+        Matrix {
+            pointer: self.first.pointer.wrapping_offset(bytes),
+            ..self.first
+        }
+    }
+}
