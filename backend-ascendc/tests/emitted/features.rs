@@ -190,3 +190,21 @@ __aicore__ inline void square_plus(LocalTensor<float> dst, LocalTensor<float> a,
         &["class KernelTest", " square_plus(", " square_plus("],
     );
 }
+
+#[test]
+fn means_divide_by_the_length_of_their_lines() {
+    let kernel = kernel!(|pipe, x, out| {
+        let input = pipe.queue::<f32, VecIn>("input", [8, 16]);
+        let output = pipe.queue::<f32, VecOut>("output", [8, 16]);
+        let [rows, cols] = ["rows", "cols"].map(|name| pipe.scratch::<f32>(name, [1, 16]));
+        pipe.vector_phase(1, |core| {
+            let x = core.fetch(&input, &x);
+            let (rows, cols) = (core.row_mean(&rows, &x), core.col_mean(&cols, &x));
+            core.store(&output, &out, rows.per_row() - cols.per_col());
+            core.free(x)
+        })
+    });
+    let x = whole_numbers(3, 7);
+    let mean = |(row, col)| x.row(row).sum() / 7.0 - x.column(col).sum() / 3.0;
+    all_give(&kernel, &x, &Array2::from_shape_fn([3, 7], mean));
+}

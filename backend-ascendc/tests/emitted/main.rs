@@ -5,6 +5,7 @@ mod common;
 mod devices;
 mod extremes;
 mod features;
+mod integers;
 mod kernel_types;
 mod line_kernels;
 mod lines;
