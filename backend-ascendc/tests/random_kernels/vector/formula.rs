@@ -1,7 +1,7 @@
 //! Random expressions, as programs for a few registers of each kind.
 
 use fastrand::Rng;
-use tilepipe_tile::expr::{Comparison, Instruction};
+use tilepipe_tile::expr::{Comparison, Instruction, Rounding};
 use tilepipe_tile::prelude::*;
 
 const CONSTANTS: [f32; 8] = [0.0, 1.0, -1.0, 0.5, 3.0, -7.25, 0.1, 16.0];
@@ -33,6 +33,10 @@ enum Action {
     Integer(Arithmetic),
     Divide,
     Root,
+    Round(Rounding),
+    Xor,
+    /// Left or right, by the low bits of an integer.
+    Shift(bool),
     Compare(Comparison),
     CompareIntegers(Comparison),
     Nand,
@@ -68,7 +72,7 @@ fn operation(random: &mut Rng) -> Operation {
     use Arithmetic::*;
     let arithmetic = [Add, Sub, Mul, Max, Min, Select][random.usize(..6)];
     let comparison = COMPARISONS[random.usize(..COMPARISONS.len())];
-    let action = match random.u8(..20) {
+    let action = match random.u8(..23) {
         0..7 => Action::Float(arithmetic),
         7..10 => Action::Integer(arithmetic),
         10..12 => Action::Compare(comparison),
@@ -79,6 +83,9 @@ fn operation(random: &mut Rng) -> Operation {
         16 => Action::Or,
         17 => Action::ToFloat,
         18 => Action::ToInt,
+        19 => Action::Round([Rounding::Nearest, Rounding::Down, Rounding::Up][random.usize(..3)]),
+        20 => Action::Xor,
+        21 => Action::Shift(random.bool()),
         _ => Action::Custom,
     };
     Operation {
@@ -159,6 +166,15 @@ impl<L: Lanes> Registers<L> {
             // The sign of a zero differs between devices, and would show in a quotient.
             Action::Divide => self.floats[to] = lanes.div(a, lanes.abs(b)),
             Action::Root => self.floats[to] = lanes.sqrt(lanes.abs(a)),
+            Action::Round(rounding) => self.floats[to] = lanes.round(rounding, a),
+            Action::Xor => self.integers[to] = lanes.xor_int(i, j),
+            Action::Shift(is_left) => {
+                let count = lanes.and_int(j, lanes.splat_int(31));
+                self.integers[to] = match is_left {
+                    true => lanes.shift_left(i, count),
+                    false => lanes.shift_right(i, count),
+                };
+            }
             Action::Compare(comparison) => self.masks[to] = lanes.compare(comparison, a, b),
             Action::CompareIntegers(comparison) => {
                 self.masks[to] = lanes.compare_int(comparison, i, j);

@@ -6,6 +6,7 @@
 mod compute;
 mod control;
 mod gather;
+mod integers;
 mod mistake;
 pub mod port;
 mod reduce;
@@ -32,6 +33,7 @@ macro_rules! every_step {
             control::Prefetch: 2,
             control::Repeat: 2,
             gather::Gather: 4,
+            integers::Integers: 6,
             mistake::Mistake: 16,
             port::Transfer: 12,
             reduce::Reduce: 4,
