@@ -23,6 +23,16 @@ pub enum Activation {
     Gelu,
     /// `x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 x³)))`
     GeluTanh,
+    /// `1 / (1 + exp(-x))`
+    Sigmoid,
+    /// The hyperbolic tangent.
+    Tanh,
+    /// `exp(x)`
+    Exp,
+    /// `ln(1 + exp(x))`
+    Softplus,
+    /// `x`, but at least the first bound and at most the second. Either may be infinite.
+    Clamp(f32, f32),
 }
 
 impl Function<1> for Activation {
@@ -36,6 +46,11 @@ impl Function<1> for Activation {
             Self::Silu => math::Silu.apply([x]),
             Self::Gelu => math::Gelu.apply([x]),
             Self::GeluTanh => math::GeluTanh.apply([x]),
+            Self::Sigmoid => math::Sigmoid.apply([x]),
+            Self::Tanh => math::Tanh.apply([x]),
+            Self::Exp => x.exp(),
+            Self::Softplus => math::Softplus.apply([x]),
+            Self::Clamp(low, high) => x.max(low).min(high),
         }
     }
 }

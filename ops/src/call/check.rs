@@ -104,10 +104,14 @@ pub(crate) fn not_negative(name: &str, value: impl Copy + Display + Into<f64>) -
     option(name, value, is_allowed, "finite and not negative")
 }
 
-/// Refuses a slope that is not a number.
+/// Refuses a slope or bounds that make no sense.
 pub(crate) fn activation(function: Activation) -> Result<()> {
     match function {
         Activation::LeakyRelu(slope) => option("slope", slope, slope.is_finite(), "finite"),
+        Activation::Clamp(low, high) => {
+            let (value, allowed) = (format_args!("{low},{high}"), "two numbers, the lower first");
+            option("clamp", value, low <= high, allowed)
+        }
         _ => Ok(()),
     }
 }

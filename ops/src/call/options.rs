@@ -138,8 +138,9 @@ impl Field for Kind {
 }
 
 const USUAL_SLOPE: f32 = 0.01;
+pub(crate) const UNBOUNDED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
-fn activations(slope: f32) -> [(&'static str, Activation); 6] {
+fn activations(slope: f32, [low, high]: [f32; 2]) -> [(&'static str, Activation); 11] {
     [
         ("none", Activation::None),
         ("relu", Activation::Relu),
@@ -147,22 +148,37 @@ fn activations(slope: f32) -> [(&'static str, Activation); 6] {
         ("silu", Activation::Silu),
         ("gelu", Activation::Gelu),
         ("gelu-tanh", Activation::GeluTanh),
+        ("sigmoid", Activation::Sigmoid),
+        ("tanh", Activation::Tanh),
+        ("exp", Activation::Exp),
+        ("softplus", Activation::Softplus),
+        ("clamp", Activation::Clamp(low, high)),
     ]
 }
 
 impl Field for Activation {
     fn read(&mut self, key: &str, text: &OptionText) -> Result<()> {
         let slope = parse(text, "slope")?.unwrap_or(USUAL_SLOPE);
-        choose(self, text, key, &activations(slope))
+        let bounds = parse(text, "clamp")?.unwrap_or(UNBOUNDED);
+        choose(self, text, key, &activations(slope, bounds))?;
+        let is_used = bounds == UNBOUNDED || matches!(self, Self::Clamp(..));
+        check::option(
+            "clamp",
+            bounds.text(),
+            is_used,
+            "given with activation=clamp",
+        )
     }
 
     fn write(&self, key: &'static str, text: &mut OptionText) {
-        let slope = match *self {
-            Self::LeakyRelu(slope) => slope,
-            _ => USUAL_SLOPE,
+        let (slope, bounds) = match *self {
+            Self::LeakyRelu(slope) => (slope, UNBOUNDED),
+            Self::Clamp(low, high) => (USUAL_SLOPE, [low, high]),
+            _ => (USUAL_SLOPE, UNBOUNDED),
         };
-        text.extend(Some(key).zip(word_for(self, &activations(slope))));
+        text.extend(Some(key).zip(word_for(self, &activations(slope, bounds))));
         slope.write("slope", text);
+        bounds.write("clamp", text);
     }
 }
 

@@ -7,7 +7,7 @@ use self::Rule::{Axes, Given, Harmless, Length, Means, Only, Special, Type};
 use super::case::Case;
 use super::failure::{Failure, Outcome};
 use super::names::is_same;
-use crate::call::options::{OptionValue, items};
+use crate::call::options::{OptionValue, UNBOUNDED, items, parse};
 
 #[derive(Clone, Copy)]
 pub enum Rule {
@@ -93,6 +93,8 @@ const ALIASES: &[(&str, &str, Rule)] = &[
     ("activation", "alpha", Means("slope")),
     (ACTIVATED, "negative_slope", Means("slope")),
     (ACTIVATED, "approximate", Special),
+    (ACTIVATED, "min max min_val max_val threshold", Special),
+    ("activation", "beta", Special),
     (ACTIVATED, "inplace", Harmless),
     ("add", "alpha", Only("1")),
     ("embedding", "axis dim", Only("0")),
@@ -192,6 +194,16 @@ fn special(case: &Case, name: &str, value: &str) -> Outcome<Effect> {
         "approximate" if is("tanh") && has("activation", "gelu-tanh") => Ok(Effect::None),
         "approximate" if is("none") && !has("activation", "gelu-tanh") => Ok(Effect::None),
         "approximate" => refuse("has activation=gelu and activation=gelu-tanh"),
+        "beta" if has("activation", "softplus") => translate(case, (name, Only("1")), value),
+        "threshold" if has("activation", "softplus") => translate(case, (name, Only("20")), value),
+        "min" | "min_val" | "max" | "max_val" if has("activation", "clamp") && !is("none") => {
+            let mut bounds = parse(&case.options, "clamp")?
+                .unwrap_or(UNBOUNDED)
+                .map(|bound| bound.text());
+            bounds[usize::from(name.starts_with("max"))] = value.into();
+            Ok(Effect::Refine("clamp", bounds.join(",")))
+        }
+        "beta" | "threshold" | "min" | "min_val" | "max" | "max_val" => Ok(Effect::None),
         // Beside `to`, it may only be a note on the input.
         "dtype" if case.options.contains_key("to") && DType::parse(value) == case.first_dtype() => {
             Ok(Effect::None)

@@ -225,6 +225,11 @@ fn the_names_of_pytorch_and_onnx_are_honoured() {
         ),
         ("attention", "causal=false", ""),
         (
+            "activation",
+            "activation=clamp min=0 max=0.01",
+            "activation=clamp clamp=0,0.01",
+        ),
+        (
             "conv2d",
             "pads=1,0,0,2 strides=2,1 kernel_size=2",
             "padding=1,0,0,2 stride=2,1",
@@ -265,6 +270,12 @@ fn the_names_of_pytorch_and_onnx_are_refused_where_the_result_would_differ() {
         ("softmax", "dtype=float16", "keeps the element type"),
         ("matmul", "alpha=0.5", "matmul has only alpha=1"),
         ("matmul", "bias=True", "if a tensor has that name"),
+        (
+            "activation",
+            "activation=softplus beta=2",
+            "has only beta=1",
+        ),
+        ("activation", "clamp=0,6", "given with activation=clamp"),
         ("add", "alpha=2", "add has only alpha=1"),
         ("attention", "dropout_p=0.1", "has only dropout_p=0"),
         (

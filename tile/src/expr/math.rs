@@ -36,6 +36,30 @@ impl Function<1> for Sigmoid {
     }
 }
 
+/// `ln(1 + exp(x))`
+#[derive(Clone, Copy, Debug)]
+pub struct Softplus;
+
+impl Function<1> for Softplus {
+    #[inline(always)]
+    fn apply<L: Lanes>(&self, [x]: [Lane<L>; 1]) -> Lane<L> {
+        // It is max(x, 0) + ln(1 + e), for e = exp(-|x|). Forming 1 + e would lose a small e, so
+        // the logarithm is the series of 2 atanh(s), for s = e / (2 + e) <= 1/3.
+        const SERIES: [f32; 7] = [
+            2.0,
+            2.0 / 3.0,
+            0.4,
+            2.0 / 7.0,
+            2.0 / 9.0,
+            2.0 / 11.0,
+            2.0 / 13.0,
+        ];
+        let power = (-x.abs()).exp();
+        let s = power / (power + 2.0);
+        (s * s).polynomial(SERIES).mul_add(s, x.max(0.0))
+    }
+}
+
 /// `x / (1 + exp(-x))`
 #[derive(Clone, Copy, Debug)]
 pub struct Silu;
