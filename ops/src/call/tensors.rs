@@ -21,7 +21,7 @@ pub struct Tensors<'a> {
 
 impl<'a> Tensors<'a> {
     pub(super) fn new(inputs: &'a Inputs<'a>) -> Self {
-        let operands = Vec::with_capacity(8);
+        let operands = Vec::with_capacity(inputs.iter().len() + 2);
         Self { inputs, operands }
     }
 
