@@ -75,7 +75,7 @@ pub mod profile;
 mod table;
 
 pub use call::{Arrays, Call, Destination, Input, KernelCall, Op, Outputs, Placeholder};
-pub use compare::{Tolerance, compare, compare_within};
+pub use compare::{Tolerance, Tolerances, compare, compare_within};
 pub use device::AnyDevice;
 #[cfg(feature = "ascendc")]
 pub use emit::{emit, emit_for};

@@ -29,6 +29,8 @@ pub struct Case {
     f64_inputs: Vec<&'static str>,
     pub expected: BTreeMap<String, AnyArray>,
     pub options: OptionText,
+    /// The text of each `rtol.NAME` and `atol.NAME`, by the output's name.
+    pub tolerances: BTreeMap<String, OptionText>,
 }
 
 impl Case {
@@ -47,6 +49,7 @@ impl Case {
             f64_inputs: Vec::new(),
             expected: BTreeMap::new(),
             options: OptionText::default(),
+            tolerances: BTreeMap::new(),
         };
         let (mut options, ignored) = case.add_contents(contents)?;
         for (name, path) in &overrides.input {
@@ -104,8 +107,11 @@ impl Case {
             .iter()
             .filter(|(key, _)| aliases::find(op, key).is_none())
         {
-            let key = self.find_key(key)?;
-            if self.options.insert(key, value.clone()).is_some() && is_file {
+            let (key, options) = match output_tolerance(key) {
+                Some((key, output)) => (key, self.tolerances.entry(output).or_default()),
+                None => (self.find_key(key)?, &mut self.options),
+            };
+            if options.insert(key, value.clone()).is_some() && is_file {
                 return Err(Failure::bad_input(format!("the file sets `{key}` twice")));
             }
         }
@@ -194,7 +200,7 @@ impl Case {
         // A file may be run with another `--op` than the one it was made for.
         let takes = |entry: &dyn Entry| entry.write().keys().any(|own| names::is_same(key, own));
         let is_ours = is_like && (takes(self.entry) || !OPS.iter().any(|&(_, entry)| takes(entry)));
-        is_ours || aliases::find(self.op_name, key).is_some()
+        is_ours || output_tolerance(key).is_some() || aliases::find(self.op_name, key).is_some()
     }
 
     /// Returns whether it replaced another.
@@ -230,6 +236,15 @@ impl Case {
         }
         Ok(())
     }
+}
+
+/// The two parts of a key such as `atol.lse`.
+fn output_tolerance(key: &str) -> Option<(&'static str, String)> {
+    let (part, output) = key.split_once('.')?;
+    let part = ["rtol", "atol"]
+        .into_iter()
+        .find(|own| names::is_same(part, own))?;
+    Some((part, output.to_lowercase()))
 }
 
 /// A key may be an option under another library's name, and the result would then surprise.

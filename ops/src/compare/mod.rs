@@ -7,7 +7,7 @@ use std::fmt;
 
 pub use difference::{Difference, Sample};
 use tilepipe_tile::{Device, Error};
-pub use tolerance::Tolerance;
+pub use tolerance::{Tolerance, Tolerances};
 
 use crate::call::{Arrays, Op, run_on};
 
@@ -35,16 +35,23 @@ pub fn compare(
     compare_within(op, reference, device, Tolerance::default())
 }
 
-/// [`compare`] with your own tolerance.
+/// [`compare`] with your own [`Tolerance`], or with [`Tolerances`] for each output.
 pub fn compare_within(
     op: &(impl Op + ?Sized),
     reference: &impl Device,
     device: &impl Device,
-    tolerance: Tolerance,
+    tolerances: impl Into<Tolerances>,
 ) -> Result<Report, CompareError> {
     let (expected, found) = (compute(op, reference)?, compute(op, device)?);
-    let measure =
-        |((name, expected), (_, found))| Difference::of(name, &expected, &found, tolerance);
+    let tolerances = tolerances.into();
+    let outputs = Vec::from_iter(expected.iter().map(|(name, _)| name.to_owned()));
+    if let Some(name) = (tolerances.exceptions.keys()).find(|name| !outputs.contains(name)) {
+        let name = name.clone();
+        return Err(CompareError::UnknownOutput { name, outputs });
+    }
+    let measure = |((name, expected), (_, found))| {
+        Difference::of(name, &expected, &found, tolerances.of(name))
+    };
     let report = Report {
         reference: reference.name().into(),
         device: device.name().into(),
@@ -97,6 +104,14 @@ pub enum CompareError {
         device: String,
         /// What it reported.
         error: Error,
+    },
+    /// A tolerance was given for an output that the op does not have.
+    #[error("there is a tolerance for `{name}`, but the outputs are {outputs:?}")]
+    UnknownOutput {
+        /// The name that the tolerance was given under.
+        name: String,
+        /// The op's outputs.
+        outputs: Vec<String>,
     },
     /// Both ran, and some elements differ by more than the tolerance.
     #[error("{0}")]

@@ -1,5 +1,7 @@
 //! How far apart two results may be.
 
+use std::collections::BTreeMap;
+
 use half::f16;
 use tilepipe_tile::{AnyView, DType};
 
@@ -17,6 +19,41 @@ pub struct Tolerance {
     relative: Option<f64>,
     absolute: Option<f64>,
     is_nan_refused: bool,
+}
+
+/// A [`Tolerance`] for each output: one for all, and exceptions by name.
+///
+/// ```
+/// use tilepipe::Tolerance;
+///
+/// // Codes may differ by one, while their scales are held tight.
+/// let tolerances = Tolerance::default().relative(1e-6).except("codes", Tolerance::exact().absolute(1.0));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tolerances {
+    usual: Tolerance,
+    pub(super) exceptions: BTreeMap<String, Tolerance>,
+}
+
+impl Tolerances {
+    /// Gives the output of this name a tolerance of its own.
+    #[must_use]
+    pub fn except(mut self, output: impl Into<String>, tolerance: Tolerance) -> Self {
+        self.exceptions.insert(output.into(), tolerance);
+        self
+    }
+
+    /// The tolerance of this output.
+    pub fn of(&self, output: &str) -> Tolerance {
+        self.exceptions.get(output).copied().unwrap_or(self.usual)
+    }
+}
+
+impl From<Tolerance> for Tolerances {
+    fn from(usual: Tolerance) -> Self {
+        let exceptions = BTreeMap::new();
+        Self { usual, exceptions }
+    }
 }
 
 /// A [`Tolerance`] with its defaults filled in.
@@ -54,6 +91,11 @@ impl Tolerance {
             is_nan_refused: true,
             ..self
         }
+    }
+
+    /// This tolerance for every output but one.
+    pub fn except(self, output: impl Into<String>, tolerance: Self) -> Tolerances {
+        Tolerances::from(self).except(output, tolerance)
     }
 
     pub(super) fn bounds(self, dtype: DType, expected: &AnyView<'_>) -> Bounds {

@@ -153,3 +153,17 @@ fn a_link_back_to_the_folder_is_followed_once() {
     let finished = Folder::with(&Case::addition()).shell("ln -s . again; $0 check .");
     assert_eq!(finished.assert_status(0).last_line(), "1 passed, 0 failed");
 }
+
+#[test]
+fn an_output_may_have_its_own_tolerance() {
+    let case = Case::addition().floats("expected.out", &[2], &[11.5, 22.0]);
+    let folder = Folder::with(&case.set("atol", "0").set("atol.out", "0.5"));
+    folder.tilepipe("check .").assert_status(0);
+    folder
+        .tilepipe("check . --set ATOL.out=0.25")
+        .assert_status(1);
+    let unknown = folder.tilepipe("check . --set rtol.lse=1");
+    unknown
+        .assert_status(2)
+        .assert_says("\"lse\" is not an output");
+}

@@ -207,3 +207,21 @@ fn a_call_with_wrong_tensors_is_refused() {
     assert!(message(Accumulate::RIGHT.call(&x).input("x", &x)).contains("given or declared twice"));
     assert!(message(bare().output::<f32>("total", [usize::MAX])).contains("cannot be allocated"));
 }
+
+#[test]
+fn each_output_may_have_its_own_tolerance() {
+    let call = KernelCall::new(&Accumulate::RIGHT)
+        .output::<i32>("codes", [1])
+        .output::<f32>("scale", [1]);
+    let [one, two] = [&[1.0], &[2.0]].map(|values| Answers(values, Chip::atlas_a2()));
+    let (exact, loose) = (Tolerance::exact(), Tolerance::exact().absolute(1.0));
+    let compare = |tolerances: tilepipe::Tolerances| compare_within(&call, &one, &two, tolerances);
+    let Err(CompareError::Mismatch(report)) = compare(exact.except("codes", loose)) else {
+        panic!("the scales differ");
+    };
+    let mismatches = report.outputs().iter().map(|output| output.mismatches());
+    assert_eq!(Vec::from_iter(mismatches), [0, 1]);
+    compare(exact.except("codes", loose).except("scale", loose)).unwrap();
+    let error = compare(loose.except("scales", exact)).unwrap_err();
+    assert!(matches!(error, CompareError::UnknownOutput { name, .. } if name == "scales"));
+}

@@ -7,14 +7,14 @@ use std::sync::{Mutex, PoisonError};
 
 use tilepipe_tile::AnyView;
 
-use crate::call::{Arrays, check, options};
+use crate::call::{Arrays, OptionText, check, options};
 use crate::command::arguments::{Backend, Check, ShapesAlone};
 use crate::command::case::Case;
 use crate::command::failure::{Failure, Outcome};
 use crate::command::files::find_cases;
 use crate::command::progress::Progress;
 use crate::command::{names, print, print_aside};
-use crate::compare::{Difference, Tolerance};
+use crate::compare::{Difference, Tolerance, Tolerances};
 use crate::{AnyDevice, Cpu};
 
 pub fn check(arguments: &Check) -> Outcome {
@@ -84,7 +84,6 @@ impl Listing {
 /// Returns a note on what the case was compared with.
 fn check_case(file: Option<&Path>, arguments: &Check) -> Outcome<&'static str> {
     let case = Case::load(file, &arguments.overrides, &ShapesAlone::default())?;
-    let tolerance = tolerance(&case)?;
     let op = case.op()?;
     let found = op.run_on(&arguments.target.device()?)?;
     if case.expected.is_empty() {
@@ -95,25 +94,39 @@ fn check_case(file: Option<&Path>, arguments: &Check) -> Outcome<&'static str> {
             ));
         }
         let expected = op.run_on(&AnyDevice::Cpu(Cpu::new()))?;
-        judge(expected.iter(), &found, tolerance)?;
+        judge(
+            expected.iter(),
+            &found,
+            &tolerances(&case, &found, Tolerance::default())?,
+        )?;
         return Ok(" (no expected values: compared with the CPU)");
     }
     let expected = case
         .expected
         .iter()
         .map(|(name, array)| (name.as_str(), array.view()));
-    judge(expected, &found, tolerance.refusing_nan())?;
+    let strict = Tolerance::default().refusing_nan();
+    judge(expected, &found, &tolerances(&case, &found, strict)?)?;
     Ok("")
 }
 
-fn tolerance(case: &Case) -> Outcome<Tolerance> {
-    let mut tolerance = Tolerance::default();
+/// An output's own `rtol` or `atol` replaces the case's, and those replace the parts of `default`.
+fn tolerances(case: &Case, found: &Arrays, default: Tolerance) -> Outcome<Tolerances> {
+    let usual = with_parts(default, &case.options)?;
+    let outputs = Vec::from_iter(found.iter().map(|(name, _)| name));
+    (case.tolerances.iter()).try_fold(Tolerances::from(usual), |all, (name, text)| {
+        let output = outputs[names::find("an output of this op", name, &outputs)?];
+        Ok(all.except(output, with_parts(usual, text)?))
+    })
+}
+
+fn with_parts(mut tolerance: Tolerance, text: &OptionText) -> Outcome<Tolerance> {
     let parts = [
         ("rtol", Tolerance::relative as fn(_, _) -> _),
         ("atol", Tolerance::absolute),
     ];
     for (key, set) in parts {
-        if let Some(value) = options::parse::<f64>(&case.options, key)? {
+        if let Some(value) = options::parse::<f64>(text, key)? {
             check::not_negative(key, value)?;
             tolerance = set(tolerance, value);
         }
@@ -124,12 +137,13 @@ fn tolerance(case: &Case) -> Outcome<Tolerance> {
 fn judge<'a>(
     expected: impl Iterator<Item = (&'a str, AnyView<'a>)>,
     found: &Arrays,
-    tolerance: Tolerance,
+    tolerances: &Tolerances,
 ) -> Outcome {
     let (outputs, views): (Vec<_>, Vec<_>) = found.iter().unzip();
     let mut mismatches = Vec::new();
     for (name, expected) in expected {
-        let found = &views[names::find("an output of this op", name, &outputs)?];
+        let position = names::find("an output of this op", name, &outputs)?;
+        let (found, tolerance) = (&views[position], tolerances.of(outputs[position]));
         if found.shape() != expected.shape() {
             let (found, expected) = (found.shape(), expected.shape());
             mismatches.push(format!(
