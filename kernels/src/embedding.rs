@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use tilepipe_tile::prelude::*;
 
-/// `out[n] = table[indices[n]]`, for `table` `[V, D]`, `i32` `indices` `[N]` and `out` `[N, D]`.
+/// `out[n] = table[indices[n]]`, for `table` `[V, D]`, `i32` or `i64` `indices` `[N]` and `out` `[N, D]`.
 ///
 /// An index outside the table is a fault.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,7 +43,7 @@ impl<T: Float> Kernel for Embedding<T> {
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
         let table = pipe.input::<T>("table")?;
-        let indices = pipe.input::<i32>("indices")?;
+        let indices = pipe.indices("indices")?;
         let out = pipe.output::<T>("out")?;
         let ([count], [_, width]) = (indices.shape()?, table.shape()?);
         pipe.require_shape(&out, &[count, width])?;
@@ -55,7 +55,7 @@ impl<T: Float> Kernel for Embedding<T> {
             core.for_tiles(blocks, |core, block| {
                 core.store_with(&queue, out.tile(block), |rows| {
                     core.for_each(block.rows().len(), |core, row| {
-                        let index = core.read(&indices, [block.rows().start() + row]);
+                        let index = indices.read(core, [block.rows().start() + row]);
                         core.copy(rows.row(row), table.matrix(0).row(index).cols(block.cols()));
                     });
                 });

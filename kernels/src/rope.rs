@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use tilepipe_tile::Blocks;
+use tilepipe_tile::Indices;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::side::SideKind;
@@ -14,7 +15,7 @@ use tilepipe_tile::stages::CopyIn;
 /// |---|---|---|
 /// | `x`, `out` | `[B, H, L, D]` | elements from `R` on are copied |
 /// | `cos`, `sin` | `[P, R / 2]` | a row for each position, a column for each pair |
-/// | `positions` | `[B, L]` or `[B, 1]` | optional `i32` rows of the tables; by default `0..L` |
+/// | `positions` | `[B, L]` or `[B, 1]` | optional `i32` or `i64` rows of the tables; by default `0..L` |
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rope<T> {
     is_interleaved: bool,
@@ -99,7 +100,7 @@ struct Rotation<B: Backend, T> {
     x: Global<B, T>,
     out: Global<B, T, Write>,
     tables: [CopyIn<B, T>; 2],
-    positions: Option<Global<B, i32>>,
+    positions: Option<Indices<B>>,
     shares_position: bool,
     x_queue: Queue<B, T, VecIn>,
     out_queue: Queue<B, T, VecOut>,
@@ -165,7 +166,7 @@ impl<B: Backend, T: Float> Rotation<B, T> {
             task.cols()
         };
         core.for_each(tokens.len(), |core, row| {
-            let position = core.read(positions, [task.matrix(), tokens.start() + row]);
+            let position = positions.read(core, [task.matrix(), tokens.start() + row]);
             core.copy(tile.row(row), table.row(position));
         });
     }
@@ -237,7 +238,7 @@ impl<B: Backend, T: Float> Rotation<B, T> {
         let (tile, shares_position) = (plan.tile, plan.shares_position);
         let (x, out) = (pipe.input("x")?, pipe.output("out")?);
         let (cos, sin) = (pipe.input("cos")?, pipe.input("sin")?);
-        let positions = pipe.optional_input("positions")?;
+        let positions = pipe.optional_indices("positions")?;
         let ([batch, _, length, head_size], [rows, half]) = (x.shape()?, cos.shape()?);
         pipe.require_shape(&out, x.extents())?;
         pipe.require_shape(&sin, cos.extents())?;
@@ -249,9 +250,9 @@ impl<B: Backend, T: Float> Rotation<B, T> {
         )?;
         match &positions {
             Some(positions) if shares_position => {
-                pipe.require_shape(positions, &[batch, 1.into()])?
+                positions.require_shape(pipe, &[batch, 1.into()])?
             }
-            Some(positions) => pipe.require_shape(positions, &[batch, length])?,
+            Some(positions) => positions.require_shape(pipe, &[batch, length])?,
             None => pipe.require("the sequence length", length, Comparison::LessOrEqual, rows)?,
         }
         let both = [tile[0], 2 * tile[1]];

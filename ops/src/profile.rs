@@ -2,16 +2,17 @@
 //!
 //! Every time is an estimate from a model: nothing here has run on an NPU.
 
+use ndarray::ArrayD;
 pub use tilepipe_cpu::profile::*;
 use tilepipe_tile::{AnyView, Chip, Kernel, Result};
 
-use crate::call::{Launcher, Operator, Port, PortKind, Tensors, describe};
+use crate::call::{Launcher, Operator, Port, PortKind, Tensors, describe, without_repeats};
 use crate::{Emulator, Op};
 
 /// Estimates the time of `op` on an Atlas A2.
 ///
 /// No arithmetic is done, so the inputs may be [`Placeholder`](crate::Placeholder)s. Their shapes
-/// and strides count, and the values of `i32` inputs. A placeholder for lengths stands for the whole
+/// and strides count, and the values of `i32` and `i64` inputs. A placeholder for lengths stands for the whole
 /// axis, and one for indices for the table's rows in turn; any other holds 0.
 ///
 /// ```
@@ -55,13 +56,16 @@ impl Profiler<'_> {
         tensors: &Tensors<'_>,
         profile: &dyn Fn(Workload<'_>) -> Result<Profile>,
     ) -> Result<Profile> {
-        let integers = tensors.iter().map(|operand| match operand.values()? {
-            AnyView::I32(values) => Some((operand, values)),
-            _ => None,
+        let integers = tensors.iter().filter_map(|operand| {
+            let values = operand.values()?;
+            Some((operand, values.shape().to_vec(), stored_integers(values)?))
         });
-        let integers: Vec<_> = integers.flatten().collect();
+        let integers: Vec<_> = integers.collect();
+        let whole = (integers.iter())
+            .filter_map(|(operand, shape, stored)| Some((operand, stored.broadcast(&shape[..])?)));
+        let whole: Vec<_> = whole.collect();
         // An op that reshapes a strided input gives the kernel a copy.
-        let reshaped = (integers.iter()).filter_map(|(operand, values)| {
+        let reshaped = (whole.iter()).filter_map(|(operand, values)| {
             Some((operand, values.to_shape(operand.shape()).ok()?))
         });
         let reshaped: Vec<_> = reshaped.collect();
@@ -84,5 +88,15 @@ impl Profiler<'_> {
             workload = workload.values(operand.name().to_owned(), values.view());
         }
         profile(workload)
+    }
+}
+
+/// Indices or lengths as the clock takes them, with each broadcast axis cut to one element.
+fn stored_integers(values: AnyView<'_>) -> Option<ArrayD<i32>> {
+    let narrow = |value: i64| value.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+    match values {
+        AnyView::I32(values) => Some(without_repeats(values).to_owned()),
+        AnyView::I64(values) => Some(without_repeats(values).mapv(narrow)),
+        _ => None,
     }
 }

@@ -31,6 +31,15 @@ impl<B: Backend> Pipe<'_, B> {
             false => self.input(name).map(Indices::I32),
         }
     }
+
+    /// The same for an input that the caller may leave out.
+    #[track_caller]
+    pub fn optional_indices(&self, name: &'static str) -> Result<Option<Indices<B>>> {
+        match self.dtype_of(name) {
+            Some(_) => self.indices(name).map(Some),
+            None => Ok(None),
+        }
+    }
 }
 
 impl<B: Backend> Indices<B> {

@@ -32,7 +32,7 @@ pub enum Causal {
 /// | `k` | `[B, Hkv, Lk, D]` | `Hkv` divides `Hq` |
 /// | `v` | `[B, Hkv, Lk, Dv]` | |
 /// | `mask` | `[B, Hq, Lq, Lk]` | optional; `bool`, or `T` to add; broadcast the view to fit |
-/// | `kv_lens` | `[B]` | optional `i32`; later keys are never read |
+/// | `kv_lens` | `[B]` | optional `i32` or `i64`; later keys are never read |
 /// | `out` | `[B, Hq, Lq, Dv]` | zeros for a query that sees no key |
 /// | `lse` | `[B, Hq, Lq]` | optional `f32` output: `ln(sum(exp(score)))` |
 #[derive(Clone, Copy, Debug, Default)]

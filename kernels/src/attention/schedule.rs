@@ -1,5 +1,6 @@
 //! Which queries a task takes, and which keys they can see.
 
+use tilepipe_tile::Indices;
 use tilepipe_tile::Spans;
 use tilepipe_tile::expr::Comparison::{Equal, GreaterOrEqual};
 use tilepipe_tile::prelude::*;
@@ -18,7 +19,7 @@ pub(super) struct Schedule<B: Backend> {
     pub(super) shape: [Int<B>; 4],
     /// How far before and after its position a query sees.
     pub(super) reach: [Option<usize>; 2],
-    kv_lens: Option<Global<B, i32>>,
+    kv_lens: Option<Indices<B>>,
     ends_at_last_key: bool,
     folds_heads: bool,
     keys_per_block: usize,
@@ -78,10 +79,10 @@ impl<B: Backend> Schedule<B> {
             Equal,
             0,
         )?;
-        let kv_lens = pipe.optional_input("kv_lens")?;
+        let kv_lens = pipe.optional_indices("kv_lens")?;
         kv_lens
             .iter()
-            .try_for_each(|lengths| pipe.require_shape(lengths, &[batches]))?;
+            .try_for_each(|lengths| lengths.require_shape(pipe, &[batches]))?;
 
         let (rows, others) = if plan.folds_heads {
             (group, kv_heads * queries)
@@ -172,7 +173,7 @@ impl<B: Backend> Schedule<B> {
         let [_, _, query_count, key_count] = self.shape;
         let length = self
             .kv_lens
-            .map_or(key_count, |lengths| core.read(&lengths, [queries.batch]));
+            .map_or(key_count, |lengths| lengths.read(core, [queries.batch]));
         let position = if self.ends_at_last_key {
             queries.query + length - query_count
         } else {

@@ -113,8 +113,8 @@ impl<'a, T: Element, D: Dimension> Input<'a, T> for &Placeholder<T, D> {
 
 /// The element type of indices and lengths: `i32`, `u32`, `i64` or `usize`.
 #[diagnostic::on_unimplemented(message = "indices are i32, u32, i64 or usize, and not `{Self}`")]
-pub trait Index: 'static + Copy + TryInto<i32> + TryInto<i64> {
-    /// Kernels read `i32`. If a value does not fit that, it is kept for the error to show.
+pub trait Index: 'static + Copy + TryInto<i64> {
+    /// Kernels read `i32` and `i64`, so the others are copied.
     #[doc(hidden)]
     fn erase(source: Source<'_, Self>) -> Option<Data<'_>> {
         let view = match source {
@@ -123,13 +123,9 @@ pub trait Index: 'static + Copy + TryInto<i32> + TryInto<i64> {
             Source::None => return None,
         };
         let (shape, view) = (view.raw_dim(), without_repeats(view));
-        let narrow = |value: Self| TryInto::<i32>::try_into(value).ok();
-        let copy = match view.iter().all(|&value| narrow(value).is_some()) {
-            true => view.mapv(|value| narrow(value).unwrap_or(0)).into(),
-            false => view
-                .mapv(|value| value.try_into().unwrap_or(i64::MAX))
-                .into(),
-        };
+        let copy = view
+            .mapv(|value| value.try_into().unwrap_or(i64::MAX))
+            .into();
         Some(Data::Owned(Arc::new(copy), shape))
     }
 }
@@ -140,8 +136,13 @@ impl Index for i32 {
     }
 }
 
+impl Index for i64 {
+    fn erase(source: Source<'_, Self>) -> Option<Data<'_>> {
+        source.erase()
+    }
+}
+
 impl Index for u32 {}
-impl Index for i64 {}
 impl Index for usize {}
 
 /// The dimension types in which a list of lengths may hold `I`: any for `i32`, and [`Ix1`](type@Ix1)
@@ -158,7 +159,7 @@ impl ListOf<i64> for Ix1 {}
 impl ListOf<usize> for Ix1 {}
 
 /// Cuts each broadcast axis to one element: it repeats itself, and may be far too long to walk.
-pub(super) fn without_repeats<T>(mut view: ArrayViewD<'_, T>) -> ArrayViewD<'_, T> {
+pub(crate) fn without_repeats<T>(mut view: ArrayViewD<'_, T>) -> ArrayViewD<'_, T> {
     view.slice_each_axis_inplace(|axis| match axis.stride {
         0 => (..axis.len.min(1)).into(),
         _ => (..).into(),

@@ -19,6 +19,8 @@ use std::marker::PhantomData;
 
 pub use array::Arrays;
 pub(crate) use array::{AnyArray, aligned_zeros, exact_values, unravel};
+#[cfg(feature = "emulator")]
+pub(crate) use input::without_repeats;
 pub use input::{Index, Input, ListOf, Placeholder};
 pub use kernel_call::KernelCall;
 pub use operand::Operand;

@@ -5,7 +5,7 @@ use tilepipe::kernels::Add;
 use tilepipe::ndarray::{Array1, Array2, Array4, Ix1, Ix2, arr0, array};
 use tilepipe::{AnyDevice, Cpu, Device, KernelCall, Matmul, Result, add, embedding, f16, softmax};
 
-use crate::support::refusal;
+use crate::support::{on_every_device, refusal};
 
 #[test]
 fn a_slice_takes_the_result_in_row_major_order() -> Result<()> {
@@ -46,6 +46,28 @@ fn indices_may_have_any_integer_type() {
     check(u32::MAX, "4294967295");
     check(-(1i64 << 32), "-4294967296");
     check((1usize << 32) + 1, "4294967297");
+}
+
+on_every_device!(kernels_read_i64_indices);
+fn kernels_read_i64_indices(device: &impl Device) {
+    let table = array![[1.0f32], [0.0]];
+    let rows = embedding(&table, &[1i64, 0, 1]).run_on(device);
+    assert_eq!(rows.unwrap(), array![[0.0], [1.0], [0.0]]);
+    let (x, sin, positions) = (
+        array![[[[1.0, 2.0], [3.0, 4.0]]]],
+        1.0 - &table,
+        array![[1i64, 0]],
+    );
+    let turned = tilepipe::rope(&x, &table, &sin).positions(&positions);
+    assert_eq!(
+        turned.run_on(device).unwrap(),
+        array![[[[-2.0, 1.0], [3.0, 4.0]]]]
+    );
+    let first = tilepipe::attention(&x, &x, &x).kv_lens(&[1i64]);
+    assert_eq!(
+        first.run_on(device).unwrap(),
+        array![[[[1.0, 2.0], [1.0, 2.0]]]]
+    );
 }
 
 #[test]

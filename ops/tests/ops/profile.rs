@@ -109,7 +109,7 @@ fn key_lengths_come_from_the_input_or_are_full() {
     let (q, k) = (halves([2, 8, 1, 128]), halves([2, 8, 2048, 128]));
     let op = || tilepipe::attention(&q, &k, &k);
     let read = |profile: Profile| (profile.traffic.hbm_read_bytes >> 20, profile.assumed);
-    let lengths = Array1::from(vec![1024, 512]);
+    let lengths = Array1::from(vec![1024i64, 512]);
     assert_eq!(read(profile(&op().kv_lens(&lengths)).unwrap()), (6, vec![]));
     let unknown = Placeholder::<i32, _>::new([2]).unwrap();
     let assumed = vec!["kv_lens".to_owned()];
