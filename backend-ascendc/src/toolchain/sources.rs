@@ -159,9 +159,12 @@ fn normalised(path: &Path) -> Option<PathBuf> {
 
 /// What follows the `#` of each preprocessor line.
 fn directives(text: &str) -> impl Iterator<Item = &str> {
-    text.lines()
-        .filter_map(|line| line.trim_start().strip_prefix('#'))
-        .map(str::trim_start)
+    // Searching for the rare `#` is many times faster than looking at every line.
+    text.match_indices('#').filter_map(|(start, _)| {
+        let before = text[..start].trim_end_matches([' ', '\t']);
+        let line = text[start + 1..].lines().next()?;
+        (before.is_empty() || before.ends_with('\n')).then(|| line.trim_start())
+    })
 }
 
 fn quoted_includes(text: &str) -> impl Iterator<Item = &str> {
