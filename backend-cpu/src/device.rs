@@ -43,6 +43,13 @@ impl Device for Cpu {
     }
 
     fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()> {
-        launch(kernel, self.chip(), self.isa, Fidelity::Fast, arguments)
+        launch(
+            kernel,
+            self.chip(),
+            self.isa,
+            Fidelity::Fast,
+            arguments,
+            None,
+        )
     }
 }

@@ -221,3 +221,45 @@ fn a_tile_is_dequeued_with_the_shape_that_it_has() {
     );
     all_give(&kernel, &whole_numbers(1, 24), &array![[0.0]]);
 }
+
+/// The cube adds to as many rows as a number says, which it has stored itself.
+#[test]
+fn the_emulator_makes_the_demands_of_the_chip() {
+    let kernel = kernel!(|pipe, x, out| {
+        let (a, b) = (
+            pipe.scratch_at::<f32, A1>("a", [64, 16]),
+            pipe.scratch_at::<f32, B1>("b", [16, 48]),
+        );
+        let left = pipe.scratch_at::<f32, A2>("left", [64, 16]);
+        let right = pipe.scratch_at::<f32, B2>("right", [16, 48]);
+        let sum = pipe.scratch_at::<f32, Co1>("sum", [64, 48]);
+        pipe.cube_phase(1, |core| {
+            core.copy(&a, x.matrix(0).corner([64, 16]));
+            core.copy(&b, x.matrix(0).corner([16, 48]));
+            core.copy(&left, &a);
+            core.copy(&right, &b);
+            core.multiply(&sum, &left, &right, Start::zero());
+            let first = || core.read(&out, [0.into(), 0.into()]);
+            first();
+            core.copy(out.matrix(0), &sum);
+            let rows = Span::new(0, first().gt(0.0).select(17, 64));
+            core.copy(left.rows(rows), a.rows(rows));
+            core.multiply(sum.rows(rows), left.rows(rows), &right, Start::accumulate());
+            core.copy(out.matrix(0), &sum);
+        })
+    });
+    let mut x = Array2::ones([64, 48]);
+    launch(&Cpu::new(), &kernel, &x, &Array2::zeros([64, 48])).unwrap();
+    the_chip_stops(
+        &kernel,
+        &x,
+        [64, 48],
+        "the cube takes only whole tiles in L0",
+    );
+    x.column_mut(0).fill(-1.0);
+    all_give(
+        &kernel,
+        &x,
+        &(x.slice(s![.., ..16]).dot(&x.slice(s![..16, ..])) * 2.0),
+    );
+}

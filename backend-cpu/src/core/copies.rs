@@ -9,7 +9,7 @@ use super::queues::same_shape;
 use super::stacks::{InTensor, copy_part};
 use super::tiles::{Owner, Storage, Tiles};
 use super::{CpuCore, atomic, print};
-use crate::launch::Access;
+use crate::launch::{Access, Claimant};
 use crate::matrix::{Matrix, copy};
 
 impl Copies for CpuCore {
@@ -49,16 +49,16 @@ impl Copies for CpuCore {
     fn read(&self, site: Site, element: &RawView<i64>) -> Result<i64> {
         let source = self.source(&mut self.tiles.borrow_mut(), site, element)?;
         let (pointer, dtype) = (source.matrix.pointer, element.dtype);
-        if dtype == DType::I64 {
-            // SAFETY: as below. An `f64` would lose some of these bits.
-            return Ok(unsafe { pointer.cast::<i64>().read() });
-        }
         // SAFETY: the language passes one element of this type, and it has been checked and claimed.
-        let value = with_element!(dtype, T => unsafe { pointer.cast::<T>().read() }.as_f64());
-        Ok(match dtype.is_float() {
-            true => (value as f32).to_raw(),
-            false => value as i64,
-        })
+        let number = unsafe { raw_scalar(pointer, dtype) };
+        if let Some(reads) = &self.context().reads {
+            let Claimant {
+                block, sub_core, ..
+            } = self.current.get();
+            let core = sub_core.map_or(block, |it| block * self.context().sub_cores + it);
+            (reads.lock().expect("no core has panicked")).push((element.base, core, number));
+        }
+        Ok(number)
     }
 
     fn print(&self, site: Site, label: &str, view: &RawView<i64>) -> Result<()> {
@@ -212,5 +212,23 @@ impl CpuCore {
             }),
         }
         Ok(())
+    }
+}
+
+/// An integer, or the bits of a float as an `f32`.
+///
+/// # Safety
+///
+/// `pointer` is a readable element of `dtype`.
+unsafe fn raw_scalar(pointer: *const u8, dtype: DType) -> i64 {
+    if dtype == DType::I64 {
+        // SAFETY: by the terms above. An `f64` would lose some of these bits.
+        return unsafe { pointer.cast::<i64>().read() };
+    }
+    // SAFETY: by the terms above.
+    let value = with_element!(dtype, T => unsafe { pointer.cast::<T>().read() }.as_f64());
+    match dtype.is_float() {
+        true => (value as f32).to_raw(),
+        false => value as i64,
     }
 }

@@ -18,13 +18,14 @@ mod vector;
 
 use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
+use std::sync::Mutex;
 
 use tilepipe_tile::backend::{BufferInfo, TileId};
 use tilepipe_tile::{Backend, Result};
 use tiles::Tiles;
 
 use crate::Isa;
-use crate::launch::{Claimant, Tensor};
+use crate::launch::{Claimant, Reads, Tensor};
 use crate::statement::{Layout, Lookahead};
 
 /// What all cores of a phase share.
@@ -32,6 +33,8 @@ pub struct Context<'a> {
     pub isa: Isa,
     pub is_faithful: bool,
     pub tensors: &'a [Tensor],
+    /// Where the cores note the numbers that they read, if they must.
+    pub reads: Option<Mutex<Reads>>,
     pub buffers: &'a [BufferInfo],
     pub blocks: usize,
     /// The vector cores that run each vector section.

@@ -12,6 +12,7 @@ mod workers;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Mutex;
 
 pub use claims::{Access, Claim, Claimant};
 pub use tensor::{StackRows, Tensor};
@@ -32,11 +33,17 @@ pub enum Fidelity {
     Faithful,
 }
 
-struct Launch {
+/// The numbers that the cores of one phase have read, in order: from where, which core among those
+/// of its kind did, and what it found.
+pub type Reads = Vec<(backend::Base<i64>, usize, i64)>;
+
+struct Launch<'a> {
     isa: Isa,
     fidelity: Fidelity,
     tensors: RefCell<Vec<Tensor>>,
     workspaces: RefCell<Vec<Rc<Block>>>,
+    /// By phase, if they are wanted.
+    reads: Option<&'a RefCell<Vec<Reads>>>,
 }
 
 pub fn launch<K: Kernel>(
@@ -45,12 +52,13 @@ pub fn launch<K: Kernel>(
     isa: Option<Isa>,
     fidelity: Fidelity,
     arguments: Arguments<'_>,
+    reads: Option<&RefCell<Vec<Reads>>>,
 ) -> Result<()> {
     let isa = isa.map_or_else(detect_isa, Ok)?;
     arguments.staged(&mut |mut arguments| {
         let shapes = arguments.shapes();
         // The tensors point into `arguments`, which outlives them and is not used meanwhile.
-        let launch = Launch::new(isa, fidelity, &mut arguments);
+        let launch = Launch::new(isa, fidelity, &mut arguments, reads);
         backend::run::<K, CpuCore>(kernel, chip, &shapes, &launch)?;
         launch
             .finish()
@@ -76,8 +84,13 @@ fn detect_isa() -> Result<Isa> {
     })
 }
 
-impl Launch {
-    fn new(isa: Isa, fidelity: Fidelity, arguments: &mut Arguments<'_>) -> Self {
+impl<'a> Launch<'a> {
+    fn new(
+        isa: Isa,
+        fidelity: Fidelity,
+        arguments: &mut Arguments<'_>,
+        reads: Option<&'a RefCell<Vec<Reads>>>,
+    ) -> Self {
         let tensors = arguments
             .iter_mut()
             .map(|(name, argument)| Tensor::of_argument(name, argument));
@@ -86,6 +99,7 @@ impl Launch {
             fidelity,
             tensors: RefCell::new(tensors.collect()),
             workspaces: RefCell::default(),
+            reads,
         }
     }
 
@@ -100,7 +114,7 @@ impl Launch {
     }
 }
 
-impl Host<CpuCore> for Launch {
+impl Host<CpuCore> for Launch<'_> {
     fn extent(&self, tensor: TensorId, axis: usize) -> i64 {
         self.tensors.borrow()[tensor.0].shape()[axis] as i64
     }
@@ -156,6 +170,7 @@ impl Host<CpuCore> for Launch {
             isa: self.isa,
             is_faithful: self.fidelity == Fidelity::Faithful,
             tensors: &tensors,
+            reads: self.reads.map(|_| Mutex::default()),
             buffers: phase.buffers,
             blocks: usize::try_from(phase.blocks).unwrap_or(0),
             sub_cores: if self.fidelity == Fidelity::Faithful {
@@ -166,6 +181,10 @@ impl Host<CpuCore> for Launch {
         };
         workers::distribute(context.blocks, &|next| {
             CpuCore::run_blocks(&context, next, body)
-        })
+        })?;
+        if let Some((all, reads)) = self.reads.zip(context.reads) {
+            (all.borrow_mut()).push(reads.into_inner().expect("no core has panicked"));
+        }
+        Ok(())
     }
 }

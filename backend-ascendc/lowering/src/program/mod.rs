@@ -7,6 +7,7 @@ mod storage;
 mod vector;
 
 pub use instruction::{Access, Action, GlobalAddress, Instruction, Local, Pipe, RowCopy, Sweep};
+pub use replay::Origin;
 pub use statement::{
     Branch, Carried, Check, Loop, Pipeline, QueueAction, QueueStep, Read, Signal, Statement,
     Synchronisation, walk,

@@ -1,10 +1,19 @@
 //! Runs the integers and checks of a program, without its instructions.
 
-use super::{Loop, Pipeline, Program, Statement, walk};
+use super::{Action, Instruction, Loop, Pipeline, Program, Statement, walk};
 use crate::Evaluator;
 use tilepipe_tile::backend::TensorId;
 use tilepipe_tile::error::ChipError;
 use tilepipe_tile::{Error, Result};
+
+/// Where a core reads a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// This many elements into a tensor.
+    Tensor(TensorId, i64),
+    /// In the UB of the vector core with this number.
+    TileOf(usize),
+}
 
 impl Program {
     /// Whether any core makes a [`Check`](super::Check).
@@ -20,11 +29,11 @@ impl Program {
 
     /// Follows every core of a launch, and fails where the emitted kernel would trap on a check.
     ///
-    /// `read` gives the number that a core finds in a phase, in a tensor, at an offset.
+    /// `read` gives the number that a core finds at some place, in the phase with some number.
     pub fn replay_checks(
         &self,
         evaluator: &mut Evaluator<'_>,
-        read: &mut dyn FnMut(usize, TensorId, i64) -> i64,
+        read: &mut dyn FnMut(usize, Origin) -> i64,
     ) -> Result<()> {
         let (blocks, ratio) = (
             evaluator.get(self.blocks).max(0) as usize,
@@ -35,8 +44,14 @@ impl Program {
             for (sub_block, statements) in [(0, &phase.cube)].into_iter().chain(vector_cores) {
                 for block in 0..blocks {
                     evaluator.set_core(block, sub_block, ratio);
-                    let read = &mut |tensor, offset| read(number, tensor, offset);
-                    let verdict = Replay { evaluator, read }.run(statements);
+                    let read = &mut |origin| read(number, origin);
+                    let vector_core = block * ratio + sub_block;
+                    let verdict = Replay {
+                        evaluator,
+                        read,
+                        vector_core,
+                    }
+                    .run(statements);
                     verdict.map_err(|error| error.in_kernel(&self.name))?;
                 }
             }
@@ -47,7 +62,8 @@ impl Program {
 
 struct Replay<'a, 'e> {
     evaluator: &'a mut Evaluator<'e>,
-    read: &'a mut dyn FnMut(TensorId, i64) -> i64,
+    read: &'a mut dyn FnMut(Origin) -> i64,
+    vector_core: usize,
 }
 
 impl Replay<'_, '_> {
@@ -60,8 +76,15 @@ impl Replay<'_, '_> {
                 }
                 Statement::Read(read) => {
                     let offset = self.evaluator.get(read.element.offset);
-                    let number = (self.read)(read.element.tensor, offset);
+                    let number = (self.read)(Origin::Tensor(read.element.tensor, offset));
                     self.evaluator.set(read.variable, number);
+                }
+                Statement::Work(Instruction {
+                    action: Action::Get(variable, _),
+                    ..
+                }) => {
+                    let number = (self.read)(Origin::TileOf(self.vector_core));
+                    self.evaluator.set(*variable, number);
                 }
                 Statement::Branch(branch) => match self.evaluator.get(branch.condition) {
                     0 => self.run(&branch.otherwise)?,
