@@ -55,6 +55,21 @@ fn ragged_rows_leave_their_neighbours_alone() {
 }
 
 #[test]
+fn a_value_for_each_long_row_is_narrowed_in_place() {
+    let kernel = kernel!("test", None, f16, |pipe, x, out| {
+        let values = pipe.scratch::<f16>("values", [1, 2]);
+        let output = pipe.queue::<f16, VecOut>("output", [2, 1000]);
+        pipe.vector_phase(1, |core| {
+            core.copy(&values, x.matrix(0));
+            core.store(&output, out.matrix(0), values.per_row() * 2.0 + 1.0);
+        })
+    });
+    let expected = Array2::from_shape_fn([2, 1000], |(row, _)| [7.0, 9.0][row]);
+    let [x, expected] = [array![[3.0, 4.0]], expected].map(|it| it.mapv(f16::from_f32));
+    all_give(&kernel, &x, &expected);
+}
+
+#[test]
 fn one_source_serves_every_tail() {
     let kernel = kernel!(|pipe, x, out| {
         let input = pipe.queue::<f32, VecIn>("input", [1, 256]);

@@ -171,7 +171,11 @@ impl Operation {
                 block: 0,
                 repeat: 0,
             },
-            false => ADJACENT,
+            // The narrow side of a cast has fewer blocks in a repeat.
+            false => Stride {
+                repeat: lanes / plane.format().per_block(),
+                ..ADJACENT
+            },
         };
         let strides: Vec<_> = self.planes().map(stride).collect();
         let issue = |builder: &mut Builder<'_>, col, mask, repeats| {
