@@ -36,11 +36,16 @@ pub fn build(projects: Vec<Result<Project>>) -> Vec<Result<Member>> {
         let host = project.file("host.asc").unwrap();
         let host = host.replace("#include \"kernel.asc\"", "");
         hosts += &host.replace("LaunchForDemo", &format!("Launch{index}"));
-        cases += &format!("case {index}: return Launch{index}(tensors, count, rest...);\n");
+        cases += &format!("case {index}: return Launch{index}(job, workspace, stream);\n");
     }
-    let demo = projects.iter().flatten().next().map(dispatch);
-    let demo = demo.unwrap_or_default().replace("CASES", &cases);
-    let host = format!("#include \"kernel.asc\"\n{hosts}{demo}");
+    let host = format!(
+        "#include \"kernel.asc\"
+        {hosts}
+        host::Status host::LaunchForDemo(const Job& job, Workspace& workspace, aclrtStream stream) {{
+            switch (job.tensors[job.tensor_count - 1].shape[0]) {{ {cases} }}
+            __builtin_trap();
+        }}\n"
+    );
     let member = |(index, project): (usize, Result<Project>)| {
         let folder = tempfile::tempdir().unwrap();
         project?.write(&folder).unwrap();
@@ -50,25 +55,6 @@ pub fn build(projects: Vec<Result<Project>>) -> Vec<Result<Member>> {
         Ok(Member { project, index })
     };
     projects.into_iter().enumerate().map(member).collect()
-}
-
-/// A `LaunchForDemo` like that of `project`, which passes its arguments on to one of `CASES`.
-fn dispatch(project: &Project) -> String {
-    let host = project.file("host.asc").unwrap();
-    let (_, rest) = host.split_once("LaunchForDemo(").unwrap();
-    let (parameters, _) = rest.split_once(')').unwrap();
-    let names = parameters.split(',').filter_map(|it| it.rsplit(' ').next());
-    let names = Vec::from_iter(names).join(", ");
-    format!(
-        "namespace host {{
-        template <typename... Rest>
-        Status Dispatch(const Tensor* tensors, int count, Rest&... rest) {{
-            switch (tensors[count - 1].shape[0]) {{ CASES }}
-            __builtin_trap();
-        }}
-        Status LaunchForDemo({parameters}) {{ return Dispatch({names}); }}
-        }}\n"
-    )
 }
 
 impl Member {
