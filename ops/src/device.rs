@@ -50,6 +50,17 @@ impl Device for AnyDevice {
     fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()> {
         with_device!(self, device => device.launch(kernel, arguments))
     }
+
+    #[cfg(feature = "ascendc")]
+    fn comparing_options(
+        &self,
+        compare: impl FnOnce(&std::collections::BTreeMap<String, String>) -> Option<Result<(), String>>,
+    ) -> Option<Self> {
+        match self {
+            Self::AscendC(device) => device.comparing_options(compare).map(Self::AscendC),
+            _ => None,
+        }
+    }
 }
 
 impl FromStr for AnyDevice {

@@ -4,7 +4,7 @@ use tilepipe_ascendc::Project;
 use tilepipe_tile::{Chip, Kernel, Result};
 
 use crate::Op;
-use crate::call::{Launcher, Tensors, describe};
+use crate::call::{Launcher, Operator, Tensors, describe};
 
 /// Emits `op` as a project for an Atlas A2.
 ///
@@ -27,7 +27,14 @@ pub fn emit<O: Op + ?Sized>(op: &O) -> Result<Project> {
 
 /// Like [`emit`], for an Atlas A2 with another number of cores. Any other chip is refused.
 pub fn emit_for<O: Op + ?Sized>(op: &O, chip: &Chip) -> Result<Project> {
-    describe(op, &Emitter(chip))
+    let options = op
+        .parts()
+        .0
+        .options()
+        .into_iter()
+        .flat_map(|(options, _)| options);
+    let record = |project: Project, (key, text)| project.with_metadata(key, text);
+    Ok(options.fold(describe(op, &Emitter(chip))?, record))
 }
 
 pub(crate) struct Emitter<'a>(&'a Chip);

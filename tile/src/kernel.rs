@@ -1,5 +1,7 @@
 //! Kernels, and the devices that launch them.
 
+use std::collections::BTreeMap;
+
 use crate::{Arguments, Backend, Chip, KernelType, Pipe, Result, Shapes};
 
 /// A tile kernel: its tiling and its body. See the [crate] page for a whole one.
@@ -38,4 +40,18 @@ pub trait Device {
 
     /// Plans `kernel` and runs it to completion. After a fault the outputs may be partly written.
     fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()>;
+
+    /// If this device runs a stored project: the same device, told what `compare` makes of the
+    /// project's notes. That is `None` if they record no options, and otherwise whether those are
+    /// the caller's, with the difference in words if they are not.
+    #[doc(hidden)]
+    fn comparing_options(
+        &self,
+        _compare: impl FnOnce(&BTreeMap<String, String>) -> Option<Result<(), String>>,
+    ) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
 }

@@ -2,12 +2,12 @@
 
 use tilepipe_lowering::lower;
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{Argument, Arguments, Chip, Error, Kernel, Result, Shapes, TensorInfo};
+use tilepipe_tile::{Argument, Arguments, Chip, Error, Kernel, Result, TensorInfo};
 
 use crate::project::{Parameter, Scalar};
 use crate::{Project, ProjectError};
 
-/// The scalars with which `project` computes what `kernel` does, or why there are none.
+/// The values that `kernel` gives to the scalars of `project`, if it has its name and its tensors.
 pub(super) fn scalars_for<K: Kernel>(
     project: &Project,
     kernel: &K,
@@ -19,33 +19,36 @@ pub(super) fn scalars_for<K: Kernel>(
         return Err(ProjectError::OtherKernel { found, expected }.into());
     }
     let in_kernel = |error: Error| error.in_kernel(kernel.name());
-    // Other tensors mean other code too, but their own errors say more.
     in_order(&project.manifest().tensors, arguments).map_err(in_kernel)?;
-    let scalars = scalars(project, kernel, chip, &arguments.shapes())?;
-    match project.differs_from(kernel) {
-        true => Err(in_kernel(ProjectError::OtherOptions.into())),
-        false => Ok(scalars),
-    }
-}
-
-/// The values that `kernel` gives to the scalars of `project`.
-fn scalars<K: Kernel>(
-    project: &Project,
-    kernel: &K,
-    chip: &Chip,
-    shapes: &Shapes,
-) -> Result<Vec<Scalar>> {
     let wanted = &project.manifest().scalars;
     if wanted.is_empty() {
         return Ok(Vec::new());
     }
-    let given = Scalar::all_of(&lower(kernel, chip, shapes)?);
+    let given = Scalar::all_of(&lower(kernel, chip, &arguments.shapes())?);
     let value = |wanted: &Scalar| {
         let is_same = |given: &&Scalar| (&given.name, given.dtype) == (&wanted.name, wanted.dtype);
-        let missing = || Error::from(ProjectError::OtherOptions).in_kernel(kernel.name());
+        let missing = || in_kernel(ProjectError::OtherOptions.into());
         given.iter().find(is_same).cloned().ok_or_else(missing)
     };
     wanted.iter().map(value).collect()
+}
+
+/// Refuses a kernel that computes something else than `project`. `recorded` says whether the project
+/// records the options of this launch, which holds in every release.
+pub(super) fn check_options<K: Kernel>(
+    project: &Project,
+    kernel: &K,
+    recorded: Option<&Result<(), String>>,
+) -> Result<()> {
+    let refusal = match recorded {
+        None if project.has_code_of(kernel) == Some(false) => ProjectError::OtherOptions,
+        // Options that give the same code differ only in their spelling, or are scalars.
+        Some(Err(reason)) if project.has_code_of(kernel) != Some(true) => ProjectError::Refused {
+            reason: reason.clone(),
+        },
+        _ => return Ok(()),
+    };
+    Err(Error::from(refusal).in_kernel(kernel.name()))
 }
 
 /// The tensors in the order of `parameters`, if they fit them.

@@ -4,6 +4,7 @@ mod image;
 mod matching;
 mod report;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -29,6 +30,8 @@ pub struct AscendC {
     chip: Chip,
     toolchain: OnceLock<Toolchain>,
     project: Option<Project>,
+    /// Whether the project records the options of the op that is launched.
+    recorded_options: Option<Result<(), String>>,
 }
 
 impl AscendC {
@@ -41,6 +44,7 @@ impl AscendC {
             chip: Chip::atlas_a2(),
             toolchain: OnceLock::new(),
             project: None,
+            recorded_options: None,
         }
     }
 
@@ -163,7 +167,18 @@ impl Device for AscendC {
             return self.run(&project, arguments);
         };
         let scalars = matching::scalars_for(project, kernel, &self.chip, &mut arguments)?;
+        matching::check_options(project, kernel, self.recorded_options.as_ref())?;
         self.run_with(project, &scalars, arguments)
+    }
+
+    fn comparing_options(
+        &self,
+        compare: impl FnOnce(&BTreeMap<String, String>) -> Option<Result<(), String>>,
+    ) -> Option<Self> {
+        Some(Self {
+            recorded_options: compare(&self.project.as_ref()?.manifest().metadata),
+            ..self.clone()
+        })
     }
 }
 

@@ -53,7 +53,10 @@ pub fn emit_for<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<P
     // Ascend C kernels take their inputs first.
     let mut tensors = shapes.tensors().to_vec();
     tensors.sort_by_key(TensorInfo::is_writable);
-    Project::emit(kernel, chip, &tensors.into_iter().collect())
+    let shapes = tensors.into_iter().collect();
+    let program = lower(kernel, chip, &shapes)?;
+    program.check_requirements(&mut Evaluator::new(&program.scalars, &shapes))?;
+    Ok(Project::of(&program, &shapes))
 }
 
 fn refuse_other_chips(chip: &Chip, kernel: &str) -> Result<()> {
@@ -74,13 +77,7 @@ fn read_manifest(folder: &Path) -> io::Result<Manifest> {
 }
 
 impl Project {
-    fn emit<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<Self> {
-        Self::of(&lower(kernel, chip, shapes)?, shapes)
-    }
-
-    fn of(program: &Program, shapes: &Shapes) -> Result<Self> {
-        let mut evaluator = Evaluator::new(&program.scalars, shapes);
-        program.check_requirements(&mut evaluator)?;
+    fn of(program: &Program, shapes: &Shapes) -> Self {
         let printed = printer::print(program);
         let build_script = include_str!("templates/CMakeLists.txt");
         let files = [
@@ -98,7 +95,7 @@ impl Project {
         ];
         let files = files.map(|(name, text)| (name.into(), text)).into();
         let manifest = Manifest::of(program, shapes, Origin::of(shapes, &files));
-        Ok(Self { manifest, files })
+        Self { manifest, files }
     }
 
     /// Reads the project in `folder` as it now stands, with any edits and added sources.

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tilepipe_lowering::lower;
 use tilepipe_tile::{Chip, Kernel, Shapes, TensorInfo};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -56,31 +57,26 @@ impl Origin {
 }
 
 impl Project {
-    /// Whether `kernel` is known to differ from the one that was emitted, whatever has been edited
-    /// since. Another release prints other code for the same kernel, so its projects cannot tell.
-    pub(crate) fn differs_from<K: Kernel>(&self, kernel: &K) -> bool {
+    /// Whether `kernel` is the one that was emitted, whatever has been edited since. Another release
+    /// prints other code for the same kernel, so its projects cannot tell.
+    pub(crate) fn has_code_of<K: Kernel>(&self, kernel: &K) -> Option<bool> {
         let Manifest {
             origin,
             tensors,
             cube_cores,
             ..
         } = &self.manifest;
-        let Some(origin) = origin.as_ref().filter(|origin| origin.release == RELEASE) else {
-            return false;
-        };
+        let origin = origin.as_ref().filter(|origin| origin.release == RELEASE)?;
         let describe = |(tensor, shape): (&Parameter, &Vec<usize>)| match tensor.is_written {
             true => TensorInfo::output(tensor.name.clone(), tensor.dtype, shape),
             false => TensorInfo::input(tensor.name.clone(), tensor.dtype, shape)
                 .with_last_axis_broadcast(tensor.is_last_axis_broadcast),
         };
         let shapes = tensors.iter().zip(&origin.shapes).map(describe).collect();
-        let again = Self::emit(
-            kernel,
-            &Chip::atlas_a2().with_cube_cores(*cube_cores),
-            &shapes,
-        );
-        let again = again.ok().and_then(|project| project.manifest.origin);
-        again.is_none_or(|again| again.code != origin.code)
+        let chip = Chip::atlas_a2().with_cube_cores(*cube_cores);
+        let again = lower(kernel, &chip, &shapes).ok();
+        let again = again.and_then(|program| Self::of(&program, &shapes).manifest.origin);
+        Some(again.is_some_and(|again| again.code == origin.code))
     }
 }
 

@@ -1,8 +1,10 @@
 //! The path from a call to a launch.
 
+use std::collections::BTreeMap;
+
 use tilepipe_tile::{Device, Kernel, Result, Shapes, TensorInfo};
 
-use super::{Call, Inputs, Outputs, Port, Tensors, check};
+use super::{Call, Inputs, OptionText, Options, Outputs, Port, Tensors, check};
 
 /// An op without its tensors: its options are its fields. See `docs/extending.md` for a whole one.
 pub trait Operator {
@@ -17,6 +19,12 @@ pub trait Operator {
     /// Adds the inputs to `tensors`, which holds the outputs, arranges them as the kernel wants
     /// them, and hands both to the launcher.
     fn dispatch<L: Launcher>(&self, tensors: Tensors<'_>, to: &L) -> Result<L::Output>;
+
+    /// The options as text for a project to record, and an operator with their defaults.
+    #[doc(hidden)]
+    fn options(&self) -> Option<(OptionText, Box<dyn Options>)> {
+        None
+    }
 
     /// Becomes the call that `tilepipe bench` times, with its weights packed if `is_prepacked`.
     #[doc(hidden)]
@@ -108,7 +116,35 @@ pub(super) fn fill<'a>(
     if outputs.iter().all(|output| output.shape().contains(&0)) {
         return Ok(());
     }
-    dispatch(operator, tensors, &Run(device))
+    let informed = device.comparing_options(|notes| compare_options(operator, notes));
+    dispatch(operator, tensors, &Run(informed.as_ref().unwrap_or(device)))
+}
+
+/// Whether a project with these notes was emitted with the options of `operator`, if it says.
+fn compare_options(
+    operator: &impl Operator,
+    notes: &BTreeMap<String, String>,
+) -> Option<Result<(), String>> {
+    let (given, mut recorded) = operator.options()?;
+    let noted = |&key: &&'static str| Some((key, notes.get(key)?.clone()));
+    let noted: OptionText = given.keys().filter_map(noted).collect();
+    // The command names the op, and leaves out the options that have their defaults.
+    if (given.is_empty() || noted.len() < given.len()) && !notes.contains_key("op") {
+        return None;
+    }
+    let recorded = recorded.read(&noted).map(|()| recorded.write());
+    let recorded = recorded.unwrap_or(noted);
+    Some(
+        given
+            .iter()
+            .try_for_each(|(key, text)| match recorded.get(key) {
+                Some(same) if same == text => Ok(()),
+                other => Err(format!(
+                    "`{key}` is {text} here, but the project was emitted with {}; emit it again",
+                    other.map_or("its default", String::as_str)
+                )),
+            }),
+    )
 }
 
 /// The one way to a kernel. rustc lets other crates link to the instances of a generic function

@@ -76,6 +76,9 @@ pub struct Emit {
     /// The project's folder; the kernel is DIR/kernel.asc
     #[arg(short, long, value_name = "DIR")]
     pub output: PathBuf,
+    /// Replace files there even if they have been edited
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Args)]

@@ -29,6 +29,8 @@ options! {
 impl Operator for ActivationOptions {
     const INPUTS: &'static [Port] = &[Port::float("x")];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         check::activation(self.activation)?;
         Ok(vec![inputs["x"].output("out", inputs["x"].shape())])

@@ -112,6 +112,8 @@ impl Operator for AttentionOptions {
         Port::new("kv_lens", PortKind::Lengths("k", 2)).optional(),
     ];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let [batch, heads, queries, head_size] = inputs["q"].dims()?;
         let [_, key_heads, keys, _] = inputs["k"].dims()?;

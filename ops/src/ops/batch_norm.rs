@@ -48,6 +48,8 @@ impl Operator for FoldBatchNormOptions {
         Port::float("variance"),
     ];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let (weight, shape) = (&inputs["weight"], inputs["weight"].dims::<1>()?);
         (Self::INPUTS.iter()).try_for_each(|port| inputs.require_shape(port.name, &shape))?;

@@ -37,6 +37,8 @@ impl<T, D> Cumsum<'_, T, D> {
 impl Operator for CumsumOptions {
     const INPUTS: &'static [Port] = &[Port::float("x")];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let x = &inputs["x"];
         x.axis(self.axis)?;

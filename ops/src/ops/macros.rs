@@ -45,3 +45,13 @@ macro_rules! setters {
         }
     )*};
 }
+
+/// In `impl Operator`: makes a project record the options, so that any later release can refuse a
+/// call that has others.
+macro_rules! recorded_options {
+    () => {
+        fn options(&self) -> Option<($crate::call::OptionText, Box<dyn $crate::call::Options>)> {
+            Some(($crate::call::Options::write(self), Box::new(Self::DEFAULT)))
+        }
+    };
+}

@@ -56,6 +56,8 @@ impl MaxPool2dOptions {
 impl Operator for MaxPool2dOptions {
     const INPUTS: &'static [Port] = &[Port::float("x")];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let has_size = self.size.is_some();
         check::option("`size`", "missing", has_size, "given, such as size=2,2")?;

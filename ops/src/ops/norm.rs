@@ -101,6 +101,8 @@ impl Operator for NormOptions {
         Port::float("residual").optional(),
     ];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         check::not_negative("eps", self.eps)?;
         let x = &inputs["x"];

@@ -86,6 +86,8 @@ impl<T, D> Reduce<'_, T, D> {
 impl Operator for ReduceOptions {
     const INPUTS: &'static [Port] = &[Port::float("x")];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let (x, mut shape) = (&inputs["x"], inputs["x"].shape().to_vec());
         let length = shape.remove(x.axis(self.axis)?);

@@ -59,6 +59,8 @@ impl Operator for RopeOptions {
         Port::new("positions", PortKind::Indices("cos", 0)).optional(),
     ];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let [batch, _, length, head_size] = inputs["x"].dims()?;
         let [rows, pairs] = inputs["cos"].dims()?;

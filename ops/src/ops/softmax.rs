@@ -33,6 +33,8 @@ impl<T, D> Softmax<'_, T, D> {
 impl Operator for SoftmaxOptions {
     const INPUTS: &'static [Port] = &[Port::float("x")];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let x = &inputs["x"];
         x.axis(self.axis)?;

@@ -47,6 +47,8 @@ impl<T, D> TopK<'_, T, D> {
 impl Operator for TopKOptions {
     const INPUTS: &'static [Port] = &[Port::float("x")];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let (x, mut shape) = (&inputs["x"], inputs["x"].shape().to_vec());
         let length = std::mem::replace(&mut shape[x.axis(self.axis)?], self.k);

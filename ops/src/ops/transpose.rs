@@ -33,6 +33,8 @@ impl<T, D> Transpose<'_, T, D> {
 impl Operator for TransposeOptions {
     const INPUTS: &'static [Port] = &[Port::float("x")];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let (x, mut shape) = (&inputs["x"], inputs["x"].shape().to_vec());
         shape.swap(x.axis(self.axes[0])?, x.axis(self.axes[1])?);

@@ -93,6 +93,81 @@ fn a_failed_emit_leaves_the_old_project() {
 }
 
 #[test]
+fn an_edited_project_is_replaced_only_by_force() {
+    let folder = emitted(&Case::addition());
+    let original = folder.read("project/kernel.asc");
+    let emit = |flags| folder.tilepipe(&format!("emit case.safetensors -o project{flags}"));
+    emit(" --cube-cores 20").assert_status(0);
+    edit_kernel(&folder, " Add(", " Mul(");
+    let edited = folder.read("project/kernel.asc");
+    emit("")
+        .assert_status(2)
+        .assert_says("kernel.asc has been edited")
+        .assert_says("--force");
+    assert_eq!(folder.read("project/kernel.asc"), edited);
+    emit(" --force").assert_status(0);
+    assert_eq!(folder.read("project/kernel.asc"), original);
+}
+
+/// Makes the manifest say what one of format 1 would: no checksums, and only these notes.
+fn reduce_to_format_1(folder: &Folder, notes: serde_json::Value) {
+    let mut manifest: serde_json::Value =
+        serde_json::from_slice(&folder.read("project/tilepipe.json")).unwrap();
+    manifest.as_object_mut().unwrap().remove("origin").unwrap();
+    (manifest["format"], manifest["metadata"]) = (1.into(), notes);
+    folder.write("project/tilepipe.json", manifest.to_string());
+}
+
+#[test]
+fn the_library_refuses_other_options_than_any_project_records() {
+    use tilepipe::{AscendC, Causal, Project, attention, ndarray::Array4};
+
+    let (folder, q) = (Folder::new(), Array4::<f32>::ones([1, 1, 3, 16]));
+    let plain = || attention(&q, &q, &q);
+    tilepipe::emit(&plain())
+        .unwrap()
+        .write(folder.path("project"))
+        .unwrap();
+    let device =
+        || AscendC::host_model().with_project(Project::open(folder.path("project")).unwrap());
+    for is_format_1 in [false, true] {
+        if is_format_1 {
+            reduce_to_format_1(
+                &folder,
+                serde_json::json!({"op": "attention", "window": "(-1, -1)"}),
+            );
+        }
+        assert_eq!(plain().run_on(&device()).unwrap(), q);
+        let error = plain()
+            .causal(Causal::TopLeft)
+            .run_on(&device())
+            .unwrap_err();
+        let words = "`causal` is top-left here, but the project was emitted with none";
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
+fn a_project_takes_another_eps_unless_that_was_compiled_into_it() {
+    let case = Case::of("rms_norm")
+        .filled("x", &[1, 4], 2.0)
+        .filled("weight", &[4], 4.0);
+    let folder = emitted(&case.set("eps", "0"));
+    assert_eq!(folder.run(ON_PROJECT).out(), [4.0; 4]);
+    assert_eq!(
+        folder.run(&format!("{ON_PROJECT} --set eps=12")).out(),
+        [2.0; 4]
+    );
+    reduce_to_format_1(&folder, serde_json::json!({"op": "rms_norm", "eps": "0.0"}));
+    assert_eq!(
+        folder.run(&format!("{ON_PROJECT} --set axis=1")).out(),
+        [4.0; 4]
+    );
+    let words = "`eps` is 12 here, but the project was emitted with 0";
+    folder.assert_refuses(&format!("{ON_PROJECT} --set eps=12"), words);
+}
+
+#[test]
 fn a_missing_compiler_is_named_with_its_cure() {
     let folder = Folder::with(&Case::addition());
     let without_compiler = |arguments: &str| {

@@ -23,7 +23,10 @@ pub fn emit(arguments: &Emit) -> Outcome {
             project.with_metadata(key, text)
         }))
     })?;
-    project.write(&arguments.output)?;
+    match arguments.force {
+        true => project.overwrite(&arguments.output)?,
+        false => project.write(&arguments.output)?,
+    }
     let (name, folder) = (project.kernel_name(), arguments.output.display());
     print(&format!("wrote the kernel `{name}` to {folder}"))
 }
@@ -70,14 +73,23 @@ fn refuse_other_options(case: &mut Case, project: &Project) -> Outcome {
         }
         let wanted = project_of(case)?;
         case.options.insert(key, stored.unwrap_or_default().into());
-        if !project_of(case).is_ok_and(|found| found.kernel_source() == wanted.kernel_source()) {
+        let found = project_of(case).ok();
+        let agree_in = |name| {
+            found
+                .as_ref()
+                .is_some_and(|found| found.file(name) == wanted.file(name))
+        };
+        if !agree_in("kernel.asc") {
             let [stored, text] =
                 [stored, text.as_deref()].map(|text| text.unwrap_or("its default"));
             return Err(Failure::bad_input(format!(
                 "`{key}` is {text} here, but the project was emitted with {stored}; emit it again"
             )));
         }
-        case.options.insert(key, text.unwrap_or_default());
+        // The job has the scalars. The device decides whether the project can take other ones.
+        if !agree_in("demo.job") {
+            case.options.insert(key, text.unwrap_or_default());
+        }
     }
     Ok(())
 }

@@ -103,6 +103,8 @@ impl Operator for Conv2dOptions {
         Port::float("residual").optional(),
     ];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let [images, channels, height, width] = inputs["x"].dims()?;
         let weight @ [filters, _, taps_down, taps_across] = self.weight_shape(inputs)?;

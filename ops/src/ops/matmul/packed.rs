@@ -87,6 +87,8 @@ impl PackMatrixOptions {
 impl Operator for PackMatrixOptions {
     const INPUTS: &'static [Port] = &[Port::float("weights")];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         check::option("width", self.width, self.width > 0, "at least 1")?;
         let [inner, cols] = self.matrix_shape(inputs)?;

@@ -61,6 +61,8 @@ impl SplitKOptions {
 impl Operator for SplitKOptions {
     const INPUTS: &'static [Port] = &[Port::float("a"), Port::float("b")];
 
+    recorded_options!();
+
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         check::option("parts", self.parts, self.parts > 0, "at least 1")?;
         let shape = self.factors().product_shape(inputs)?;
