@@ -46,11 +46,12 @@ impl<T: Float> Kernel for FoldBatchNorm<T> {
             input("mean")?,
             input("variance")?,
         ];
+        let eps = pipe.scalar("eps", self.eps)?;
         pipe.elementwise(
             scale.tiles(),
             inputs,
             |core, block, [weight, bias, mean, variance]| {
-                let factor = weight / (variance + self.eps).sqrt();
+                let factor = weight / (variance + eps).sqrt();
                 scale.store(core, block, factor);
                 core.store(&scale.queue, shift.tile(block), bias - mean * factor);
             },

@@ -44,13 +44,6 @@ impl<T: Float> Norm<T> {
             element: PhantomData,
         }
     }
-
-    /// `1 / sqrt(variance + eps)`, but NaN if the squares overflowed or lost their digits.
-    fn factor<B: Backend>(&self, variance: impl FloatExpr<B>) -> impl FloatExpr<B> {
-        (variance.expr() + self.eps)
-            .recip()
-            .share(|inverse| inverse / inverse.sqrt())
-    }
 }
 
 impl<T: Float> Kernel for Norm<T> {
@@ -77,6 +70,7 @@ impl<T: Float> Kernel for Norm<T> {
             Comparison::LessOrEqual,
             i32::MAX,
         )?;
+        let eps = pipe.scalar("eps", self.eps)?;
         let sum = pipe.optional_output::<T>("sum")?;
         sum.map_or(Ok(()), |sum| pipe.require_shape(&sum, shape))?;
         let x = pipe.copy_in::<T>("x", shape, tile)?;
@@ -115,7 +109,7 @@ impl<T: Float> Kernel for Norm<T> {
                     let step = core.set(sum, sum / length);
                     let y = core.set(y, y - step.per_row());
                     let squares = core.row_sum(&scale, y * y);
-                    let scale = core.set(squares, self.factor(squares / length));
+                    let scale = core.set(squares, factor(squares / length + eps));
                     return band.for_pieces(core, |core, piece, terms, affine| {
                         out.store(core, piece, scaled(y, scale, affine));
                         store_sum(core, piece, terms);
@@ -136,7 +130,7 @@ impl<T: Float> Kernel for Norm<T> {
                     sum.include(shifted(y, mean).share(|y| y * y));
                 });
                 let variance = (squares / length).plus_some(rest.map(|rest| -rest * rest));
-                let scale = core.set(squares, self.factor(variance));
+                let scale = core.set(squares, factor(variance + eps));
                 band.for_pieces(core, |core, piece, terms, affine| {
                     let y = shifted(terms, mean).plus_some(rest.map(Tile::per_row));
                     out.store(core, piece, scaled(y, scale, affine));
@@ -150,6 +144,11 @@ impl<T: Float> Kernel for Norm<T> {
 /// The tiles of `x` and the residual, or of the weight and the bias.
 type Pair<B, T> = (Fetched<B, T>, Option<Fetched<B, T>>);
 type Fetched<B, T> = QueueTile<B, T, VecIn, Dequeued>;
+
+/// `1 / sqrt(variance)`, but NaN if the squares overflowed or lost their digits.
+fn factor<B: Backend>(variance: impl FloatExpr<B>) -> impl FloatExpr<B> {
+    variance.recip().share(|inverse| inverse / inverse.sqrt())
+}
 
 fn shifted<'a, B: Backend, T: Float>(
     (x, residual): &'a Pair<B, T>,

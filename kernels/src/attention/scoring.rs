@@ -1,5 +1,6 @@
 //! From `q·k` to a score: the scale, the softcap, the mask, and the edges of what is visible.
 
+use tilepipe_tile::expr::RuntimeFloat;
 use tilepipe_tile::prelude::*;
 
 use super::Attention;
@@ -12,8 +13,11 @@ const HIDDEN: f32 = f32::NEG_INFINITY;
 const ALIGNED_COLUMNS: usize = 16;
 
 pub(super) struct Scoring<B: Backend, T> {
-    scale: f32,
-    softcap: Option<f32>,
+    /// With a softcap, it has been divided by that.
+    scale: RuntimeFloat<B>,
+    softcap: Option<RuntimeFloat<B>>,
+    /// Whether the softmax applies the scale.
+    defers_scale: bool,
     mask: Mask<B, T>,
     reach: [Option<usize>; 2],
 }
@@ -49,17 +53,32 @@ impl<B: Backend, T: Float> Scoring<B, T> {
         let scale = kernel
             .scale
             .unwrap_or((plan.head_size as f64).sqrt().recip() as f32);
+        let defers_scale =
+            scale > 0.0 && kernel.softcap.is_none() && !matches!(mask, Mask::Additive(..));
+        let scale = match kernel.softcap {
+            None => pipe.scalar("scale", scale)?,
+            Some(cap) => pipe.scalar("scale_over_softcap", scale / cap)?,
+        };
+        if defers_scale {
+            let sign = scale.gt(0.0).select(1, -1);
+            pipe.require("the sign of the scale", sign, Comparison::Equal, 1)?;
+        }
         Ok(Self {
             scale,
-            softcap: kernel.softcap,
+            softcap: (kernel.softcap.map(|cap| pipe.scalar("softcap", cap))).transpose()?,
+            defers_scale,
             mask,
             reach: schedule.reach,
         })
     }
 
     /// The scale that [`adjust`](Self::adjust) leaves for the softmax, where it costs no pass.
-    pub(super) fn remaining_scale(&self) -> f32 {
-        if self.defers_scale() { self.scale } else { 1.0 }
+    pub(super) fn remaining_scale(&self) -> RuntimeFloat<B> {
+        if self.defers_scale {
+            self.scale
+        } else {
+            1.0.into()
+        }
     }
 
     /// Turns this vector core's rows of `q·kᵀ` into scores, in place.
@@ -72,8 +91,8 @@ impl<B: Backend, T: Float> Scoring<B, T> {
     ) {
         let mine = vector.share(queries.count);
         if let Some(cap) = self.softcap {
-            vector.set(scores, (scores * (self.scale / cap)).tanh() * cap);
-        } else if !self.defers_scale() {
+            vector.set(scores, (scores * self.scale).tanh() * cap);
+        } else if !self.defers_scale {
             vector.set(scores, scores * self.scale);
         }
         match &self.mask {
@@ -124,10 +143,6 @@ impl<B: Backend, T: Float> Scoring<B, T> {
                 vector.set(edge, select(distance.le(last_seen - start), edge, HIDDEN));
             });
         }
-    }
-
-    fn defers_scale(&self) -> bool {
-        self.scale > 0.0 && self.softcap.is_none() && !matches!(self.mask, Mask::Additive(..))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Softmax over rows that arrive a block of columns at a time.
 
-use crate::expr::{PerRow, Sum};
+use crate::expr::{PerRow, RuntimeFloat, Sum};
 use crate::position::InUb;
 use crate::prelude::*;
 
@@ -13,20 +13,25 @@ pub struct OnlineSoftmax<B: Backend> {
     sum: Scratch<B, f32>,
     block: Scratch<B, f32>,
     corrections: Scratch<B, f32>,
-    scale: f32,
+    scale: RuntimeFloat<B>,
 }
 
 impl<B: Backend> OnlineSoftmax<B> {
     /// For up to `rows` rows of scores that still need multiplying by the positive `scale`. The
     /// last `remembered` corrections stay readable.
     #[track_caller]
-    pub fn new(pipe: &Pipe<'_, B>, rows: usize, scale: f32, remembered: usize) -> Self {
+    pub fn new(
+        pipe: &Pipe<'_, B>,
+        rows: usize,
+        scale: impl Into<RuntimeFloat<B>>,
+        remembered: usize,
+    ) -> Self {
         Self {
             maximum: pipe.scratch("running_max", [1, rows]),
             sum: pipe.scratch("running_sum", [1, rows]),
             block: pipe.scratch("block_statistic", [1, rows]),
             corrections: pipe.scratch("corrections", [remembered, rows]),
-            scale,
+            scale: scale.into(),
         }
     }
 

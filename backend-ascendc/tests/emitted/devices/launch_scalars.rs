@@ -53,7 +53,7 @@ impl Kernel for Affine {
             core.for_tiles(rows - first, |core, index| {
                 core.copy(&row, x.matrix(0).row(first + index));
                 core.set(&row, &row * scale + (shift * 4 / 4).to_float());
-                core.when(is_negated, |core| drop(core.set(&row, -&row)));
+                core.when(is_negated, |core| _ = core.set(&row, -&row));
                 core.copy(out.matrix(0).row(first + index), &row);
             })
         })
@@ -184,5 +184,38 @@ fn a_value_that_cannot_be_given_is_refused_on_every_device() {
         for outcome in outcomes {
             assert_has(&outcome.unwrap_err().to_string(), &[words]);
         }
+    }
+}
+
+#[test]
+fn attention_takes_its_scale_and_its_softcap_at_launch() {
+    use tilepipe_kernels::Attention;
+
+    let q = whole_numbers(5, 16)
+        .into_shape_with_order([1, 1, 5, 16])
+        .unwrap()
+        / 8.0;
+    let attend = |launch: &mut dyn FnMut(Arguments<'_>) -> Result<()>| {
+        let mut out = q.clone();
+        let inputs = Arguments::new()
+            .input("q", q.view())
+            .input("k", q.view())
+            .input("v", q.view());
+        launch(inputs.output("out", out.view_mut())).unwrap();
+        out
+    };
+    let plain = Attention::<f32>::new;
+    for (emitted, kernel) in [
+        (plain(), plain().scale(0.7)),
+        (plain().softcap(30.0), plain().scale(-2.0).softcap(1.5)),
+    ] {
+        let found = attend(&mut |arguments| {
+            let project = tilepipe_ascendc::emit(&emitted, &arguments.shapes())?;
+            AscendC::host_model()
+                .with_project(project)
+                .launch(&kernel, arguments)
+        });
+        let expected = attend(&mut |arguments| Cpu::new().launch(&kernel, arguments));
+        assert!((found - expected).iter().all(|error| error.abs() < 1e-5));
     }
 }
