@@ -37,12 +37,11 @@ pub const CROSS_CORE_LATENCY: Cycles = 2.0 * GM_LATENCY;
 
 /// Fitted: adds of 32 to 128 repeats take 22 to 26 cycles more than their repeats.
 pub const VECTOR_START: Cycles = 23.0;
-/// Published, as are the next three: elements per cycle of `Exp`, `Ln`, `Sqrt` and `Div`.
+/// Published, as are the next two: elements per cycle of `Exp`, `Ln`, `Sqrt` and `Div`.
 pub const TRANSCENDENTAL_RATE: f64 = 32.0;
 pub const GATHER_RATE: f64 = 5.0;
 /// For each repeat of a `WholeReduce`, and of a 16-bit `BlockReduce`.
 pub const REDUCTION_REPEAT: Cycles = 7.0;
-pub const MULTIPLY_ADD_REPEAT: Cycles = 2.0;
 /// Published, as is the next: records per cycle of `Sort32` and `MrgSort`.
 pub const SORT_RATE: f64 = 2.0;
 /// Elements of 32 bits per cycle of `GatherMask`.

@@ -16,7 +16,7 @@ use tilepipe_tile::{Result, Site};
 /// Where translation puts its statements.
 pub(super) struct Builder<'a> {
     pub(super) program: &'a mut Program,
-    pub(super) layouts: super::cube::Layouts,
+    pub(super) cube_contents: super::cube::CubeContents,
     /// The scratch tiles of which nothing is read beside the columns that were last written.
     pub(super) single_width: HashSet<Tile>,
     /// The scratch tile in which the indices of gathers are checked, if any are.
@@ -38,7 +38,7 @@ impl<'a> Builder<'a> {
     pub(super) fn new(program: &'a mut Program) -> Self {
         Self {
             program,
-            layouts: Default::default(),
+            cube_contents: Default::default(),
             single_width: HashSet::new(),
             distances: None,
             statements: Vec::new(),

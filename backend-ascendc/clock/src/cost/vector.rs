@@ -92,7 +92,6 @@ fn cycles_per_repeat(opcode: Opcode, lanes: usize) -> f64 {
             lanes as f64 / a2::TRANSCENDENTAL_RATE
         }
         Opcode::Gather => lanes as f64 / a2::GATHER_RATE,
-        Opcode::MulAddDst => a2::MULTIPLY_ADD_REPEAT,
         Opcode::WholeReduce(_) => a2::REDUCTION_REPEAT,
         Opcode::BlockReduce(_) if lanes > 64 => a2::REDUCTION_REPEAT,
         _ => 1.0,

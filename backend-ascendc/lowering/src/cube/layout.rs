@@ -25,7 +25,7 @@ const BIAS_UNIT: usize = 64;
 
 /// What earlier instructions have put into the cube's tiles.
 #[derive(Debug, Default)]
-pub(crate) struct Layouts {
+pub(crate) struct CubeContents {
     /// The shape for which each scratch tile in L0 was last packed.
     packed: HashMap<Tile, [Value; 2]>,
     left: HashMap<BufferId, LeftLoads>,
@@ -41,7 +41,7 @@ struct LeftLoads {
     is_used: bool,
 }
 
-impl Layouts {
+impl CubeContents {
     pub(super) fn load_left(&mut self, buffer: BufferId, is_padded: bool) {
         let agrees = |loads: &LeftLoads| loads.is_used || loads.is_padded == Some(is_padded);
         let is_padded = self
@@ -199,7 +199,7 @@ pub(super) fn demand(
 pub(super) fn pack(builder: &mut Builder<'_>, site: Site, view: &View) -> Result<()> {
     if is_scratch(builder, view) {
         let shape = view.region.shape;
-        builder.layouts.packed.insert(tile_of(view), shape);
+        builder.cube_contents.packed.insert(tile_of(view), shape);
     }
     require_whole(builder, site, view)
 }
@@ -229,7 +229,7 @@ pub(super) fn require_whole(builder: &mut Builder<'_>, site: Site, view: &View) 
 /// The shape for which the tile of a view of L0 is packed.
 pub(super) fn packed_shape(builder: &Builder<'_>, view: &View) -> Result<[Value; 2]> {
     let (tile, program) = (tile_of(view), &builder.program);
-    let Some(&packed) = builder.layouts.packed.get(&tile) else {
+    let Some(&packed) = builder.cube_contents.packed.get(&tile) else {
         return Ok(program.tile(tile).shape);
     };
     // A length from a loop that has ended can no longer be named.

@@ -77,7 +77,7 @@ fn check_columns(builder: &mut Builder<'_>, site: Site, view: &View) -> Result<(
     }
     layout::align_cols(builder, site, view, unit)?;
     let region = view.region;
-    let is_first = builder.layouts.written.insert(tile);
+    let is_first = builder.cube_contents.written.insert(tile);
     let starts_anew = builder.program.buffer_of(tile).kind == BufferKind::Scratch
         && region
             .start

@@ -12,7 +12,7 @@ pub use instruction::{
     TransposingLoad,
 };
 pub use layout::FRACTAL;
-pub(super) use layout::{Layouts, align_cols, buffer_bytes};
+pub(super) use layout::{CubeContents, align_cols, buffer_bytes};
 pub(super) use multiply::product;
 
 use super::builder::Builder;

@@ -72,7 +72,7 @@ fn check(builder: &mut Builder<'_>, product: &Product) -> Result<()> {
 
 fn is_left_padded(builder: &mut Builder<'_>, product: &Product) -> Result<bool> {
     let buffer = builder.program.tile(tile_of(&product.left)).buffer;
-    builder.layouts.use_left(buffer).ok_or_else(|| {
+    builder.cube_contents.use_left(buffer).ok_or_else(|| {
         let name = layout::name_of(builder, &product.left);
         ChipError::Unsupported(format!(
             "`{name}` may hold a plain or a transposed f32 tile here, and those lie differently in \

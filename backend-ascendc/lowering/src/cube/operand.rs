@@ -35,7 +35,7 @@ pub(super) fn matrix(builder: &mut Builder<'_>, transfer: &Transfer) -> Result<(
     let is_wide = transposes && format.size() == 4;
     if is_left {
         let buffer = builder.program.tile(target.tile).buffer;
-        builder.layouts.load_left(buffer, is_wide);
+        builder.cube_contents.load_left(buffer, is_wide);
     }
     let load = if is_wide {
         CubeInstruction::Transposing(transposing(builder, transfer, target))

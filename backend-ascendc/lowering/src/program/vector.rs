@@ -49,10 +49,6 @@ pub enum Opcode {
     And,
     Or,
     Not,
-    /// Also reads the destination.
-    Axpy,
-    /// Also reads the destination.
-    MulAddDst,
     Cast(Rounding),
     Duplicate,
     CreateVecIndex,

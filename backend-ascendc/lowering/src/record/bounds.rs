@@ -14,7 +14,7 @@ use tilepipe_tile::{Result, Site};
 
 /// `start..start + length` must lie in `0..limit`.
 #[derive(Clone, Copy)]
-struct Extent {
+struct AxisRange {
     axis: usize,
     start: Value,
     length: Value,
@@ -135,27 +135,27 @@ impl Recorder {
 
     fn check_bounds(&self, site: Site, side: SideKind, view: &View) -> Result<()> {
         let name = || self.with_program(|program| name_of(program, view));
-        let extents = self.with_program(|program| extents_of(program, view));
+        let ranges = self.with_program(|program| ranges_of(program, view));
         let shape = view.region.shape;
         let mut violated = None;
         let are_natural = self.all(shape.map(|length| self.holds(length, GreaterOrEqual, 0)));
         let is_inside = self.unless_empty(shape, || {
-            let mut inside = |extent: &'_ Extent| {
-                let is_inside = self.all(self.bounds_of(extent));
-                violated = violated.or(self.is_violated(is_inside).then_some(*extent));
+            let mut inside = |range: &'_ AxisRange| {
+                let is_inside = self.all(self.bounds_of(range));
+                violated = violated.or(self.is_violated(is_inside).then_some(*range));
                 is_inside
             };
-            extents.iter().map(&mut inside).collect()
+            ranges.iter().map(&mut inside).collect()
         });
         let is_legal = self.all([are_natural, is_inside]);
         if self.is_violated(is_legal) {
-            let is_negative = |extent: &Extent| self.least([extent.length])[0] < 0;
-            let extent = violated.or(extents.into_iter().find(is_negative));
-            let extent = extent.expect("a slice is too long or has a negative length");
-            let [start, length, limit] = self.least([extent.start, extent.length, extent.limit]);
+            let is_negative = |range: &AxisRange| self.least([range.length])[0] < 0;
+            let range = violated.or(ranges.into_iter().find(is_negative));
+            let range = range.expect("a slice is too long or has a negative length");
+            let [start, length, limit] = self.least([range.start, range.length, range.limit]);
             return Err(AccessError::OutOfBounds {
                 name: name(),
-                axis: extent.axis,
+                axis: range.axis,
                 start,
                 end: start.saturating_add(length),
                 limit,
@@ -169,13 +169,13 @@ impl Recorder {
     }
 
     /// What a view that is not empty must meet.
-    fn bounds_of(&self, extent: &Extent) -> Vec<Value> {
-        let Extent {
+    fn bounds_of(&self, range: &AxisRange) -> Vec<Value> {
+        let AxisRange {
             start,
             length,
             limit,
             ..
-        } = *extent;
+        } = *range;
         let ends_inside = if self.with_scalars(|scalars| scalars.as_constant(length)) == Some(1) {
             self.holds(start, Less, limit)
         } else {
@@ -312,13 +312,13 @@ pub(super) fn name_of(program: &Program, view: &View) -> String {
 }
 
 /// The view's two sides and, in a tensor, its place on each of the other axes.
-fn extents_of(program: &mut Program, view: &View) -> Vec<Extent> {
+fn ranges_of(program: &mut Program, view: &View) -> Vec<AxisRange> {
     let Region {
         start,
         shape,
         limit,
     } = view.region;
-    let side = |side: usize, axis| Extent {
+    let side = |side: usize, axis| AxisRange {
         axis,
         start: start[side],
         length: shape[side],
@@ -328,7 +328,7 @@ fn extents_of(program: &mut Program, view: &View) -> Vec<Extent> {
         return vec![side(0, 0), side(1, 1)];
     };
     let axis_of = |side: usize| matrix.axes[side].map_or(side, usize::from);
-    let mut extents = vec![side(0, axis_of(0)), side(1, axis_of(1))];
+    let mut ranges = vec![side(0, axis_of(0)), side(1, axis_of(1))];
     let Program {
         scalars, tensors, ..
     } = program;
@@ -347,12 +347,12 @@ fn extents_of(program: &mut Program, view: &View) -> Vec<Extent> {
                 scalars.add(origin, skipped)
             }
         };
-        extents.push(Extent {
+        ranges.push(AxisRange {
             axis,
             start,
             length,
             limit,
         });
     }
-    extents
+    ranges
 }

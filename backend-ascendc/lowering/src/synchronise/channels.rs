@@ -6,7 +6,7 @@
 //! A channel whose [`credits`] are implied has only the first flag.
 
 use super::credits::{self, EarlyAnswers};
-use super::{MEETING_FLAG, statement};
+use super::{BARRIER_FLAG, statement};
 use crate::{
     Access, BufferKind, Phase, Pipe, Program, QueueAction, QueueStep, Signal, Statement, Tile, walk,
 };
@@ -21,7 +21,7 @@ const WITHIN_BLOCK: u8 = 2;
 /// The most that a flag's counter holds.
 const MOST_SLOTS: usize = 15;
 
-const MOST_CHANNELS: usize = MEETING_FLAG as usize / 2;
+const MOST_CHANNELS: usize = BARRIER_FLAG as usize / 2;
 
 #[derive(Clone, Copy)]
 struct Channel {

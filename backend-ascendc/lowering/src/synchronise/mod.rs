@@ -21,8 +21,8 @@ use super::{Pipe, Program, Signal, Statement, Synchronisation};
 use tilepipe_tile::error::ChipError;
 use tilepipe_tile::{Error, KernelType, Result, Site};
 
-/// The cross-core flag at which cube cores meet. Channels have the lower ones.
-const MEETING_FLAG: u8 = 10;
+/// The cross-core flag of the barrier among cube cores. Channels have the lower ones.
+const BARRIER_FLAG: u8 = 10;
 
 pub(super) fn synchronise(program: &mut Program) -> Result<()> {
     let mut phases = std::mem::take(&mut program.phases);
@@ -58,7 +58,7 @@ fn all_core_barrier(kernel_type: KernelType, site: Site) -> Result<Vec<Statement
         vec![Signal::AllCores { is_vector_only }]
     } else {
         // `SyncAll` always waits for vector cores.
-        let (mode, pipe, id) = (0, Pipe::Fixpipe, MEETING_FLAG);
+        let (mode, pipe, id) = (0, Pipe::Fixpipe, BARRIER_FLAG);
         let arrive = Signal::CrossCoreSet { mode, pipe, id };
         vec![Signal::BarrierAll, arrive, Signal::CrossCoreWait { id }]
     };

@@ -1,4 +1,4 @@
-//! Gives each register of a recipe its place in UB.
+//! Gives each register of virtual code its place in UB.
 //!
 //! A result replaces a source that is not needed again, or else goes into a tile of the statement
 //! that is free for the moment. Only then does it take bytes of the temporaries.
@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use super::chunks::Chunks;
 use super::plane::{Plane, REPEAT};
-use super::recipe::{Content, Domain, Home, Recipe, Register, RegisterInfo, Step};
 use super::reduce;
 use super::task::Task;
+use super::virtual_code::{Content, Domain, Home, Register, RegisterInfo, Step, VirtualCode};
 use crate::BLOCK;
 
 /// The most lanes of a repeat. A comparison reads up to a multiple of them.
@@ -32,42 +32,42 @@ pub(super) struct Allocation {
     pub(super) bytes: usize,
 }
 
-pub(super) fn allocate(task: &Task<'_>, recipe: &Recipe, chunks: Chunks) -> Allocation {
+pub(super) fn allocate(task: &Task<'_>, code: &VirtualCode, chunks: Chunks) -> Allocation {
     let place = |info: &RegisterInfo| match info.home {
         Home::Input { plane, .. } | Home::Output(plane) => Some(Place::Tile(plane)),
         Home::Anywhere | Home::Private => None,
     };
     let mut allocator = Allocator {
-        recipe,
+        code,
         chunks,
-        last_uses: last_uses(recipe),
+        last_uses: last_uses(code),
         free_tiles: Vec::new(),
         taken: std::iter::once(0..task.staged_bytes)
             .filter(|bytes| !bytes.is_empty())
             .collect(),
         allocation: Allocation {
-            places: recipe.registers().map(place).collect(),
+            places: code.registers().map(place).collect(),
             bytes: task.staged_bytes,
         },
     };
     if let Some(destination) = task.destination.filter(|_| !task.reads_destination()) {
         allocator.give_back(Place::Tile(destination));
     }
-    if let Some([_, target]) = recipe.reduced {
+    if let Some([_, target]) = code.reduced {
         allocator.place(target, None);
     }
-    for (position, step) in recipe.steps.iter().enumerate() {
+    for (position, step) in code.steps.iter().enumerate() {
         allocator.step(position, step);
     }
     allocator.allocation
 }
 
 /// For each register the last step that reads it. One that an inner loop reads has none.
-fn last_uses(recipe: &Recipe) -> Vec<Option<usize>> {
-    let mut last_uses = vec![None; recipe.registers().count()];
-    for (position, step) in recipe.steps.iter().enumerate() {
+fn last_uses(code: &VirtualCode) -> Vec<Option<usize>> {
+    let mut last_uses = vec![None; code.registers().count()];
+    for (position, step) in code.steps.iter().enumerate() {
         for source in step.sources() {
-            let is_in_same_loop = recipe[source].domain == recipe[step.result].domain;
+            let is_in_same_loop = code[source].domain == code[step.result].domain;
             last_uses[source.0] = is_in_same_loop.then_some(position);
         }
     }
@@ -75,7 +75,7 @@ fn last_uses(recipe: &Recipe) -> Vec<Option<usize>> {
 }
 
 struct Allocator<'a> {
-    recipe: &'a Recipe,
+    code: &'a VirtualCode,
     chunks: Chunks,
     last_uses: Vec<Option<usize>>,
     free_tiles: Vec<Plane>,
@@ -92,7 +92,7 @@ impl Allocator<'_> {
                 ending.push(source);
             }
         }
-        ending.retain(|&source| match self.recipe[source].home {
+        ending.retain(|&source| match self.code[source].home {
             Home::Anywhere | Home::Private => true,
             Home::Input { plane, is_reusable } => is_reusable && self.can_host(&plane),
             Home::Output(_) => false,
@@ -107,7 +107,7 @@ impl Allocator<'_> {
     }
 
     fn can_replace(&self, step: &Step, source: Register) -> bool {
-        let (result, old) = (self.recipe[step.result], self.recipe[source]);
+        let (result, old) = (self.code[step.result], self.code[source]);
         let is_allowed = matches!(
             (result.home, &self.allocation.places[source.0]),
             (Home::Anywhere, _) | (Home::Private, Some(Place::Temporary(_)))
@@ -125,7 +125,7 @@ impl Allocator<'_> {
         if self.allocation.places[register.0].is_some() {
             return;
         }
-        let info = self.recipe[register];
+        let info = self.code[register];
         let suits_tile = matches!(info.home, Home::Anywhere)
             && (info.domain, info.content) == (Domain::Full, Content::Elements)
             && info.format.size() == size_of::<f32>();

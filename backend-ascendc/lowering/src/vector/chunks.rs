@@ -3,8 +3,8 @@
 use std::iter::successors;
 
 use super::plane::{LANES, MOST_REPEATS, Plane};
-use super::recipe::{Domain, Recipe};
 use super::task::Task;
+use super::virtual_code::{Domain, VirtualCode};
 use tilepipe_tile::backend::Spread;
 
 /// The pieces into which a statement is cut. Columns are cut only once a chunk is a single row.
@@ -35,13 +35,13 @@ impl Chunks {
         })
     }
 
-    /// These chunks with no more bands than `recipe` needs, or none if they are too tall for it.
-    pub(super) fn suited_to(self, recipe: &Recipe) -> Option<Self> {
-        let has_row_values = recipe.registers().any(|each| each.domain == Domain::Rows);
-        let is_one_run = !recipe.reduces()
-            && recipe.registers().all(|each| each.domain == Domain::Full)
-            && recipe.views().all(|plane| self.is_dense(&plane))
-            && recipe.written().all(|plane| plane.is_open);
+    /// These chunks with no more bands than `code` needs, or none if they are too tall for it.
+    pub(super) fn suited_to(self, code: &VirtualCode) -> Option<Self> {
+        let has_row_values = code.registers().any(|each| each.domain == Domain::Rows);
+        let is_one_run = !code.reduces()
+            && code.registers().all(|each| each.domain == Domain::Full)
+            && code.views().all(|plane| self.is_dense(&plane))
+            && code.written().all(|plane| plane.is_open);
         let band = if has_row_values { self.band } else { self.rows };
         (self.rows <= MOST_REPEATS || is_one_run).then_some(Self { band, ..self })
     }

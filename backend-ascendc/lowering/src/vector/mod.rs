@@ -4,8 +4,8 @@
 //! statement becomes instructions in four steps:
 //!
 //! 1. [`chunks`] proposes how much of it to compute at a time, the most first.
-//! 2. [`select`] turns its expression into a [`recipe`] for one chunk.
-//! 3. [`allocate`] places the recipe's registers. The first proposal that fits UB is taken.
+//! 2. [`select`] turns its expression into [`virtual_code`] for one chunk.
+//! 3. [`allocate`] places the code's registers. The first proposal that fits UB is taken.
 //! 4. [`nest`] writes the loops over the chunks, and [`operation`] each step's calls.
 
 mod allocate;
@@ -17,12 +17,12 @@ mod lines;
 mod nest;
 mod operation;
 mod plane;
-mod recipe;
 mod reduce;
 mod select;
 mod staged;
 mod task;
 mod temporaries;
+mod virtual_code;
 
 pub(super) use columns::single_width_tiles;
 pub(super) use copy::copy;
@@ -50,9 +50,9 @@ pub(super) fn assign(
     let task = Task::new(builder, assignment, spent)?;
     let spare = temporaries::spare_bytes(builder.program);
     let plans = Chunks::proposals(&task).filter_map(|chunks| {
-        let recipe = select::recipe(builder.scalars(), &task, chunks);
-        let chunks = chunks.suited_to(&recipe)?;
-        Some((allocate::allocate(&task, &recipe, chunks), recipe, chunks))
+        let code = select::instructions(builder.scalars(), &task, chunks);
+        let chunks = chunks.suited_to(&code)?;
+        Some((allocate::allocate(&task, &code, chunks), code, chunks))
     });
     let mut tried = Vec::new();
     for plan in plans {
@@ -66,9 +66,9 @@ pub(super) fn assign(
     let smallest = tried
         .into_iter()
         .min_by_key(|(allocation, ..)| allocation.bytes);
-    let (allocation, recipe, chunks) = smallest.expect("a chunk of one row suits every recipe");
+    let (allocation, code, chunks) = smallest.expect("a chunk of one row suits all code");
     temporaries::reserve(builder.program, assignment.site, allocation.bytes);
-    Nest::new(&task, &recipe, chunks, &allocation).issue(builder)
+    Nest::new(&task, &code, chunks, &allocation).issue(builder)
 }
 
 /// Translates the printing of a tile.

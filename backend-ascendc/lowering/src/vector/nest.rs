@@ -1,4 +1,4 @@
-//! Writes out a recipe, in loops over the chunks of its statement.
+//! Writes out virtual code, in loops over the chunks of its statement.
 //!
 //! ```text
 //! for each piece of the columns:
@@ -13,12 +13,12 @@
 
 use super::allocate::{Allocation, Place};
 use super::chunks::Chunks;
-use super::operation::{Operand, Operation, elements};
+use super::operation::{Operation, PlaneOrScalar, elements};
 use super::plane::{Length, Plane};
-use super::recipe::{Argument, Content, Domain, Home, Recipe, Register, Step};
 use super::reduce::Reducer;
 use super::task::Task;
 use super::temporaries;
+use super::virtual_code::{Argument, Content, Domain, Home, Register, Step, VirtualCode};
 use crate::builder::Builder;
 use crate::{Form, Format, Immediate, Opcode, Scalars, Value};
 use tilepipe_tile::expr::{Axis, Reduction};
@@ -30,7 +30,7 @@ const BITS_PER_WORD: usize = 16;
 pub(super) struct Nest<'a> {
     site: Site,
     task: &'a Task<'a>,
-    recipe: &'a Recipe,
+    code: &'a VirtualCode,
     chunks: Chunks,
     allocation: &'a Allocation,
 }
@@ -50,14 +50,14 @@ struct Position {
 impl<'a> Nest<'a> {
     pub(super) fn new(
         task: &'a Task<'a>,
-        recipe: &'a Recipe,
+        code: &'a VirtualCode,
         chunks: Chunks,
         allocation: &'a Allocation,
     ) -> Self {
         Self {
             site: task.assignment.site,
             task,
-            recipe,
+            code,
             chunks,
             allocation,
         }
@@ -94,7 +94,7 @@ impl<'a> Nest<'a> {
             self.steps(builder, Domain::Full, Position { row, shape, ..at })
         })?;
         if let Some(((reducer, Axis::Row, results), [_, piece])) =
-            self.accumulated().zip(self.recipe.reduced)
+            self.accumulated().zip(self.code.reduced)
         {
             let results = results.moved(builder.scalars(), 0, at.top);
             let mut piece = self.plane(builder, piece, at);
@@ -109,8 +109,8 @@ impl<'a> Nest<'a> {
     /// The reduction, if several chunks add to each of its results.
     fn accumulated(&self) -> Option<(Reducer, Axis, Plane)> {
         let (_, reduction, axis) = self.task.assignment.reduced?;
-        let [_, target] = self.recipe.reduced?;
-        let is_direct = axis == Axis::Row && matches!(self.recipe[target].home, Home::Output(_));
+        let [_, target] = self.code.reduced?;
+        let is_direct = axis == Axis::Row && matches!(self.code[target].home, Home::Output(_));
         let results = self.task.results.filter(|_| !is_direct)?;
         Some((self.reducer(reduction), axis, results))
     }
@@ -126,8 +126,8 @@ impl<'a> Nest<'a> {
             Domain::Rows => ([one, at.shape[0]], at.top),
             Domain::Full => (at.shape, at.left),
         };
-        let steps = self.recipe.steps.iter();
-        for step in steps.filter(|step| self.recipe[step.result].domain == domain) {
+        let steps = self.code.steps.iter();
+        for step in steps.filter(|step| self.code[step.result].domain == domain) {
             let operation = self.operation(builder, step, at);
             let count = |scalars: &mut Scalars| elements(scalars, shape, self.chunks.pitch);
             let scalars = builder.scalars();
@@ -172,12 +172,11 @@ impl<'a> Nest<'a> {
         [rows, cols]: [Length; 2],
     ) {
         let (row, count, sweep) = rows.sweep(builder, "row", 1);
-        let content = step
-            .sources()
-            .next()
-            .map(|table| self.recipe[table].content);
-        if let (Some(Content::Table(row_step)), [Operand::Plane(table), Operand::Plane(offsets)]) =
-            (content, &mut operation.sources[..])
+        let content = step.sources().next().map(|table| self.code[table].content);
+        if let (
+            Some(Content::Table(row_step)),
+            [PlaneOrScalar::Plane(table), PlaneOrScalar::Plane(offsets)],
+        ) = (content, &mut operation.sources[..])
         {
             let skipped = builder.scalars().mul(row, row_step);
             *table = table.moved(builder.scalars(), 0, skipped);
@@ -194,12 +193,12 @@ impl<'a> Nest<'a> {
         reduction: Reduction,
         at: Position,
     ) -> Result<()> {
-        let Some(registers) = self.recipe.reduced else {
+        let Some(registers) = self.code.reduced else {
             return Ok(());
         };
         let [values, results] = registers.map(|register| self.plane(builder, register, at));
         let reducer = self.reducer(reduction);
-        if self.recipe[step.result].content != Content::Partials {
+        if self.code[step.result].content != Content::Partials {
             return reducer.columns(builder, results, values, at.shape);
         }
         let partials = self.plane(builder, step.result, at);
@@ -216,7 +215,7 @@ impl<'a> Nest<'a> {
         let is_logic = matches!(step.opcode, Opcode::And | Opcode::Or | Opcode::Not);
         let mut plane = |register: Register| {
             let plane = self.plane(builder, register, at);
-            match (self.recipe[register].content, step.seen_as) {
+            match (self.code[register].content, step.seen_as) {
                 (Content::Bits, _) if is_logic => {
                     temporaries::reinterpreted(builder.program, plane, Format::I16)
                 }
@@ -226,8 +225,8 @@ impl<'a> Nest<'a> {
         };
         let destination = plane(step.result);
         let source = |argument: &Argument| match *argument {
-            Argument::Register(register) => Operand::Plane(plane(register)),
-            Argument::Scalar(scalar) => Operand::Scalar(scalar),
+            Argument::Register(register) => PlaneOrScalar::Plane(plane(register)),
+            Argument::Scalar(scalar) => PlaneOrScalar::Scalar(scalar),
         };
         Operation {
             site: self.site,
@@ -239,7 +238,7 @@ impl<'a> Nest<'a> {
 
     /// The part of `register` that belongs to the chunk.
     fn plane(&self, builder: &mut Builder<'_>, register: Register, at: Position) -> Plane {
-        let info = self.recipe[register];
+        let info = self.code[register];
         let place = self.allocation.places[register.0].as_ref();
         match place.expect("every register that is used has a place") {
             Place::Tile(plane) => {

@@ -19,7 +19,7 @@ const SPREAD_PER_REPEAT: usize = 8;
 
 /// What an [`Operation`] reads.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Operand {
+pub(super) enum PlaneOrScalar {
     Plane(Plane),
     Scalar(Immediate),
 }
@@ -30,7 +30,7 @@ pub(super) struct Operation {
     pub(super) site: Site,
     pub(super) opcode: Opcode,
     pub(super) destination: Plane,
-    pub(super) sources: Vec<Operand>,
+    pub(super) sources: Vec<PlaneOrScalar>,
 }
 
 /// The instruction and the scalar that leave every value of `format` as it is.
@@ -60,7 +60,7 @@ impl Operation {
             site,
             opcode,
             destination,
-            sources: sources.iter().copied().map(Operand::Plane).collect(),
+            sources: sources.iter().copied().map(PlaneOrScalar::Plane).collect(),
         }
     }
 
@@ -75,7 +75,7 @@ impl Operation {
     }
 
     pub(super) fn with_scalar(mut self, scalar: Immediate) -> Self {
-        self.sources.push(Operand::Scalar(scalar));
+        self.sources.push(PlaneOrScalar::Scalar(scalar));
         self
     }
 
@@ -113,7 +113,7 @@ impl Operation {
         let scalars = builder.scalars();
         self.destination = self.destination.reinterpreted(scalars, half);
         for source in &mut self.sources {
-            if let Operand::Plane(plane) = source {
+            if let PlaneOrScalar::Plane(plane) = source {
                 *plane = plane.reinterpreted(scalars, half);
             }
         }
@@ -228,9 +228,9 @@ impl Operation {
             return;
         }
         let destination = self.destination.moved(scalars, row, col).local;
-        let source = |operand: &Operand| match *operand {
-            Operand::Plane(plane) => Source::Tile(plane.moved(scalars, row, col).local),
-            Operand::Scalar(scalar) => Source::Scalar(scalar),
+        let source = |operand: &PlaneOrScalar| match *operand {
+            PlaneOrScalar::Plane(plane) => Source::Tile(plane.moved(scalars, row, col).local),
+            PlaneOrScalar::Scalar(scalar) => Source::Scalar(scalar),
         };
         let call = VectorCall {
             opcode: self.opcode,
@@ -257,8 +257,8 @@ impl Operation {
     /// The destination, then each source that is in UB.
     fn planes(&self) -> impl Iterator<Item = Plane> {
         let sources = self.sources.iter().filter_map(|operand| match operand {
-            Operand::Plane(plane) => Some(*plane),
-            Operand::Scalar(_) => None,
+            PlaneOrScalar::Plane(plane) => Some(*plane),
+            PlaneOrScalar::Scalar(_) => None,
         });
         [self.destination].into_iter().chain(sources)
     }

@@ -3,7 +3,7 @@
 mod scan;
 mod sort;
 
-use super::operation::{Operand, Operation};
+use super::operation::{Operation, PlaneOrScalar};
 use super::plane::{Length, MOST_REPEATS, Plane, shape_of};
 use super::temporaries::Stack;
 use crate::builder::Builder;
@@ -152,7 +152,7 @@ impl Writer {
         let scalar = |integer| Immediate::Integer(builder.scalars().value(integer), Format::I32);
         operation
             .sources
-            .extend(integers.map(scalar).map(Operand::Scalar));
+            .extend(integers.map(scalar).map(PlaneOrScalar::Scalar));
         operation
     }
 

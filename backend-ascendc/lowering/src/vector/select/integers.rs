@@ -2,7 +2,7 @@
 
 use super::Selector;
 use crate::terms::{Bitwise, Formula, Term, Unary};
-use crate::vector::recipe::{Argument, Content, Domain, Register};
+use crate::vector::virtual_code::{Argument, Content, Domain, Register};
 use crate::{Format, Immediate, Opcode, Rounding};
 
 impl Selector<'_> {
@@ -37,7 +37,7 @@ impl Selector<'_> {
     pub(super) fn same_bits(&mut self, term: Term, format: Format, domain: Domain) -> Register {
         let value = self.number(term, domain);
         let value = self.in_register(value, domain);
-        if self.recipe[value].format == format {
+        if self.code[value].format == format {
             // A table of integers was gathered from.
             return value;
         }

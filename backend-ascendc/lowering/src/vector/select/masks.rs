@@ -4,7 +4,7 @@
 
 use super::Selector;
 use crate::terms::{Formula, Term};
-use crate::vector::recipe::{Argument, Content, Domain, Home, Register};
+use crate::vector::virtual_code::{Argument, Content, Domain, Home, Register};
 use crate::{Format, Immediate, Opcode};
 use tilepipe_tile::expr::Comparison;
 
@@ -42,7 +42,7 @@ impl Selector<'_> {
 
     /// The first arm where `mask` is set, else the second. Only the second can be a scalar.
     pub(super) fn select(&mut self, mask: Register, [a, b]: [Argument; 2]) -> Register {
-        let (domain, format) = (self.recipe[mask].domain, self.format(a));
+        let (domain, format) = (self.code[mask].domain, self.format(a));
         // Integers are chosen as if they were floats, which no scalar can stand for.
         let can_be_scalar = |arm| matches!(arm, Argument::Scalar(_)) && format != Format::I32;
         if can_be_scalar(a) && !can_be_scalar(b) {
@@ -86,7 +86,7 @@ impl Selector<'_> {
     /// A comparison reads whole repeats, which must not reach beyond a tile.
     fn comparable(&mut self, argument: Argument, domain: Domain) -> Argument {
         let mut register = self.dense(argument, domain);
-        if matches!(self.recipe[register].home, Home::Input { plane, .. } if !plane.is_roomy) {
+        if matches!(self.code[register].home, Home::Input { plane, .. } if !plane.is_roomy) {
             register = self.copy(argument, domain);
         }
         self.keep_private(register).into()

@@ -12,24 +12,26 @@ use std::collections::HashMap;
 
 use super::chunks::Chunks;
 use super::operation::{cast, identity};
-use super::recipe::{Argument, Content, Domain, Home, Recipe, Register, RegisterInfo, Step};
 use super::task::Task;
+use super::virtual_code::{
+    Argument, Content, Domain, Home, Register, RegisterInfo, Step, VirtualCode,
+};
 use crate::terms::Term;
 use crate::{Format, Opcode, Scalars};
 
-pub(super) fn recipe(scalars: &mut Scalars, task: &Task<'_>, chunks: Chunks) -> Recipe {
+pub(super) fn instructions(scalars: &mut Scalars, task: &Task<'_>, chunks: Chunks) -> VirtualCode {
     let mut selector = Selector {
         scalars,
         task,
         chunks,
         float: Format::F32,
-        recipe: Recipe::default(),
+        code: VirtualCode::default(),
         known: HashMap::new(),
         inputs: HashMap::new(),
         blocks: HashMap::new(),
     };
     selector.statement();
-    selector.recipe.complete()
+    selector.code.complete()
 }
 
 struct Selector<'a> {
@@ -38,7 +40,7 @@ struct Selector<'a> {
     chunks: Chunks,
     /// The format in which floats are computed.
     float: Format,
-    recipe: Recipe,
+    code: VirtualCode,
     known: HashMap<(Term, Domain), Argument>,
     /// By slot.
     inputs: HashMap<usize, Register>,
@@ -59,13 +61,13 @@ impl Selector<'_> {
 
     fn format(&self, argument: Argument) -> Format {
         match argument {
-            Argument::Register(register) => self.recipe[register].format,
+            Argument::Register(register) => self.code[register].format,
             Argument::Scalar(scalar) => scalar.format(),
         }
     }
 
     fn register(&mut self, domain: Domain, format: Format, content: Content) -> Register {
-        self.recipe.add(RegisterInfo {
+        self.code.add(RegisterInfo {
             domain,
             format,
             content,
@@ -77,7 +79,7 @@ impl Selector<'_> {
     fn input(&mut self, slot: usize, domain: Domain) -> Register {
         let reading = self.task.reading(slot);
         *self.inputs.entry(slot).or_insert_with(|| {
-            self.recipe.add(RegisterInfo {
+            self.code.add(RegisterInfo {
                 domain,
                 format: reading.plane.format(),
                 content: Content::Elements,
@@ -91,7 +93,7 @@ impl Selector<'_> {
 
     /// Appends a step that writes `result`.
     fn push(&mut self, opcode: Opcode, result: Register, arguments: &[Argument]) -> &mut Step {
-        let domain = self.recipe[result].domain;
+        let domain = self.code[result].domain;
         let arguments = arguments.iter().map(|&argument| match argument {
             Argument::Register(register) => Argument::Register(self.spread(register, domain)),
             scalar => scalar,
@@ -102,9 +104,9 @@ impl Selector<'_> {
             arguments: arguments.collect(),
             seen_as: None,
         };
-        let position = self.recipe.steps.len();
-        self.recipe.steps.push(step);
-        &mut self.recipe.steps[position]
+        let position = self.code.steps.len();
+        self.code.steps.push(step);
+        &mut self.code.steps[position]
     }
 
     /// Appends a step that gives an element for each lane.
@@ -121,7 +123,7 @@ impl Selector<'_> {
 
     /// `register`, as a step over `domain` can read it.
     fn spread(&mut self, register: Register, domain: Domain) -> Register {
-        let info = self.recipe[register];
+        let info = self.code[register];
         if (info.domain, info.content, domain) != (Domain::Rows, Content::Elements, Domain::Full) {
             return register;
         }
@@ -158,7 +160,7 @@ impl Selector<'_> {
     /// `argument` in a register with every lane of `domain`.
     fn expanded(&mut self, argument: Argument, domain: Domain) -> Register {
         match argument {
-            Argument::Register(register) if self.recipe[register].domain == domain => register,
+            Argument::Register(register) if self.code[register].domain == domain => register,
             _ => self.copy(argument, domain),
         }
     }
@@ -166,7 +168,7 @@ impl Selector<'_> {
     /// The same, and with its lanes in one run, as the bits of a mask are.
     fn dense(&mut self, argument: Argument, domain: Domain) -> Register {
         let register = self.expanded(argument, domain);
-        match self.recipe[register].home {
+        match self.code[register].home {
             Home::Input { plane, .. }
                 if domain == Domain::Full && !self.chunks.is_dense(&plane) =>
             {
@@ -178,7 +180,7 @@ impl Selector<'_> {
 
     /// Keeps a computed register out of the statement's own tiles.
     fn keep_private(&mut self, register: Register) -> Register {
-        let home = &mut self.recipe[register].home;
+        let home = &mut self.code[register].home;
         if let Home::Anywhere = home {
             *home = Home::Private;
         }
@@ -188,7 +190,7 @@ impl Selector<'_> {
     /// `register` in `format`, by way of the formats between them that the chip needs.
     fn converted(&mut self, register: Register, format: Format, domain: Domain) -> Register {
         use Format::{F16, I4, I8, I16, I32, U8};
-        let from = self.recipe[register].format;
+        let from = self.code[register].format;
         let next = match (from, format) {
             _ if from == format => return register,
             // Each of these steps saturates, and a half holds every integer that a byte can.

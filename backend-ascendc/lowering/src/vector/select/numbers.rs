@@ -2,7 +2,7 @@
 
 use super::Selector;
 use crate::terms::{Binary, Formula, Term, Unary};
-use crate::vector::recipe::{Argument, Content, Domain, Home, Register, RegisterInfo};
+use crate::vector::virtual_code::{Argument, Content, Domain, Home, Register, RegisterInfo};
 use crate::{Format, Immediate, Opcode};
 use tilepipe_tile::expr::{Axis, Comparison, Instruction};
 
@@ -101,7 +101,7 @@ impl Selector<'_> {
     }
 
     fn widened(&mut self, register: Register) -> Register {
-        let info = self.recipe[register];
+        let info = self.code[register];
         let format = match info.format {
             Format::F32 | Format::F16 | Format::Bf16 => self.float,
             Format::I4
@@ -194,7 +194,7 @@ impl Selector<'_> {
             let serves_all = self.scalars.compare(rows, Comparison::Equal, 1);
             self.scalars.select(serves_all, 0, plane.pitch)
         };
-        let table = self.recipe.add(RegisterInfo {
+        let table = self.code.add(RegisterInfo {
             domain,
             format: plane.format(),
             content: Content::Table(row_step),

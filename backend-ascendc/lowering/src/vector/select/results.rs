@@ -5,7 +5,7 @@ use half::{bf16, f16};
 use super::Selector;
 use crate::terms::{Formula, Term, Unary};
 use crate::vector::plane::Plane;
-use crate::vector::recipe::{Argument, Content, Domain, Home, Register};
+use crate::vector::virtual_code::{Argument, Content, Domain, Home, Register};
 use crate::{Format, Immediate, Opcode};
 use tilepipe_tile::DType;
 use tilepipe_tile::backend::Spread;
@@ -19,7 +19,7 @@ impl Selector<'_> {
         else {
             return;
         };
-        let is_exact = |&register: &Register| self.recipe[register].format == results.format();
+        let is_exact = |&register: &Register| self.code[register].format == results.format();
         let values = stored.filter(is_exact).unwrap_or_else(|| {
             let value = self.number(assignment.value, Domain::Full);
             self.expanded(value, Domain::Full)
@@ -39,14 +39,14 @@ impl Selector<'_> {
         // The results for each piece of a row are combined afterwards.
         let is_piece = axis == Axis::Row && self.chunks.cols < self.task.shape[1].most;
         if !is_piece && !has_blocks {
-            self.recipe[target].home = Home::Output(results);
+            self.code[target].home = Home::Output(results);
         }
         let partials = self.register(Domain::Full, format, content);
         if axis == Axis::Col {
-            self.recipe[partials].home = Home::Output(results);
+            self.code[partials].home = Home::Output(results);
         }
         self.push(Opcode::WholeReduce(reduction), partials, &[values.into()]);
-        self.recipe.reduced = Some([values, target]);
+        self.code.reduced = Some([values, target]);
     }
 
     fn store(&mut self, destination: Plane) -> Register {
@@ -54,7 +54,7 @@ impl Selector<'_> {
         if !self.can_write(value, &destination) {
             value = self.copy(value.into(), Domain::Full);
         }
-        self.recipe[value].home = Home::Output(destination);
+        self.code[value].home = Home::Output(destination);
         value
     }
 
@@ -93,8 +93,8 @@ impl Selector<'_> {
 
     /// Whether the step that gives `value` can put it into `destination` itself.
     fn can_write(&self, value: Register, destination: &Plane) -> bool {
-        let last = self.recipe.steps.last().filter(|step| step.result == value);
-        let last = last.filter(|_| self.recipe[value].domain == Domain::Full);
+        let last = self.code.steps.last().filter(|step| step.result == value);
+        let last = last.filter(|_| self.code[value].domain == Domain::Full);
         last.is_some_and(|step| match step.opcode {
             Opcode::Select => self.chunks.can_fill(destination),
             _ => step.works_in_place() || !self.task.reads_destination(),

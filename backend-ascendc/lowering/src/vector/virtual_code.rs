@@ -1,4 +1,4 @@
-//! A statement as a list of instructions on registers, which have no place in UB yet.
+//! A statement as a list of instructions on virtual registers, which have no place in UB yet.
 
 use super::plane::Plane;
 use crate::{Format, Immediate, Opcode, Value};
@@ -90,15 +90,15 @@ impl Step {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Recipe {
+pub(super) struct VirtualCode {
     registers: Vec<RegisterInfo>,
-    /// In the order of their domains, once the recipe is complete.
+    /// In the order of their domains, once the code is complete.
     pub(super) steps: Vec<Step>,
     /// The register that is reduced, and where the results of this piece of the columns go.
     pub(super) reduced: Option<[Register; 2]>,
 }
 
-impl Recipe {
+impl VirtualCode {
     pub(super) fn add(&mut self, info: RegisterInfo) -> Register {
         self.registers.push(info);
         Register(self.registers.len() - 1)
@@ -136,7 +136,7 @@ impl Recipe {
     }
 }
 
-impl std::ops::Index<Register> for Recipe {
+impl std::ops::Index<Register> for VirtualCode {
     type Output = RegisterInfo;
 
     fn index(&self, register: Register) -> &RegisterInfo {
@@ -144,7 +144,7 @@ impl std::ops::Index<Register> for Recipe {
     }
 }
 
-impl std::ops::IndexMut<Register> for Recipe {
+impl std::ops::IndexMut<Register> for VirtualCode {
     fn index_mut(&mut self, register: Register) -> &mut RegisterInfo {
         &mut self.registers[register.0]
     }
