@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::stages::Fit;
 
 /// `out = x`, both of one shape, rounded to the nearest `To`. With one type it is a copy.
 #[derive(Clone, Copy, Debug, Default)]

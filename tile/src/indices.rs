@@ -1,6 +1,6 @@
 //! Index tensors of either width.
 
-use crate::{Backend, Core, DType, Global, Int, Pipe, Result};
+use crate::{Backend, Coordinates, Core, DType, Global, Int, Pipe, Result};
 
 /// An input of indices or lengths that the caller may give as `i32` or, as PyTorch does, as `i64`.
 /// The kernel is compiled once for both.
@@ -55,13 +55,13 @@ impl<B: Backend> Indices<B> {
 
     /// See [`Pipe::require_shape`].
     #[track_caller]
-    pub fn require_shape(&self, pipe: &Pipe<'_, B>, shape: &[Int<B>]) -> Result<()> {
+    pub fn require_shape(&self, pipe: &Pipe<'_, B>, shape: impl Coordinates<B>) -> Result<()> {
         either!(self, tensor => pipe.require_shape(tensor, shape))
     }
 
     /// See [`Core::read`].
     #[track_caller]
-    pub fn read<S>(&self, core: Core<'_, B, S>, coordinates: impl AsRef<[Int<B>]>) -> Int<B> {
+    pub fn read<S>(&self, core: Core<'_, B, S>, coordinates: impl Coordinates<B>) -> Int<B> {
         either!(self, tensor => core.read(tensor, coordinates))
     }
 }

@@ -16,21 +16,17 @@
 //!         "double"
 //!     }
 //!
-//!     fn plan(&self, _: &Chip, _: &Shapes) -> Result<[usize; 2]> {
-//!         Ok([8, 512])
+//!     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
+//!         Fit::Elements("out").plan(self, chip, shapes)
 //!     }
 //!
 //!     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<B>) -> Result<()> {
-//!         let (x, out) = (pipe.input::<f32>("x")?, pipe.output::<f32>("out")?);
-//!         let input = pipe.queue::<f32, VecIn>("input", tile);
-//!         let output = pipe.queue::<f32, VecOut>("output", tile);
-//!         let blocks = out.blocks(tile);
-//!         pipe.vector_phase(blocks.count(), |core| {
-//!             core.for_tiles(blocks, |core, block| {
-//!                 let x = core.fetch(&input, x.tile(block));
-//!                 core.store(&output, out.tile(block), &x * 2.0);
-//!                 core.free(x)
-//!             })
+//!         let out = pipe.copy_out::<f32>("out", tile)?;
+//!         let x = pipe.copy_in::<f32>("x", out.extents(), tile)?;
+//!         pipe.for_tiles(out.tiles(), |core, block| {
+//!             let x = x.fetch(core, block);
+//!             out.store(core, block, &x * 2.0);
+//!             core.free(x)
 //!         })
 //!     }
 //! }
@@ -40,6 +36,7 @@
 mod array;
 pub mod backend;
 mod chip;
+mod coordinates;
 mod core;
 mod element;
 pub mod error;
@@ -65,6 +62,7 @@ pub use self::core::{Atomic, ColumnScales, Core, Scale, Scaled, Start};
 pub use array::{AnyView, AnyViewMut};
 pub use backend::Backend;
 pub use chip::{Architecture, Chip, Memory};
+pub use coordinates::Coordinates;
 pub use element::{DType, Element, Float, FloatType, Multiplies};
 pub use error::{Error, Result};
 pub use global::Global;
@@ -76,8 +74,8 @@ pub use launch::{Argument, Arguments, Shapes, TensorInfo};
 pub use ndarray;
 pub use pipe::Pipe;
 pub use queue::{
-    Allocated, Buffers, CanDeque, CanEnque, CanFree, Dequeued, Enqueued, Freed, HasData, Queue,
-    QueueTile, Settled,
+    Allocated, Buffers, CanDeque, CanEnque, CanFree, Dequeued, Enqueued, Freeable, Freed, HasData,
+    Queue, QueueTile, Settled,
 };
 pub use scalar::{Int, IntoShape, RuntimeBool};
 pub use scratch::Scratch;
@@ -104,7 +102,7 @@ pub mod prelude {
         VectorToCube,
     };
     pub use crate::side::{Cube, Mixed, Vector};
-    pub use crate::stages::{Fit, Inputs};
+    pub use crate::stages::{Fit, Inputs as _};
     pub use crate::{
         Arguments, Atomic, Backend, Block, Buffers, Chip, Core, DType, Device, Element, Float,
         Freed, Global, Int, Kernel, KernelType, Memory, Pipe, Queue, Read, ReadWrite, Result,

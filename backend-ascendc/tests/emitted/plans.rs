@@ -6,7 +6,6 @@ use tilepipe_cpu::{Cpu, Emulator};
 use tilepipe_tile::expr::{Along, Axis, Max, Min, PerCol, PerRow, Sum};
 use tilepipe_tile::ndarray::{self, Array2};
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::stages::Fit;
 use tilepipe_tile::stages::{KLoop, Lines, Transposed};
 
 use crate::support::{all_give, kernel, launch, whole_numbers};
@@ -219,12 +218,14 @@ fn the_k_loop_multiplies_in_steps() {
 }
 
 #[test]
-fn a_constant_may_come_first() {
+fn constants_mix_with_run_time_integers() {
     let kernel = kernel!(|pipe, x, out| {
         let output = pipe.queue::<f32, VecOut>("output", [1, 1]);
         let [_, n] = x.matrix_shape();
         let value = (2 * n).max(0) + (1 - n) * (100 / n) + (3 + n) * (9 % n);
-        pipe.vector_phase(1, |core| core.store(&output, &out, value.to_float()))
+        pipe.require_shape(&x, (1, n))?;
+        let first = out.element((n - 7, 0));
+        pipe.vector_phase(1, |core| core.store(&output, first, value.to_float()))
     });
     all_give(&kernel, &whole_numbers(1, 7), &ndarray::array![[-50.0]]);
 }

@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::stages::Fit;
 
 use super::factors::swapped_if;
 

@@ -2,7 +2,6 @@
 
 use tilepipe::prelude::*;
 use tilepipe::tile::expr::Axis;
-use tilepipe::tile::stages::Fit;
 
 /// `loss[row] = ln(sum(exp(x))) - (1 - smoothing) * x[label] - smoothing * mean(x)`
 ///

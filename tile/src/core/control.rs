@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::Core;
 use crate::error::ErrorKind;
-use crate::{Backend, Int, RuntimeBool, Sequence, Settled, Site};
+use crate::{Backend, Int, RuntimeBool, Sequence, Settled};
 
 impl<B: Backend, S> Core<'_, B, S> {
     /// Shares `tiles` among the phase's cores, and runs `body` on each of this core's.
@@ -106,14 +106,6 @@ impl<B: Backend, S> Core<'_, B, S> {
         let produce = |index| drop(produce(self, items.get(Int(index))));
         let consume = |index| drop(consume(self, items.get(Int(index))));
         self.run_pipeline(items.count(), lead, &produce, &consume);
-    }
-
-    /// Gives every operation in `body` the line `site`, or with `None` its own line again.
-    pub(crate) fn attributed_to<R>(self, site: Option<Site>, body: impl FnOnce() -> R) -> R {
-        let outer = self.state.caller.replace(site);
-        let result = body();
-        self.state.caller.set(outer);
-        result
     }
 
     #[track_caller]

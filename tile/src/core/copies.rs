@@ -7,7 +7,8 @@ use crate::expr::ScalarValue;
 use crate::position::{Carries, Co1, CopiesTo, InUb, Place};
 use crate::side::{Cube, On, Vector};
 use crate::{
-    Backend, DType, Element, Global, Int, IntoShape, Readable, Result, Span, Tile, Writable,
+    Backend, Coordinates, DType, Element, Global, Int, IntoShape, Readable, Result, Span, Tile,
+    Writable,
 };
 
 /// How a store combines with what GM already holds.
@@ -63,7 +64,7 @@ impl<B: Backend, S> Core<'_, B, S> {
     pub fn read<T: Element, A: Readable>(
         self,
         tensor: &Global<B, T, A>,
-        coordinates: impl AsRef<[Int<B>]>,
+        coordinates: impl Coordinates<B>,
     ) -> <T::Value as ScalarValue>::Runtime<B> {
         self.scalar_of::<T>(&tensor.element(coordinates).raw)
     }

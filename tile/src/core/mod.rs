@@ -96,7 +96,12 @@ impl<'c, B: Backend, S> Core<'c, B, S> {
     /// For a reusable piece marked `#[track_caller]`: that attribute does not reach into closures.
     #[track_caller]
     pub fn as_one_step<R>(self, body: impl FnOnce() -> R) -> R {
-        let outer = self.state.caller.replace(Some(self.site()));
+        self.attributed_to(Some(self.site()), body)
+    }
+
+    /// Gives every operation in `body` the line `site`, or with `None` its own line again.
+    pub(crate) fn attributed_to<R>(self, site: Option<Site>, body: impl FnOnce() -> R) -> R {
+        let outer = self.state.caller.replace(site);
         let result = body();
         self.state.caller.set(outer);
         result

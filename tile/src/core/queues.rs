@@ -7,8 +7,8 @@ use crate::ledger::Ledger;
 use crate::position::{BindsTo, InPlace, InUb, Place, QueuePosition};
 use crate::side::{On, Vector};
 use crate::{
-    Allocated, Backend, CanDeque, CanEnque, Dequeued, Enqueued, Freed, HasData, Int, IntoShape,
-    Queue, QueueTile, queue::Freeable,
+    Allocated, Backend, CanDeque, CanEnque, Dequeued, Enqueued, Freeable, Freed, HasData, Int,
+    IntoShape, Queue, QueueTile,
 };
 
 impl<B: Backend, S> Core<'_, B, S> {

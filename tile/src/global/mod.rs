@@ -10,8 +10,8 @@ use crate::error::ArgumentError;
 use crate::position::Gm;
 use crate::sealed::Sealed;
 use crate::{
-    Backend, Block, Blocks, Brand, Element, Int, MAX_RANK, Read, ReadWrite, Result, Tile, View,
-    Write, always_copy,
+    Backend, Block, Blocks, Brand, Coordinates, Element, Int, MAX_RANK, Read, ReadWrite, Result,
+    Tile, View, Write, always_copy,
 };
 
 /// A tensor in GM, declared on a [`Pipe`](crate::Pipe) and sliced by coordinates.
@@ -166,8 +166,8 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
     }
 
     /// The matrix at these coordinates, one for each leading axis.
-    pub fn at(&self, coordinates: impl AsRef<[Int<B>]>) -> View<'static, B, T, Gm, A> {
-        self.window(self.last_two_axes(), coordinates.as_ref())
+    pub fn at(&self, coordinates: impl Coordinates<B>) -> View<'static, B, T, Gm, A> {
+        coordinates.with(|at| self.window(self.last_two_axes(), at))
     }
 
     /// The matrix whose rows run along `axes[0]` and columns along `axes[1]`, at these coordinates
@@ -175,14 +175,14 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
     pub fn across(
         &self,
         axes: [usize; 2],
-        coordinates: impl AsRef<[Int<B>]>,
+        coordinates: impl Coordinates<B>,
     ) -> View<'static, B, T, Gm, A> {
-        self.window(axes.map(Some), coordinates.as_ref())
+        coordinates.with(|at| self.window(axes.map(Some), at))
     }
 
     /// The single element at these coordinates, one for each axis.
-    pub fn element(&self, coordinates: impl AsRef<[Int<B>]>) -> View<'static, B, T, Gm, A> {
-        self.window([None; 2], coordinates.as_ref())
+    pub fn element(&self, coordinates: impl Coordinates<B>) -> View<'static, B, T, Gm, A> {
+        coordinates.with(|at| self.window([None; 2], at))
     }
 
     fn leading(&self) -> usize {

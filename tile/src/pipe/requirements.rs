@@ -6,7 +6,7 @@ use super::Pipe;
 use crate::backend::Requirement;
 use crate::error::ArgumentError;
 use crate::expr::Comparison;
-use crate::{Backend, Element, Global, Int, Name, Result};
+use crate::{Backend, Coordinates, Element, Global, Int, Name, Result, Site};
 
 impl<B: Backend> Pipe<'_, B> {
     /// Refuses the launch unless `found` compares so with `wanted`. `what` names `found`.
@@ -34,9 +34,19 @@ impl<B: Backend> Pipe<'_, B> {
     pub fn require_shape<T: Element, A>(
         &self,
         tensor: &Global<B, T, A>,
+        shape: impl Coordinates<B>,
+    ) -> Result<()> {
+        let site = Location::caller();
+        shape.with(|shape| self.require_extents(site, tensor.name(), tensor.extents(), shape))
+    }
+
+    fn require_extents(
+        &self,
+        site: Site,
+        name: &'static str,
+        extents: &[Int<B>],
         shape: &[Int<B>],
     ) -> Result<()> {
-        let (site, name, extents) = (Location::caller(), tensor.name(), tensor.extents());
         if extents.len() != shape.len() {
             let (found, expected) = (extents.len(), shape.len());
             return Err(ArgumentError::Rank {
