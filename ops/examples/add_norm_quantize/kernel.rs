@@ -24,7 +24,7 @@ impl Kernel for AddNormQuantize {
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<B>) -> Result<()> {
-        let eps = self.eps;
+        let eps = pipe.scalar("eps", self.eps)?;
         let codes = pipe.copy_out::<i8>("codes", tile)?;
         let sum = pipe.copy_out::<bf16>("sum", Buffers::single(tile))?;
         let scale = pipe.copy_out::<f32>("scale", [1, tile[0]])?;
