@@ -250,9 +250,10 @@ unsafe fn pick(
         let column = usize::try_from(column)
             .ok()
             .filter(|&column| column < cols)?;
-        // SAFETY: the column is within the row.
-        *value =
-            with_element!(dtype, F: Float => unsafe { row.cast::<F>().add(column).read() }.widen());
+        *value = with_element!(dtype, F: Float => {
+            // SAFETY: the column is within the row.
+            unsafe { row.cast::<F>().add(column).read() }.widen()
+        });
     }
     Some(values)
 }

@@ -77,12 +77,14 @@ fn cost(call: &VectorCall, shape: VectorShape) -> Cost {
 
 /// Whether operand `index` moves whole blocks in each repeat, rather than a few bytes.
 fn is_streamed(opcode: Opcode, index: usize) -> bool {
-    match (opcode, index) {
-        (Opcode::WholeReduce(_) | Opcode::BlockReduce(_), 0) => false,
-        (Opcode::Brcb | Opcode::Gather | Opcode::Select, 1) => false,
-        (Opcode::Compare(_) | Opcode::CompareScalar(_), 0) => false,
-        _ => true,
-    }
+    use Opcode::{BlockReduce, Brcb, Compare, CompareScalar, Gather, Select, WholeReduce};
+    !matches!(
+        (opcode, index),
+        (
+            WholeReduce(_) | BlockReduce(_) | Compare(_) | CompareScalar(_),
+            0
+        ) | (Brcb | Gather | Select, 1)
+    )
 }
 
 fn cycles_per_repeat(opcode: Opcode, lanes: usize) -> f64 {
