@@ -55,7 +55,11 @@ impl<B: Backend> Indices<B> {
 
     /// See [`Pipe::require_shape`].
     #[track_caller]
-    pub fn require_shape(&self, pipe: &Pipe<'_, B>, shape: impl Coordinates<B>) -> Result<()> {
+    pub fn require_shape(
+        &self,
+        pipe: &Pipe<'_, B>,
+        shape: &(impl Coordinates<B> + ?Sized),
+    ) -> Result<()> {
         either!(self, tensor => pipe.require_shape(tensor, shape))
     }
 

@@ -77,7 +77,8 @@ const STEP: f32 = 1.5e-45;
 #[test]
 fn activations_reach_their_limits() {
     let x = tensor(&[13], EXTREMES);
-    let cases: [(_, fn(f32) -> f32); 6] = [
+    type Limit = fn(f32) -> f32;
+    let cases: [(_, Limit); 6] = [
         (Activation::Relu, |x| x.max(0.0)),
         (Activation::LeakyRelu(0.0), |x| x.max(0.0)),
         (Activation::LeakyRelu(0.5), |x| x.max(x / 2.0)),

@@ -223,7 +223,7 @@ fn constants_mix_with_run_time_integers() {
         let output = pipe.queue::<f32, VecOut>("output", [1, 1]);
         let [_, n] = x.matrix_shape();
         let value = (2 * n).max(0) + (1 - n) * (100 / n) + (3 + n) * (9 % n);
-        pipe.require_shape(&x, (1, n))?;
+        pipe.require_shape(&x, &(1, n))?;
         let first = out.element((n - 7, 0));
         pipe.vector_phase(1, |core| core.store(&output, first, value.to_float()))
     });

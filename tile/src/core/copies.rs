@@ -7,8 +7,7 @@ use crate::expr::ScalarValue;
 use crate::position::{Carries, Co1, CopiesTo, InUb, Place};
 use crate::side::{Cube, On, Vector};
 use crate::{
-    Backend, Coordinates, DType, Element, Global, Int, IntoShape, Readable, Result, Span, Tile,
-    Writable,
+    Backend, Coordinates, DType, Element, Global, IntoShape, Readable, Result, Span, Tile, Writable,
 };
 
 /// How a store combines with what GM already holds.

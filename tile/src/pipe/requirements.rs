@@ -34,7 +34,7 @@ impl<B: Backend> Pipe<'_, B> {
     pub fn require_shape<T: Element, A>(
         &self,
         tensor: &Global<B, T, A>,
-        shape: impl Coordinates<B>,
+        shape: &(impl Coordinates<B> + ?Sized),
     ) -> Result<()> {
         let site = Location::caller();
         shape.with(|shape| self.require_extents(site, tensor.name(), tensor.extents(), shape))
