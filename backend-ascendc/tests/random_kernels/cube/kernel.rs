@@ -1,14 +1,23 @@
 //! The phases of a product, and the routes of its tiles.
 
+use tilepipe_tile::position::Carries;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::side::Side;
 use tilepipe_tile::stages::ToCube;
-use tilepipe_tile::{Blocks, Dequeued, QueueTile};
+use tilepipe_tile::{Blocks, ColumnScales, Dequeued, Multiplies, QueueTile, Scale};
 
+use super::number::{Number, Total};
 use super::product::Multiplier;
-use super::{COUNTS, Mistake, Products, Route, stored};
+use super::{COUNTS, Mistake, Products, Route, Scaling, stored};
 
-pub fn run<B: Backend, T: Float>(script: &Products, pipe: &Pipe<'_, B>) -> Result<()> {
+pub fn run<B: Backend, T: Number + Multiplies<T, Sum: Total>>(
+    script: &Products,
+    pipe: &Pipe<'_, B>,
+) -> Result<()>
+where
+    Co1: Carries<T::Sum, T::Sum>,
+    C1: Carries<T::Sum, T::Sum>,
+{
     let state = State::<B, T>::declare(script, pipe)?;
     if script.source == Route::Workspace {
         pipe.vector_phase(script.cores, |core| state.prepare(core))?;
@@ -59,33 +68,40 @@ impl Sections for Mixed {
     }
 }
 
-struct State<'a, B: Backend, T> {
+struct State<'a, B: Backend, T: Multiplies<T>> {
     script: &'a Products,
     a: Global<B, T>,
     b: Global<B, T>,
-    bias: Global<B, f32>,
+    bias: Global<B, T::Sum>,
     counts: Global<B, i32>,
-    out: Global<B, f32, ReadWrite>,
+    out: Global<B, T::Sum, ReadWrite>,
+    scaled: Global<B, i8, ReadWrite>,
+    column_scales: Option<ColumnScales<B, i8>>,
     prepared: Global<B, T, ReadWrite>,
-    sums: Global<B, f32, ReadWrite>,
+    sums: Global<B, T::Sum, ReadWrite>,
     /// The rows, the inner length and the columns of the whole product.
     lengths: [Int<B>; 3],
     left: Queue<B, T, A1>,
     right: Queue<B, T, B1>,
     /// Parts of `a` on their way through UB, and of the product.
     factors: Scratch<B, T>,
-    results: Scratch<B, f32>,
+    results: Scratch<B, T::Sum>,
     to_cube: Option<ToCube<B, T>>,
-    to_vector: Option<Queue<B, f32, CubeToVector>>,
+    to_vector: Option<Queue<B, T::Sum, CubeToVector>>,
     multiplier: Multiplier<'a, B, T>,
 }
 
-impl<'a, B: Backend, T: Float> State<'a, B, T> {
+impl<'a, B: Backend, T: Number + Multiplies<T, Sum: Total>> State<'a, B, T>
+where
+    Co1: Carries<T::Sum, T::Sum>,
+    C1: Carries<T::Sum, T::Sum>,
+{
     fn declare(script: &'a Products, pipe: &Pipe<'_, B>) -> Result<Self> {
         let (a, bias) = (pipe.input("a")?, pipe.input("bias")?);
         let ([m, k, n], [turns_a, turns_b]) = (script.tile, script.transposes);
         let ([rows, inner], [_, cols]) = (stored(a.matrix_shape(), turns_a), bias.matrix_shape());
         let (left, right) = (stored([m, k], turns_a), stored([k, n], turns_b));
+        let scales = pipe.input::<f32>("scales")?;
         let ahead = |capacity| Buffers::leading_by(script.lead, capacity);
         Ok(Self {
             script,
@@ -94,6 +110,10 @@ impl<'a, B: Backend, T: Float> State<'a, B, T> {
             bias,
             counts: pipe.input("counts")?,
             out: pipe.in_out("out")?,
+            scaled: pipe.in_out("scaled")?,
+            column_scales: (script.scaling == Some(Scaling::PerColumn))
+                .then(|| pipe.column_scales("words", &scales, n))
+                .transpose()?,
             prepared: pipe.workspace("prepared", a.extents())?,
             sums: pipe.workspace("sums", &[rows, cols])?,
             lengths: [rows, inner, cols],
@@ -113,7 +133,7 @@ impl<'a, B: Backend, T: Float> State<'a, B, T> {
         core.for_tiles(self.a.blocks(self.factors.capacity()), |core, block| {
             let factors = self.factors.corner(block.shape());
             core.copy(factors, self.a.tile(block));
-            core.set(factors, factors + 1.0);
+            T::increment(core, factors, factors);
             core.copy(self.prepared.tile(block), factors);
         });
     }
@@ -122,7 +142,7 @@ impl<'a, B: Backend, T: Float> State<'a, B, T> {
         self.for_blocks(core, |core, block, _| {
             let results = self.results.corner(block.shape());
             core.copy(results, self.sums.tile(block));
-            core.set(results, results + 1.0);
+            T::Sum::increment(core, results, results);
             core.copy(self.out.tile(block), results);
         });
     }
@@ -213,7 +233,7 @@ impl<'a, B: Backend, T: Float> State<'a, B, T> {
                 let factors = self.factors.corner(share.shape());
                 vector.copy(factors, share);
                 channel.send(vector, a.shape(), |tile| {
-                    _ = vector.set(tile, factors + 1.0)
+                    T::increment(vector, tile.view(), factors)
                 });
             });
         }
@@ -244,11 +264,23 @@ impl<'a, B: Backend, T: Float> State<'a, B, T> {
         }
     }
 
-    fn store(&self, cube: Core<'_, B, Cube>, block: Block<B>, sum: View<'_, B, f32, Co1>) {
+    fn store(&self, cube: Core<'_, B, Cube>, block: Block<B>, sum: View<'_, B, T::Sum, Co1>) {
         let copy = |cube: Core<'_, B, Cube>, to| match self.script.relu {
             true => cube.copy_relu(to, sum),
             false => cube.copy(to, sum),
         };
+        if self.script.scaling.is_some() {
+            let scale = match &self.column_scales {
+                Some(scales) => scales.fetch(cube, block.cols()),
+                None => Scale::from(0.0037),
+            };
+            T::Sum::scale(
+                cube,
+                self.scaled.tile(block),
+                sum,
+                scale.after_relu(self.script.relu),
+            );
+        }
         let out = self.out.tile(block);
         match (&self.to_vector, self.script.sink, self.script.atomic) {
             (Some(channel), ..) => cube.send(channel, block.shape(), |tile| cube.copy(tile, sum)),
@@ -258,8 +290,10 @@ impl<'a, B: Backend, T: Float> State<'a, B, T> {
         }
         if self.script.peeks && self.script.sink == Route::Direct {
             cube.when(block.rows().len().gt(0), |cube| {
-                let first = cube.read(&self.out, [block.rows().start(), block.cols().start()]);
-                cube.when(first.gt(0.0), |cube| cube.copy_relu(out, sum));
+                let first = [block.rows().start(), block.cols().start()];
+                cube.when(T::Sum::is_positive(cube, &self.out, first), |cube| {
+                    cube.copy_relu(out, sum)
+                });
             });
         }
     }
@@ -267,7 +301,7 @@ impl<'a, B: Backend, T: Float> State<'a, B, T> {
     fn pass_on(
         &self,
         vector: Core<'_, B, Vector>,
-        channel: &Queue<B, f32, CubeToVector>,
+        channel: &Queue<B, T::Sum, CubeToVector>,
         block: Block<B>,
     ) {
         let (sums, own) = (
@@ -277,7 +311,7 @@ impl<'a, B: Backend, T: Float> State<'a, B, T> {
         let results = self.results.corner([own.len(), block.cols().len()]);
         vector.copy(results, sums.rows(own));
         vector.free(sums);
-        vector.set(results, results + 1.0);
+        T::Sum::increment(vector, results, results);
         vector.copy(self.out.tile(block).rows(own), results);
     }
 }

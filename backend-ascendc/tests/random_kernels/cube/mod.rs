@@ -1,13 +1,15 @@
 //! Cube and mixed kernels: a product, tile by tile, along random routes through the chip.
 
 mod kernel;
+mod number;
 mod product;
 
 use fastrand::Rng;
 use tilepipe_tile::ndarray::{Array1, Array2, s};
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::with_element;
+use tilepipe_tile::{Multiplies, with_element};
 
+use self::number::Number;
 use crate::script::{Flaw, Script, pick};
 use crate::tensors::Tensors;
 
@@ -30,6 +32,8 @@ pub struct Products {
     steps: [usize; 2],
     has_bias: bool,
     relu: bool,
+    /// How sums of bytes are also scaled into `scaled`.
+    scaling: Option<Scaling>,
     /// Whether the operands in L0, and the accumulator, are tiles of queues or scratch tiles.
     is_queued: [bool; 2],
     /// The loads into L1 that are in flight during a product.
@@ -44,6 +48,12 @@ pub struct Products {
     peeks: bool,
     cores: usize,
     mistake: Option<Mistake>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Scaling {
+    Uniform,
+    PerColumn,
 }
 
 /// How the left factor reaches the cube, or the product leaves it.
@@ -98,11 +108,17 @@ impl Products {
             Misaligned,
             EmptyStart,
         ];
-        let dtype = pick(random, &[DType::F32, DType::F16, DType::Bf16]);
+        let dtype = pick(random, &[DType::F32, DType::F16, DType::Bf16, DType::I8]);
+        let is_integer = dtype == DType::I8;
         Self {
             dtype,
             tile: [(); 3].map(|()| pick(random, &LENGTHS)),
-            slice: pick(random, &[16, 32, 64]),
+            slice: pick(random, &[16, 32, 64][usize::from(is_integer)..]),
+            scaling: pick(
+                random,
+                &[None, Some(Scaling::Uniform), Some(Scaling::PerColumn)],
+            )
+            .filter(|_| is_integer),
             transposes: [random.bool(), random.bool()],
             steps: pick(random, &[[1, 1], [1, 1], [1, 1], [2, 1], [1, 2]]),
             has_bias: random.u8(..3) == 0,
@@ -121,32 +137,46 @@ impl Products {
         }
     }
 
-    fn tensors_of<T: Float>(&self, random: &mut Rng) -> Tensors {
+    fn tensors_of<T: Number + Multiplies<T, Sum: Number>>(&self, random: &mut Rng) -> Tensors {
         let [m, k, n] = self.tile.map(|length| random.usize(1..=length * 5 / 2));
         let counts = Array1::from_shape_fn(COUNTS, |_| pick(random, &[-1, 0, 0, 0, 1, 2, 16]));
         let lack = |mistake| usize::from(self.mistake == Some(mistake));
-        let mut numbers = |[rows, cols]: [usize; 2]| {
-            let padded = Array2::from_shape_simple_fn([rows, cols + 3], || random.i8(-3..4).into());
-            padded.slice_move(s![.., ..cols])
-        };
+        let scales = Array1::from_shape_simple_fn(n, || (random.f32() - 0.3) / 200.0);
         let [b_rows, b_cols] = stored([k - lack(Mistake::ShortFactor), n], self.transposes[1]);
-        let a: Array2<f32> = numbers(stored([m, k], self.transposes[0]));
-        let b = numbers([b_rows * self.steps[0], b_cols * self.steps[1]]);
-        (Tensors::default()
-            .input("a", a.mapv(T::narrow))
-            .input("b", b.mapv(T::narrow)))
-        .input("bias", numbers([1, n]))
-        .input("counts", counts)
-        .output("out", numbers([m, n - lack(Mistake::NarrowOutput)]))
+        let b = [b_rows * self.steps[0], b_cols * self.steps[1]];
+        let out = [m, n - lack(Mistake::NarrowOutput)];
+        Tensors::default()
+            .input(
+                "a",
+                numbers::<T>(random, stored([m, k], self.transposes[0])),
+            )
+            .input("b", numbers::<T>(random, b))
+            .input("bias", numbers::<T::Sum>(random, [1, n]))
+            .input("scales", scales)
+            .input("counts", counts)
+            .output("scaled", numbers::<i8>(random, [m, n]))
+            .output("out", numbers::<T::Sum>(random, out))
     }
+}
+
+/// Numbers whose products are exact, in rows with gaps between them.
+fn numbers<T: Number>(random: &mut Rng, [rows, cols]: [usize; 2]) -> Array2<T> {
+    let padded = Array2::from_shape_simple_fn([rows, cols + 3], || T::of(random.i8(-3..4)));
+    padded.slice_move(s![.., ..cols])
 }
 
 impl Script for Products {
     fn run<B: Backend>(&self, pipe: &Pipe<'_, B>) -> Result<()> {
+        if self.dtype == DType::I8 {
+            return kernel::run::<B, i8>(self, pipe);
+        }
         with_element!(self.dtype, T: Float => kernel::run::<B, T>(self, pipe))
     }
 
     fn tensors(&self, random: &mut Rng) -> Tensors {
+        if self.dtype == DType::I8 {
+            return self.tensors_of::<i8>(random);
+        }
         with_element!(self.dtype, T: Float => self.tensors_of::<T>(random))
     }
 

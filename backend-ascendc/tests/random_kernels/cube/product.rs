@@ -1,15 +1,16 @@
 //! From L1 through L0 to the accumulator.
 
+use tilepipe_tile::position::Carries;
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::{Allocated, QueueTile};
+use tilepipe_tile::{Allocated, Multiplies, QueueTile};
 
 use super::{Mistake, Products};
 
-pub struct Multiplier<'a, B: Backend, T> {
+pub struct Multiplier<'a, B: Backend, T: Multiplies<T>> {
     script: &'a Products,
     operands: Operands<B, T>,
-    accumulators: Accumulators<B>,
-    bias: (Scratch<B, f32, C1>, Scratch<B, f32, C2>),
+    accumulators: Accumulators<B, T::Sum>,
+    bias: (Scratch<B, T::Sum, C1>, Scratch<B, T::Sum, C2>),
 }
 
 enum Operands<B: Backend, T> {
@@ -17,20 +18,23 @@ enum Operands<B: Backend, T> {
     Scratch(Scratch<B, T, A2>, Scratch<B, T, B2>),
 }
 
-enum Accumulators<B: Backend> {
-    Queued(Queue<B, f32, Co1>),
-    Scratch(Scratch<B, f32, Co1>),
+enum Accumulators<B: Backend, S> {
+    Queued(Queue<B, S, Co1>),
+    Scratch(Scratch<B, S, Co1>),
 }
 
 /// One task's accumulator.
-pub enum Sum<'a, B: Backend> {
-    Queued(QueueTile<B, f32, Co1, Allocated>),
-    Scratch(View<'a, B, f32, Co1>),
+pub enum Sum<'a, B: Backend, S> {
+    Queued(QueueTile<B, S, Co1, Allocated>),
+    Scratch(View<'a, B, S, Co1>),
 }
 
 type Factors<'a, B, T, L, R> = (View<'a, B, T, L>, View<'a, B, T, R>);
 
-impl<'a, B: Backend, T: Float> Multiplier<'a, B, T> {
+impl<'a, B: Backend, T: Multiplies<T>> Multiplier<'a, B, T>
+where
+    C1: Carries<T::Sum, T::Sum>,
+{
     pub fn declare(script: &'a Products, pipe: &Pipe<'_, B>) -> Self {
         let [m, k, n] = script.tile;
         let (left, right) = ([m, k.min(script.slice)], [k.min(script.slice), n]);
@@ -60,8 +64,8 @@ impl<'a, B: Backend, T: Float> Multiplier<'a, B, T> {
         &self,
         cube: Core<'_, B, Cube>,
         shape: [Int<B>; 2],
-        bias: View<'_, B, f32, Gm, Read>,
-    ) -> Sum<'_, B> {
+        bias: View<'_, B, T::Sum, Gm, Read>,
+    ) -> Sum<'_, B, T::Sum> {
         if self.script.has_bias {
             let staged = self.bias.0.corner(bias.shape());
             cube.copy(staged, bias);
@@ -77,7 +81,7 @@ impl<'a, B: Backend, T: Float> Multiplier<'a, B, T> {
     pub fn add(
         &self,
         cube: Core<'_, B, Cube>,
-        sum: &Sum<'_, B>,
+        sum: &Sum<'_, B, T::Sum>,
         (left, right): Factors<'_, B, T, A1, B1>,
         is_first: RuntimeBool<B>,
         error: &(dyn Fn(Mistake) -> Int<B> + Sync),
@@ -130,9 +134,9 @@ impl<'a, B: Backend, T: Float> Multiplier<'a, B, T> {
     fn multiply(
         &self,
         cube: Core<'_, B, Cube>,
-        sum: View<'_, B, f32, Co1>,
+        sum: View<'_, B, T::Sum, Co1>,
         (left, right): Factors<'_, B, T, A1, B1>,
-        start: Start<'_, B>,
+        start: Start<'_, B, T::Sum>,
     ) {
         match &self.operands {
             Operands::Queued(lefts, rights) => {
@@ -153,8 +157,8 @@ impl<'a, B: Backend, T: Float> Multiplier<'a, B, T> {
     pub fn end(
         &self,
         cube: Core<'_, B, Cube>,
-        sum: Sum<'_, B>,
-        store: impl Fn(View<'_, B, f32, Co1>),
+        sum: Sum<'_, B, T::Sum>,
+        store: impl Fn(View<'_, B, T::Sum, Co1>),
     ) {
         match sum {
             Sum::Scratch(view) => store(view),
