@@ -1,7 +1,6 @@
 //! What follows a product or a convolution on the vector cores: bias, activation and residual.
 
 use tilepipe_tile::expr::{Along, PerCol};
-use tilepipe_tile::position::InUb;
 use tilepipe_tile::prelude::*;
 
 use crate::Activation;
@@ -17,12 +16,12 @@ pub fn rows(chip: &Chip, [rows, cols]: [usize; 2]) -> usize {
 }
 
 /// The optional tensors `bias` and `residual`.
-pub struct Addends<B: Backend, T> {
-    pub bias: Option<Global<B, T>>,
+pub struct Addends<B: Backend, T, Bias = T> {
+    pub bias: Option<Global<B, Bias>>,
     pub residual: Option<Global<B, T>>,
 }
 
-impl<B: Backend, T: Float> Addends<B, T> {
+impl<B: Backend, T: Float, Bias: Float> Addends<B, T, Bias> {
     /// Refuses the launch unless the bias has `len` elements, and the residual the `shape` of the output.
     pub fn declare(pipe: &Pipe<B>, len: Int<B>, shape: &[Int<B>]) -> Result<Self> {
         let bias = pipe.optional_input("bias")?;
@@ -34,11 +33,11 @@ impl<B: Backend, T: Float> Addends<B, T> {
 }
 
 /// The queues of an epilogue whose bias is spread along `A`.
-pub struct Epilogue<B: Backend, T, A> {
+pub struct Epilogue<B: Backend, T, A, Bias = T> {
     activation: Activation,
     along: A,
     is_residual_first: bool,
-    bias: Option<Loaded<B, T>>,
+    bias: Option<Loaded<B, Bias>>,
     residual: Option<Loaded<B, T>>,
     output: Queue<B, T, VecOut>,
 }
@@ -46,24 +45,25 @@ pub struct Epilogue<B: Backend, T, A> {
 /// A tensor, and the queue that its tiles come through.
 type Loaded<B, T> = (Global<B, T>, Queue<B, T, VecIn>);
 
-impl<B: Backend, T: Float, A: Along> Epilogue<B, T, A> {
+impl<B: Backend, T: Float, A: Along, Bias: Float> Epilogue<B, T, A, Bias> {
     /// Declares queues for tiles of up to `tile`.
     pub fn new(
         pipe: &Pipe<B>,
         tile: [usize; 2],
         activation: Activation,
         along: A,
-        addends: &Addends<B, T>,
+        addends: &Addends<B, T, Bias>,
     ) -> Self {
-        let loaded = |tensor: Option<_>, name, tile: [usize; 2]| {
-            tensor.map(|it| (it, pipe.queue(name, tile)))
-        };
         Self {
             activation,
             along,
             is_residual_first: false,
-            bias: loaded(addends.bias, "bias", [1, tile[A::AXIS as usize]]),
-            residual: loaded(addends.residual, "residual", tile),
+            bias: addends
+                .bias
+                .map(|it| (it, pipe.queue("bias", [1, tile[A::AXIS as usize]]))),
+            residual: addends
+                .residual
+                .map(|it| (it, pipe.queue("residual", tile))),
             output: pipe.queue("output", tile),
         }
     }
@@ -82,7 +82,7 @@ impl<B: Backend, T: Float, A: Along> Epilogue<B, T, A> {
         &self,
         vector: Core<B, Vector>,
         out: View<B, T, Gm, Write>,
-        sums: View<B, f32, impl InUb>,
+        sums: impl FloatExpr<B>,
         bias_span: Span<B>,
         residual_part: impl FnOnce(&Global<B, T>) -> View<'static, B, T, Gm, Read>,
     ) {
@@ -97,20 +97,18 @@ impl<B: Backend, T: Float, A: Along> Epilogue<B, T, A> {
         let biased = sums.plus_some(bias.as_ref().map(|bias| bias.spread(self.along)));
         let value = biased.plus_some(before).apply(self.activation);
         vector.store(&self.output, out, value.plus_some(after));
-        for tile in [bias, residual].into_iter().flatten() {
-            vector.free(tile);
-        }
+        vector.free((bias, residual));
     }
 }
 
-impl<B: Backend, T: Float> Epilogue<B, T, PerCol> {
+impl<B: Backend, T: Float, Bias: Float> Epilogue<B, T, PerCol, Bias> {
     /// Writes `block` of a matrix product.
     pub fn store_block(
         &self,
         vector: Core<B, Vector>,
         out: &Global<B, T, Write>,
         block: Block<B>,
-        sums: View<B, f32, impl InUb>,
+        sums: impl FloatExpr<B>,
     ) {
         let part = |residual: &Global<B, T>| residual.tile(block);
         self.store(vector, out.tile(block), sums, block.cols(), part);

@@ -31,7 +31,7 @@ pub use cast::Cast;
 pub use conv2d::{Conv2d, Conv2dTiling, PackFilters};
 pub use cumsum::Cumsum;
 pub use embedding::Embedding;
-pub use matmul::{Matmul, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
+pub use matmul::{Matmul, MatmulInt8, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
 pub use max_pool::MaxPool2d;
 pub use norm::Norm;
 pub use reduce::{Argmax, Reduce};

@@ -4,7 +4,7 @@ use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::{KLoop, Transposed};
-use tilepipe_tile::{MAX_RANK, Readable};
+use tilepipe_tile::{MAX_RANK, Multiplies, Readable};
 
 use super::MatmulTiling;
 
@@ -21,6 +21,8 @@ pub enum WeightLayout {
     /// holds beyond column `N` is never read.
     Panels,
 }
+
+type Part<B, T, A> = View<'static, B, T, Gm, A>;
 
 pub(super) struct Factors<B: Backend, L, R, A> {
     a: Global<B, L>,
@@ -39,7 +41,7 @@ impl<B: Backend, L, R, A> Clone for Factors<B, L, R, A> {
 
 impl<B: Backend, L, R, A> Copy for Factors<B, L, R, A> {}
 
-impl<B: Backend, L: Float, R: Float, A: Readable> Factors<B, L, R, A> {
+impl<B: Backend, L: Multiplies<R>, R: Element, A: Readable> Factors<B, L, R, A> {
     /// Refuses the launch unless the product of `a` and `b` has the shape of `out`.
     pub fn new<T: Float, O>(
         pipe: &Pipe<B>,
@@ -93,11 +95,7 @@ impl<B: Backend, L: Float, R: Float, A: Readable> Factors<B, L, R, A> {
     }
 
     /// What `block` needs of `a` and `b`, as they are stored.
-    pub fn operands(
-        &self,
-        block: Block<B>,
-        inner: Span<B>,
-    ) -> (View<'static, B, L, Gm, Read>, View<'static, B, R, Gm, A>) {
+    pub fn operands(&self, block: Block<B>, inner: Span<B>) -> (Part<B, L, Read>, Part<B, R, A>) {
         let [rows, cols] = swapped_if(self.transpose_a, [block.rows(), inner]);
         let left = self.matrix_of(&self.a, block).rows(rows).cols(cols);
         (left, self.right(block, inner))
@@ -115,7 +113,7 @@ impl<B: Backend, L: Float, R: Float, A: Readable> Factors<B, L, R, A> {
     }
 
     /// The matrix of `tensor` that broadcasts to the one `block` lies in.
-    fn matrix_of<T: Float, X>(
+    fn matrix_of<T: Element, X>(
         &self,
         tensor: &Global<B, T, X>,
         block: Block<B>,
@@ -139,12 +137,12 @@ pub(super) fn swapped_if<X>(condition: bool, [first, second]: [X; 2]) -> [X; 2] 
     }
 }
 
-fn leading<B: Backend, T: Float, A>(tensor: &Global<B, T, A>) -> &[Int<B>] {
+fn leading<B: Backend, T: Element, A>(tensor: &Global<B, T, A>) -> &[Int<B>] {
     let extents = tensor.extents();
     &extents[..extents.len().saturating_sub(2)]
 }
 
-fn require_broadcast<B: Backend, T: Float, A, U: Float, O>(
+fn require_broadcast<B: Backend, T: Element, A, U: Float, O>(
     pipe: &Pipe<B>,
     what: &'static str,
     tensor: &Global<B, T, A>,

@@ -2,6 +2,8 @@
 
 mod bias;
 mod factors;
+mod int8;
+mod mixed;
 mod pack;
 mod split_k;
 mod tiling;
@@ -9,16 +11,18 @@ mod tiling;
 use std::marker::PhantomData;
 
 pub use factors::WeightLayout;
+pub use int8::MatmulInt8;
 pub use pack::PackPanels;
 pub use split_k::SplitKMatmul;
 use tilepipe_tile::Readable;
-use tilepipe_tile::expr::{Comparison, PerCol};
+use tilepipe_tile::expr::PerCol;
 use tilepipe_tile::prelude::*;
 use tiling::MatmulPlan;
 pub use tiling::MatmulTiling;
 
 use self::bias::CubeBias;
 use self::factors::Factors;
+use self::mixed::MixedProduct;
 use self::tiling::Route;
 use crate::Activation;
 use crate::epilogue::{Addends, Epilogue};
@@ -98,17 +102,11 @@ impl<T: Float, W: Float> Matmul<T, W> {
     ) -> Result<()> {
         let (a, out) = (pipe.input::<T>("a")?, pipe.output::<T>("out")?);
         let factors = Factors::new(pipe, (a, self.transpose_a), (b, self.layout), &out)?;
-        let addends = Addends::declare(pipe, out.matrix_shape()[1], out.extents())?;
-        let has_inner = if plan.route == Route::Vector {
-            Comparison::Equal
-        } else {
-            Comparison::Greater
-        };
-        pipe.require("the inner length", factors.inner(), has_inner, 0)?;
+        let addends = Addends::<B, T>::declare(pipe, out.matrix_shape()[1], out.extents())?;
+        plan.require_route(pipe, factors.inner())?;
 
         let blocks = plan.blocks(pipe, &out, factors.inner());
-        let [rows, _, cols] = plan.tiling.shape();
-        let band_tile = [plan.epilogue_rows, cols];
+        let band_tile @ [_, cols] = plan.band_tile();
         let new_epilogue = || Epilogue::new(pipe, band_tile, self.activation, PerCol, &addends);
 
         let inner = Span::new(0, factors.inner());
@@ -131,30 +129,10 @@ impl<T: Float, W: Float> Matmul<T, W> {
                 })
             }
             Route::Mixed => {
-                let k_loop = factors.k_loop(pipe, plan.tiling);
-                let channel = pipe.queue::<f32, CubeToVector>("sums_channel", [rows, cols]);
-                let landing = pipe.queue::<f32, VecIn>("sums", band_tile);
-                let epilogue = new_epilogue();
-                pipe.mixed_phase(blocks.count(), |core| {
-                    core.for_tiles(blocks, |core, block| {
-                        core.cube(|cube| {
-                            let (a, b) = factors.operands(block, inner);
-                            let sums = k_loop.product(cube, a, b, Start::zero());
-                            cube.send(&channel, block.shape(), |tile| cube.copy(tile, &sums));
-                            cube.free(sums);
-                        });
-                        core.vector(|vector| {
-                            let whole = vector.deque_next(&channel, block.shape());
-                            let bands = vector.share(block.rows().len()).tiles(plan.epilogue_rows);
-                            vector.for_each(bands, |vector, band| {
-                                let sums = vector.fetch(&landing, whole.rows(band));
-                                let band = block.with_rows(block.rows().slice(band));
-                                epilogue.store_block(vector, &out, band, sums.view());
-                                vector.free(sums)
-                            });
-                            vector.free(whole)
-                        });
-                    })
+                let (product, epilogue) =
+                    (MixedProduct::declare(pipe, plan, factors), new_epilogue());
+                product.run(pipe, blocks, |vector, band, sums| {
+                    epilogue.store_block(vector, &out, band, sums)
                 })
             }
             Route::Vector => {
@@ -188,7 +166,7 @@ impl<T: Float, W: Float> Kernel for Matmul<T, W> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<MatmulPlan> {
-        MatmulPlan::new(self, chip, shapes)
+        MatmulPlan::new(self, T::DTYPE, chip, shapes)
     }
 
     fn run<B: Backend>(&self, plan: &MatmulPlan, pipe: &Pipe<B>) -> Result<()> {

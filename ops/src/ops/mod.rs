@@ -44,6 +44,7 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("fold_batch_norm", &FoldBatchNormOptions::DEFAULT),
     ("layer_norm", &NormOptions::LAYER),
     ("matmul", &MatmulOptions::DEFAULT),
+    ("matmul_int8", &MatmulInt8Options::DEFAULT),
     ("matmul_split_k", &SplitKOptions::DEFAULT),
     ("max_pool2d", &MaxPool2dOptions::DEFAULT),
     ("mean", &ReduceOptions::of(Kind::Mean)),

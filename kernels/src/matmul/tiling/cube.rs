@@ -38,7 +38,7 @@ impl MatmulPlan {
         // The part of `b` that can stay in L2 while `a` and the output pass through.
         let resident = pipe.chip().shared_cache() / 3 * 2;
         let strip = || {
-            let fitting = Int::from(resident / size_of::<T>() / cols) / inner.max(1);
+            let fitting = Int::from(resident / self.dtype.size() / cols) / inner.max(1);
             let [down, across] = [shape[0].div_ceil(rows), shape[1].div_ceil(width)];
             [
                 down,

@@ -79,13 +79,31 @@ pub struct MatmulPlan {
     pub(super) tiling: MatmulTiling,
     pub(super) route: Route,
     /// The rows that a vector core finishes at a time.
-    pub(super) epilogue_rows: usize,
+    epilogue_rows: usize,
     narrowing: Narrowing,
+    /// What the cube multiplies.
+    dtype: DType,
 }
 
 impl MatmulPlan {
+    /// What a vector core finishes at a time.
+    pub(super) fn band_tile(&self) -> [usize; 2] {
+        [self.epilogue_rows, self.tiling.cols]
+    }
+
+    /// Refuses a launch whose `inner` length is 0 if the plan's was not, or the reverse.
+    pub(super) fn require_route<B: Backend>(&self, pipe: &Pipe<B>, inner: Int<B>) -> Result<()> {
+        let comparison = match self.route {
+            Route::Vector => Comparison::Equal,
+            Route::Cube | Route::Mixed => Comparison::Greater,
+        };
+        pipe.require("the inner length", inner, comparison, 0)
+    }
+
+    /// For `kernel`, if the cube multiplies `dtype` for it.
     pub(super) fn new<T: Float, W: Float>(
         kernel: &Matmul<T, W>,
+        dtype: DType,
         chip: &Chip,
         shapes: &Shapes,
     ) -> Result<Self> {
@@ -101,7 +119,7 @@ impl MatmulPlan {
             let matrices = out.shape().iter().rev().skip(2).product();
             MatmulTiling::choose(
                 chip,
-                T::DTYPE,
+                dtype,
                 matrices,
                 [rows, inner, cols],
                 kernel.layout,
@@ -123,6 +141,7 @@ impl MatmulPlan {
             && (shapes.find("bias").is_none() || chip.takes_bias(T::DTYPE, tiling.cols));
         Ok(Self {
             tiling,
+            dtype,
             route: match inner {
                 0 => Route::Vector,
                 _ if suits_cube => Route::Cube,

@@ -1,9 +1,11 @@
 //! Matrix multiplication.
 
 mod factors;
+mod int8;
 mod packed;
 mod split_k;
 
+pub use int8::*;
 pub use packed::*;
 pub use split_k::*;
 use tilepipe_kernels::MatmulTiling;

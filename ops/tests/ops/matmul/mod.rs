@@ -1,3 +1,4 @@
+mod int8;
 mod refusals;
 
 use tilepipe::kernels::MatmulTiling;

@@ -1,0 +1,67 @@
+//! A product whose sums go on to the vector cores, a band of rows at a time.
+
+use tilepipe_tile::position::Carries;
+use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::KLoop;
+use tilepipe_tile::{Multiplies, Readable};
+
+use super::factors::Factors;
+use super::tiling::MatmulPlan;
+
+pub(super) struct MixedProduct<B: Backend, L: Multiplies<R>, R, A> {
+    factors: Factors<B, L, R, A>,
+    k_loop: KLoop<B, L, R>,
+    channel: Queue<B, L::Sum, CubeToVector>,
+    landing: Queue<B, L::Sum, VecIn>,
+}
+
+impl<B: Backend, L: Multiplies<R>, R: Element, A: Readable> MixedProduct<B, L, R, A>
+where
+    Co1: Carries<L::Sum, L::Sum>,
+{
+    pub fn declare(pipe: &Pipe<B>, plan: &MatmulPlan, factors: Factors<B, L, R, A>) -> Self {
+        let [rows, _, cols] = plan.tiling.shape();
+        Self {
+            factors,
+            k_loop: factors.k_loop(pipe, plan.tiling),
+            channel: pipe.queue("sums_channel", [rows, cols]),
+            landing: pipe.queue("sums", plan.band_tile()),
+        }
+    }
+
+    /// Runs the phase. `finish` gets each band of each of `blocks`, with its sums.
+    pub fn run(
+        &self,
+        pipe: &Pipe<B>,
+        blocks: impl Sequence<B, Item = Block<B>> + Sync,
+        finish: impl Fn(Core<B, Vector>, Block<B>, View<B, L::Sum, VecIn>) + Sync,
+    ) -> Result<()> {
+        let inner = Span::new(0, self.factors.inner());
+        pipe.mixed_phase(blocks.count(), |core| {
+            core.for_tiles(blocks, |core, block| {
+                core.cube(|cube| {
+                    let (a, b) = self.factors.operands(block, inner);
+                    let sums = self.k_loop.product(cube, a, b, Start::zero());
+                    cube.send(&self.channel, block.shape(), |tile| cube.copy(tile, &sums));
+                    cube.free(sums);
+                });
+                core.vector(|vector| {
+                    let whole = vector.deque_next(&self.channel, block.shape());
+                    let bands = vector
+                        .share(block.rows().len())
+                        .tiles(self.landing.capacity()[0]);
+                    vector.for_each(bands, |vector, band| {
+                        let sums = vector.fetch(&self.landing, whole.rows(band));
+                        finish(
+                            vector,
+                            block.with_rows(block.rows().slice(band)),
+                            sums.view(),
+                        );
+                        vector.free(sums)
+                    });
+                    vector.free(whole)
+                });
+            })
+        })
+    }
+}
