@@ -208,24 +208,32 @@ pub trait Float: Element<Value = f32> + num_traits::Float {
     message = "the cube cannot multiply `{Self}` by `{Right}`",
     note = "it multiplies floats into f32, and i8 by i8 into i32; convert other types in a vector statement"
 )]
-pub trait Multiplies<Right>: Element {
-    /// What the products are summed in.
+pub trait Multiplies<Right>: Factor {}
+
+#[diagnostic::do_not_recommend]
+impl<L: Float, R: Float> Multiplies<R> for L {}
+
+#[diagnostic::do_not_recommend]
+impl Multiplies<i8> for i8 {}
+
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl Multiplies<Unused> for i8 {}
+
+/// An element type that the cube takes: a float or `i8`.
+#[diagnostic::on_unimplemented(message = "the cube takes floats and i8, not `{Self}`")]
+pub trait Factor: Element {
+    /// What its products are summed in.
     type Sum: Element;
 }
 
 #[diagnostic::do_not_recommend]
-impl<L: Float, R: Float> Multiplies<R> for L {
+impl<T: Float> Factor for T {
     type Sum = f32;
 }
 
 #[diagnostic::do_not_recommend]
-impl Multiplies<i8> for i8 {
-    type Sum = i32;
-}
-
-#[doc(hidden)]
-#[diagnostic::do_not_recommend]
-impl Multiplies<Unused> for i8 {
+impl Factor for i8 {
     type Sum = i32;
 }
 

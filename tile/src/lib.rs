@@ -63,7 +63,7 @@ pub use array::{AnyView, AnyViewMut};
 pub use backend::Backend;
 pub use chip::{Architecture, Chip, Memory};
 pub use coordinates::Coordinates;
-pub use element::{DType, Element, Float, FloatType, Multiplies};
+pub use element::{DType, Element, Factor, Float, FloatType, Multiplies};
 pub use error::{Error, Result};
 pub use global::Global;
 pub use half::{bf16, f16};
