@@ -80,6 +80,8 @@ impl MatmulInt8Options {
 }
 
 impl Operator for MatmulInt8Options {
+    recorded_options!();
+
     const INPUTS: &'static [Port] = &[
         Port::new("a", PortKind::Fixed(DType::I8)),
         Port::new("b", PortKind::Fixed(DType::I8)),

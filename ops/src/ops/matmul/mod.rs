@@ -138,6 +138,8 @@ impl MatmulOptions {
 }
 
 impl Operator for MatmulOptions {
+    recorded_options!();
+
     const INPUTS: &'static [Port] = &[
         Port::float("a"),
         Port::new("b", PortKind::Weights),
