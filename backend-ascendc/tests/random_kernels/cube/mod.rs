@@ -131,9 +131,7 @@ impl Products {
             atomic: pick(random, &[None, None, Some(Atomic::Add), Some(Atomic::Min)]),
             peeks: random.u8(..4) == 0,
             cores: pick(random, &[1, 2, 3]),
-            mistake: (random.u8(..3) == 0)
-                .then(|| pick(random, &mistakes))
-                .filter(|mistake| !matches!(mistake, PartOfAccumulator | Misaligned)),
+            mistake: (random.u8(..3) == 0).then(|| pick(random, &mistakes)),
         }
     }
 
