@@ -16,5 +16,6 @@ mod projects;
 mod refusals;
 mod scalars;
 mod snapshots;
+mod stacks;
 mod support;
 mod verdicts;

@@ -1,14 +1,17 @@
 //! The vector unit: checks a statement, and finds its operands' memory.
 #![allow(unsafe_code)]
 
-use tilepipe_tile::backend::{Input, LineStatement, Operand, Sink, Spread, Statement, VectorUnit};
+use tilepipe_tile::backend::{
+    BufferInfo, Input, LineStatement, Operand, Sink, SmallProducts, Spread, Statement, VectorUnit,
+};
 use tilepipe_tile::error::AccessError;
 use tilepipe_tile::expr::{Axis, Node};
-use tilepipe_tile::{Error, Result};
+use tilepipe_tile::{DType, Error, Result};
 
 use super::CpuCore;
 use super::queues::same_shape;
 use super::tiles::{Owner, Part, Storage, Tiles};
+use crate::matrix::{Matrix, Products, copy};
 use crate::statement::{self, Layout, MAX_INPUTS, Rows};
 
 impl VectorUnit for CpuCore {
@@ -35,6 +38,28 @@ impl VectorUnit for CpuCore {
 
     fn along_lines(&self, statement: &LineStatement<i64>) -> Result<()> {
         self.run_lines(statement)
+    }
+
+    fn multiply_matrices(&self, statement: &SmallProducts<i64>) -> Result<()> {
+        let tiles = &mut *self.tiles.borrow_mut();
+        tiles.retired.clear();
+        let operands = statement.operands();
+        let [left, right, products] =
+            operands.map(|(operand, shape)| self.shaped(tiles, &operand, shape));
+        let (left, right, products) = (left?, right?, products?);
+        let height = rows_per_matrix(statement.left.region.shape[0], statement.count)?;
+        refuse_overlap(&left, Some(&products))?;
+        refuse_overlap(&right, Some(&products))?;
+        let products = Products {
+            count: statement.count as usize,
+            height,
+            left: self.widened(tiles, &left)?,
+            right: self.widened(tiles, &right)?,
+            products: self.writable(tiles, &products, false)?,
+        };
+        // SAFETY: the shapes and overlaps are checked, and the language makes the products `f32`.
+        unsafe { products.compute(self.context().isa) };
+        Ok(())
     }
 }
 
@@ -146,6 +171,24 @@ impl CpuCore {
             expected,
         )?;
         Ok(part)
+    }
+
+    /// The floats of `part` as `f32`. A copy lasts until the next operation.
+    fn widened(&self, tiles: &mut Tiles, part: &Part<'_>) -> Result<Matrix> {
+        let matrix = self.readable(tiles, part)?;
+        if matrix.dtype == DType::F32 {
+            return Ok(matrix);
+        }
+        let info = BufferInfo {
+            dtype: DType::F32,
+            ..part.info.clone()
+        };
+        let storage = tiles.fresh(&info, [matrix.rows, matrix.cols])?;
+        let wide = storage.matrix;
+        tiles.retired.push(storage);
+        // SAFETY: both are floats of one shape, and the new block is no one else's.
+        unsafe { copy(self.context().isa, wide, matrix) };
+        Ok(wide)
     }
 
     #[cold]

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod copy;
+mod products;
 #[cfg(test)]
 pub mod testing;
 mod vector;
@@ -9,6 +10,7 @@ mod vector;
 use std::ops::Range;
 
 pub use copy::copy;
+pub use products::Products;
 use tilepipe_tile::DType;
 
 /// Where the elements of a matrix are. Strides count elements, and may be zero or negative.

@@ -21,7 +21,7 @@ pub use raw::{
     TensorId, TileId,
 };
 pub use scalar::{Operation, Scalar};
-pub use statement::{Input, Operands, Sink, Spread, Statement, Tagged};
+pub use statement::{Input, Operands, Sink, SmallProducts, Spread, Statement, Tagged};
 pub use units::{
     Backend, Copies, CubeUnit, Identity, Product, Queues, Scaling, Spmd, Step, Transfer, VectorUnit,
 };

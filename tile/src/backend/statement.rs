@@ -1,6 +1,6 @@
 //! One vector statement, as a backend sees it.
 
-use super::Operand;
+use super::{Operand, Operation, Scalar};
 use crate::expr::{Axis, Lanes, Reduction};
 use crate::sealed::Sealed;
 use crate::{DType, Site};
@@ -73,6 +73,36 @@ pub struct Statement<'a, I> {
     /// One row that receives the reduction of the values, `f32` or `i32`, if [`Sink::REDUCE`] is
     /// set. Reducing nothing gives [`Reduction::identity`] or [`Reduction::integer_identity`].
     pub reduced: Option<Operand<I>>,
+}
+
+/// The products of `count` pairs of small matrices, each operand a stack of them in UB.
+#[derive(Clone, Copy, Debug)]
+pub struct SmallProducts<I> {
+    /// The kernel's line.
+    pub site: Site,
+    /// The number of pairs, which must divide the rows of `left`.
+    pub count: I,
+    /// `count·m × k` floats.
+    pub left: Operand<I>,
+    /// `count·k × n` floats.
+    pub right: Operand<I>,
+    /// `count·m × n` of `f32`. It may not overlap the others.
+    pub products: Operand<I>,
+}
+
+impl<I: Scalar> SmallProducts<I> {
+    /// `left`, `right` and `products`, each with the shape that it must have.
+    pub fn operands(&self) -> [(Operand<I>, [I; 2]); 3] {
+        let ([rows, inner], [_, cols]) = (self.left.region.shape, self.right.region.shape);
+        [
+            (self.left, [rows, inner]),
+            (
+                self.right,
+                [I::apply(Operation::Mul, self.count, inner), cols],
+            ),
+            (self.products, [rows, cols]),
+        ]
+    }
 }
 
 /// What a statement does with its values, as constants that a backend can specialise on.

@@ -1,6 +1,8 @@
 //! The traits of one core.
 
-use super::{BufferId, LineStatement, Operand, RawView, Scalar, Sink, Statement, TileId};
+use super::{
+    BufferId, LineStatement, Operand, RawView, Scalar, Sink, SmallProducts, Statement, TileId,
+};
 use crate::expr::Node;
 use crate::position::Place;
 use crate::side::SideKind;
@@ -183,6 +185,9 @@ pub trait VectorUnit: Spmd {
 
     /// Sorts or sums up each row or column.
     fn along_lines(&self, statement: &LineStatement<Self::Int>) -> Result<()>;
+
+    /// Multiplies pairs of small matrices.
+    fn multiply_matrices(&self, statement: &SmallProducts<Self::Int>) -> Result<()>;
 }
 
 /// `accumulator = start + left · right`, for `m × k` by `k × n`.

@@ -1,7 +1,7 @@
 //! Vector statements.
 
 use super::Core;
-use crate::backend::{Input, Operand, Sink, Spread, Statement};
+use crate::backend::{Input, Operand, Sink, SmallProducts, Spread, Statement};
 use crate::error::ErrorKind;
 use crate::expr::{
     Along, Axis, IntoExpr, Max, Min, Node, Number, PerCol, PerRow, Reducer, Reduction, Storable,
@@ -10,7 +10,7 @@ use crate::expr::{
 use crate::position::InUb;
 use crate::sealed::Sealed;
 use crate::side::{On, Vector};
-use crate::{Backend, Brand, DType, Element, Int, Result, Tile, View};
+use crate::{Backend, Brand, DType, Element, Float, Int, Result, Tile, View};
 
 /// The part of `D` that a statement wrote.
 pub(super) type Written<'a, B, D> = View<
@@ -120,6 +120,36 @@ impl<B: Backend, S> Core<'_, B, S> {
         let reduced = Some(results.raw.operand());
         self.statement_on::<_, Reduce<R, PerCol>>(Some(count.0), shape, None, reduced, &value);
         results
+    }
+
+    /// Multiplies `count` pairs of matrices that are too small to be worth the cube, and returns
+    /// what it wrote. Each tile has its matrices one under another, as in a tile of a
+    /// [`stacked`](crate::Global::stacked) tensor: `count·m × k` times `count·k × n` gives
+    /// `count·m × n`, which may overlap neither.
+    #[track_caller]
+    pub fn multiply_matrices<'a, 'l, 'r, D>(
+        self,
+        count: impl Into<Int<B>>,
+        products: D,
+        left: impl Tile<'l, B, Element: Float, Position: InUb>,
+        right: impl Tile<'r, B, Element: Float, Position: InUb>,
+    ) -> Written<'a, B, D>
+    where
+        D: Tile<'a, B, Element = f32, Position: InUb>,
+        S: On<Vector>,
+    {
+        let (left, right) = (left.view(), right.view());
+        let products = fit(products, |_| [left.shape()[0], right.shape()[1]]);
+        self.attempt(|state, site| {
+            state.backend.multiply_matrices(&SmallProducts {
+                site,
+                count: count.into().0,
+                left: left.raw.operand(),
+                right: right.raw.operand(),
+                products: products.raw.operand(),
+            })
+        });
+        products
     }
 
     #[track_caller]

@@ -2,10 +2,10 @@
 
 use super::{Recorder, Symbol};
 use crate::recorded::{Assignment, Base, Input, Transfer, View, Work};
-use crate::terms::{Term, Terms};
+use crate::terms::{Binary, Formula, Term, Terms};
 use crate::{Scalars, Statement, Value};
 use tilepipe_tile::backend::{
-    self, Copies, IndexList, Matrix, RawView, Region, Spmd, Spread, Stack,
+    self, Copies, IndexList, Matrix, RawView, Region, SmallProducts, Spmd, Spread, Stack,
 };
 use tilepipe_tile::error::AccessError;
 use tilepipe_tile::expr::Comparison::{Equal, GreaterOrEqual, Less};
@@ -300,6 +300,65 @@ impl Recorder {
                 destination,
                 reduced,
                 unchecked_gathers: Vec::new(),
+            })
+        })
+    }
+
+    /// Records each product as a sum of outer products, of a column of `left` and a row of `right`.
+    pub(super) fn multiply_each_matrix(&self, statement: &SmallProducts<Symbol>) -> Result<()> {
+        let (site, count) = (statement.site, self.value(statement.count)?);
+        let view = |(operand, shape)| self.result(site, &operand, self.values(shape)?);
+        let [left, right, products] = statement.operands().map(view);
+        let (left, right, products) = (left?, right?, products?);
+        let [rows, inner] = left.shape();
+        let height = self.rows_per_matrix(site, rows, count)?;
+        self.keep_apart(site, [left, products], false)?;
+        self.keep_apart(site, [right, products], false)?;
+        let set = |sums: View, inputs, formula: &dyn Fn(&mut Terms) -> Formula| {
+            let mut terms = Terms::default();
+            let root = formula(&mut terms);
+            self.push_assignment(Assignment {
+                site,
+                shape: sums.shape(),
+                inputs,
+                value: terms.add(root),
+                terms,
+                destination: Some(sums),
+                reduced: None,
+                unchecked_gathers: Vec::new(),
+            })
+        };
+        set(products, Vec::new(), &|_| Formula::Float(0))?;
+        self.repeat(site, self.program.symbol(inner), &mut [], &|step, _| {
+            let step = self.value(step)?;
+            self.disjoint_steps(site, "matrix", count, |matrix| {
+                let [sums, left, row] = self.with_scalars(|scalars| {
+                    let (top, first) = (scalars.mul(matrix, height), scalars.mul(matrix, inner));
+                    let (row, one) = (scalars.add(first, step), scalars.constant(1));
+                    [
+                        (products, top, height),
+                        (left, top, height),
+                        (right, row, one),
+                    ]
+                    .map(|(view, top, rows)| band(scalars, view, top, rows))
+                });
+                let inputs = [
+                    (sums, Spread::Full),
+                    (left, Spread::Gathered),
+                    (row, Spread::PerCol),
+                ];
+                let inputs = inputs.map(|(view, spread)| Input::Tile(view, spread));
+                set(sums, inputs.into(), &|terms| {
+                    let [sums, row, column] =
+                        [Formula::Input(0), Formula::Input(2), Formula::Scalar(step)]
+                            .map(|formula| terms.add(formula));
+                    let factors = terms.add(Formula::Gather(1, column));
+                    Formula::Binary(
+                        Binary::Add,
+                        sums,
+                        terms.add(Formula::Binary(Binary::Mul, factors, row)),
+                    )
+                })
             })
         })
     }

@@ -292,6 +292,10 @@ impl VectorUnit for Recorder {
     fn along_lines(&self, statement: &backend::LineStatement<Symbol>) -> Result<()> {
         self.record_lines(statement)
     }
+
+    fn multiply_matrices(&self, statement: &backend::SmallProducts<Symbol>) -> Result<()> {
+        self.multiply_each_matrix(statement)
+    }
 }
 
 impl CubeUnit for Recorder {

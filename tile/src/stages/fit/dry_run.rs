@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use crate::backend::{
     BufferInfo, Copies, CubeUnit, Host, Identity, LineStatement, Phase, Product, Queues, RawView,
-    Requirement, Role, Sink, Spmd, Statement, Step, TensorId, TileId, Transfer, VectorUnit,
+    Requirement, Role, Sink, SmallProducts, Spmd, Statement, Step, TensorId, TileId, Transfer,
+    VectorUnit,
 };
 use crate::expr::Node;
 use crate::position::Place;
@@ -115,6 +116,7 @@ impl Copies for NoCore {
 
 impl VectorUnit for NoCore {
     never_called! {
+        fn multiply_matrices(&SmallProducts<i64>) -> Result<()>;
         fn along_lines(&LineStatement<i64>) -> Result<()>;
     }
 
