@@ -113,6 +113,16 @@ impl<B: Backend, T: Element, P, A> Queued<B, T, P, A> {
         Self { tensor, ..self }
     }
 
+    /// The tensor [`stacked`](Global::stacked), if `condition` holds.
+    pub fn stacked_if(self, condition: bool) -> Result<Self> {
+        let tensor = if condition {
+            self.tensor.stacked()?
+        } else {
+            self.tensor
+        };
+        Ok(Self { tensor, ..self })
+    }
+
     /// The tensor, cut into tiles of the queue's size.
     pub fn tiles(&self) -> Blocks<B> {
         self.blocks(self.queue.capacity())

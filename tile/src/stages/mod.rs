@@ -10,7 +10,7 @@ mod online_softmax;
 
 pub use copies::{CopyIn, CopyOut, Inputs, Queued};
 pub use exchange::{ToCube, ToVector};
-pub use fit::Fit;
+pub use fit::{Fit, StackedTile};
 pub use k_loop::{KLoop, Transposed};
 pub use lines::{Band, Lines, Statistic, Total};
 pub use matmul::MatmulStage;

@@ -24,6 +24,18 @@ const LEAST_TEMPORARIES: usize = 8 * 1024;
 /// The temporaries of a sort, for each element of a row.
 const SORT_BYTES: usize = 20;
 
+/// A matrix of at most this many elements costs less to compute than a tile of its own does.
+const SMALL_MATRIX: usize = 2048;
+
+/// A tile, and whether it is one of a [`stacked`](crate::Global::stacked) tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackedTile {
+    /// The rows and columns.
+    pub tile: [usize; 2],
+    /// Whether the tensor is a batch of small matrices, which the kernel must stack.
+    pub is_stacked: bool,
+}
+
 /// Finds a kernel's tile: the largest whose buffers fit in UB, and that leaves work for every core.
 ///
 /// Each variant names the tensor that is cut into tiles, and says how it may be cut. The buffers
@@ -74,19 +86,63 @@ impl Fit<'_> {
         shapes: &Shapes,
         plan_for: impl Fn([usize; 2]) -> K::Plan,
     ) -> Result<K::Plan> {
+        Ok(self.plan_for(shapes.get(self.name())?, kernel, chip, shapes, plan_for))
+    }
+
+    /// The plan, for a kernel whose rows are all alike, so that a tile may span small matrices.
+    pub fn plan_stacked<K>(self, kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<StackedTile>
+    where
+        K: Kernel<Plan = StackedTile>,
+    {
+        let tensor = shapes.get(self.name())?;
+        let stacked = match *tensor.shape() {
+            [ref outer @ .., count, rows, cols]
+                if count > 1 && rows.saturating_mul(cols) <= SMALL_MATRIX =>
+            {
+                let shape = [outer, &[count.saturating_mul(rows), cols]].concat();
+                Some(TensorInfo::input(
+                    tensor.shared_name(),
+                    tensor.dtype(),
+                    &shape,
+                ))
+            }
+            _ => None,
+        };
+        let is_stacked = stacked.is_some();
+        let plan_for = |tile| StackedTile { tile, is_stacked };
+        Ok(self.plan_for(
+            stacked.as_ref().unwrap_or(tensor),
+            kernel,
+            chip,
+            shapes,
+            plan_for,
+        ))
+    }
+
+    fn name(&self) -> &str {
         let (Self::Elements(name)
         | Self::Rows(name)
         | Self::SortedRows(name)
         | Self::Lines(name, _)) = self;
-        let tensor = shapes.get(name)?;
+        name
+    }
+
+    fn plan_for<K: Kernel>(
+        self,
+        tensor: &TensorInfo,
+        kernel: &K,
+        chip: &Chip,
+        shapes: &Shapes,
+        plan_for: impl Fn([usize; 2]) -> K::Plan,
+    ) -> K::Plan {
         let bytes = |tile| {
             let declared = dry_run::ub_bytes(kernel, &plan_for(tile), chip, shapes);
             declared.saturating_add(self.extra_temporaries(tile, chip))
         };
-        Ok(plan_for(match chip.limit(Memory::Ub) {
+        plan_for(match chip.limit(Memory::Ub) {
             None => self.for_caches(tensor, chip, shapes),
             Some(ub) => self.search(tensor, chip, ub, &bytes),
-        }))
+        })
     }
 
     /// The bytes of temporaries beyond those that every plan leaves.
@@ -102,10 +158,11 @@ impl Fit<'_> {
         let [rows, cols] = tensor.matrix();
         let row_tile = || {
             // What passes through the cache: this tile and the next of each tensor, and a scratch.
+            let shape = shapes.find(self.name()).map(TensorInfo::shape);
             let alike = shapes
                 .tensors()
                 .iter()
-                .filter(|other| other.shape() == tensor.shape());
+                .filter(|other| Some(other.shape()) == shape);
             let bytes: usize = alike.map(|other| other.dtype().size()).sum();
             chip.row_tile(cols, 2 * bytes + size_of::<f32>())
         };
