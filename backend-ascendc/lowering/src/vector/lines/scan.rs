@@ -10,7 +10,7 @@ use super::{Area, Writer, exact};
 use crate::builder::Builder;
 use crate::vector::operation::Operation;
 use crate::vector::plane::{LANES, Length, MOST_REPEATS, Plane};
-use crate::{Form, Format, Opcode};
+use crate::{Form, Format, Immediate, Opcode, Value};
 use tilepipe_tile::Result;
 use tilepipe_tile::expr::{Axis, Comparison};
 
@@ -41,50 +41,58 @@ impl Writer {
         sums: Plane,
         carry: Option<Plane>,
     ) -> Result<()> {
-        let lines = source.shape[axis as usize];
-        let carry = carry.map(|plane| plane.with_pitch(0)).unwrap_or_else(|| {
-            let zeros = self.stack.line(builder.program, Format::F32, lines.most);
-            self.fill(builder, zeros, 0.0, lines.value);
-            zeros
-        });
         let chunk = self.chunk(builder, axis, source.shape);
+        let (across, along) = (axis as usize, 1 - axis as usize);
+        let zeros = self.stack.line(builder.program, Format::F32, chunk[across]);
         let scan = (axis == Axis::Row).then(|| RowScan::new(self, builder, chunk));
         let work = match &scan {
-            Some(scan) => exact(scan.padded.moved(builder.scalars(), 0, UNIT)),
+            Some(scan) => scan.padded.moved(builder.scalars(), 0, UNIT),
             None => self.stack.rows(builder.program, Format::F32, chunk),
         };
-        let [rows, cols] = source.shape;
         // What lies beside a piece of the columns is the other pieces.
-        let sums = if chunk[1] < cols.most {
+        let sums = if chunk[1] < source.shape[1].most {
             exact(sums)
         } else {
             sums
         };
-        rows.for_pieces(
+        let sum_chunk = |builder: &mut Builder<'_>, [top, left]: [Value; 2], shape, carry| {
+            let [source, sums] =
+                [source.plane, sums].map(|plane| plane.moved(builder.scalars(), top, left));
+            self.copy(builder, exact(work), source, shape)?;
+            let results = match &scan {
+                Some(scan) => scan.along_rows(self, builder, work, carry, shape)?,
+                None => self.down_columns(builder, work, carry, shape)?,
+            };
+            self.copy(builder, sums, results, shape)
+        };
+
+        let [lines, length] = [across, along].map(|axis| source.shape[axis]);
+        let site = self.site;
+        lines.for_pieces(
             builder,
-            (self.site, "top"),
-            chunk[0],
-            |builder, top, rows| {
-                cols.for_pieces(
+            (site, "line"),
+            chunk[across],
+            |builder, line, lines| {
+                let carry = match carry {
+                    Some(carry) => carry.with_pitch(0).moved(builder.scalars(), 0, line),
+                    None => {
+                        self.fill(builder, zeros, 0.0, lines.value);
+                        zeros
+                    }
+                };
+                length.for_pieces(
                     builder,
-                    (self.site, "left"),
-                    chunk[1],
-                    |builder, left, cols| {
-                        let (shape, scalars) = ([rows, cols], builder.scalars());
-                        let [source, sums] =
-                            [source.plane, sums].map(|plane| plane.moved(scalars, top, left));
-                        let carry = carry.moved(scalars, 0, [top, left][axis as usize]);
-                        let least = scalars.min(rows.value, cols.value);
-                        let has_elements = scalars.compare(least, Comparison::Greater, 0);
-                        let body = |builder: &mut Builder<'_>| {
-                            self.copy(builder, work, source, shape)?;
-                            let results = match &scan {
-                                Some(scan) => scan.along_rows(self, builder, work, carry, shape)?,
-                                None => self.down_columns(builder, work, carry, shape)?,
-                            };
-                            self.copy(builder, sums, results, shape)
-                        };
-                        builder.branch(self.site, has_elements, body, |_| Ok(()))
+                    (site, "start"),
+                    chunk[along],
+                    |builder, start, length| {
+                        let (mut corner, mut shape) = ([line, start], [lines, length]);
+                        corner.rotate_left(across);
+                        shape.rotate_left(across);
+                        let least = builder.scalars().min(lines.value, length.value);
+                        let has_elements = builder.scalars().compare(least, Comparison::Greater, 0);
+                        let sum =
+                            |builder: &mut Builder<'_>| sum_chunk(builder, corner, shape, carry);
+                        builder.branch(site, has_elements, sum, |_| Ok(()))
                     },
                 )
             },
@@ -94,11 +102,10 @@ impl Writer {
     /// The most rows and columns whose temporaries fit. Both are cut at whole blocks, where the
     /// carry can be sliced.
     fn chunk(&self, builder: &Builder<'_>, axis: Axis, [rows, cols]: [Length; 2]) -> [usize; 2] {
-        // Two buffers and a pattern, or one buffer. Each row has some blocks of its own too.
-        let (bytes, extra) = if axis == Axis::Row {
-            (9, 3 * UNIT)
-        } else {
-            (4, 0)
+        // Two buffers and a pattern, or one buffer and a carry. A row has some blocks of its own too.
+        let (bytes, extra) = match axis {
+            Axis::Row => (9, 3 * UNIT),
+            Axis::Col => (4 + 4_usize.div_ceil(rows.most), 0),
         };
         let elements = self.stack.spare_bytes(builder.program).saturating_sub(512) / bytes;
         let fitting = (elements / rows.most.min(UNIT)).saturating_sub(extra);
@@ -162,8 +169,6 @@ impl RowScan {
             .count(builder, height);
         (writer.with_integers(builder, (Opcode::Duplicate, scan.pattern, &[]), [-1]))
             .count(builder, words);
-        let elements = builder.scalars().mul(height, pitch);
-        writer.fill(builder, scan.padded, -0.0, elements);
         scan
     }
 
@@ -176,26 +181,29 @@ impl RowScan {
         carry: Plane,
         shape @ [rows, cols]: [Length; 2],
     ) -> Result<Plane> {
-        let (mut sums, mut other) = (work, exact(self.other));
+        // One call adds all rows as one run. What spills from a row into the next is put right.
+        let above = builder.scalars().sub(rows.value, 1);
+        let above = builder.scalars().mul(above, work.pitch);
+        let run = builder.scalars().add(above, cols.value);
+        let (mut sums, mut other) = (work, self.other);
         let shifts = successors(Some(1), |shift| Some(2 * shift));
         for shift in shifts.take_while(|&shift| shift < cols.most) {
             if shift < UNIT {
-                self.shift_within_block(writer, builder, shift, rows);
+                self.shift_within_block(writer, builder, shift, rows)?;
                 writer
                     .operation(Opcode::Add, sums, &[sums, other])
-                    .over(builder, shape)?;
+                    .count(builder, run);
                 continue;
             }
             let scalars = builder.scalars();
             let head = scalars.min(cols.value, shift);
-            let tail = scalars.sub(cols.value, head);
-            let head = Length::new(scalars, head, shift);
-            let tail = Length::new(scalars, tail, cols.most - shift);
+            let (tail, head) = (scalars.sub(run, shift), Length::new(scalars, head, shift));
+            let tail = scalars.max(tail, 0);
             let [to, later] = [other, sums].map(|plane| plane.moved(scalars, 0, shift));
             writer
                 .operation(Opcode::Add, to, &[sums, later])
-                .over(builder, [rows, tail])?;
-            writer.copy(builder, other, sums, [rows, head])?;
+                .count(builder, tail);
+            writer.copy(builder, exact(other), sums, [rows, head])?;
             (sums, other) = (other, sums);
         }
 
@@ -218,15 +226,19 @@ impl RowScan {
         Ok(sums)
     }
 
-    /// Copies `padded` to `other` without the first elements, so that each row starts `shift`
-    /// elements before its end of the padding.
+    /// Copies `padded` to `other` without the first elements, so that each row starts with the
+    /// last `shift` of its padding.
     fn shift_within_block(
         &self,
         writer: &Writer,
         builder: &mut Builder<'_>,
         shift: usize,
         rows: Length,
-    ) {
+    ) -> Result<()> {
+        let block = Length::exactly(builder.scalars(), UNIT);
+        let pad = writer.operation(Opcode::Duplicate, exact(self.padded), &[]);
+        pad.with_scalar(Immediate::Float(-0.0, Format::F32))
+            .over(builder, [rows, block])?;
         let (one, first_word) = (builder.scalars().constant(1), -1_i32 << (UNIT - shift));
         let mark = writer.with_integers(
             builder,
@@ -239,5 +251,6 @@ impl RowScan {
         writer
             .operation(Opcode::KeepLanes, self.other, &sources)
             .count(builder, count);
+        Ok(())
     }
 }
