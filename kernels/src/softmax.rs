@@ -12,6 +12,7 @@ use tilepipe_tile::stages::Lines;
 #[derive(Clone, Copy, Debug)]
 pub struct Softmax<T> {
     axis: Axis,
+    is_log: bool,
     element: PhantomData<T>,
 }
 
@@ -20,6 +21,7 @@ impl<T: Float> Softmax<T> {
     pub fn of_rows() -> Self {
         Self {
             axis: Axis::Row,
+            is_log: false,
             element: PhantomData,
         }
     }
@@ -28,8 +30,15 @@ impl<T: Float> Softmax<T> {
     pub fn of_columns() -> Self {
         Self {
             axis: Axis::Col,
+            is_log: false,
             element: PhantomData,
         }
+    }
+
+    /// Says whether to give the logarithm instead.
+    #[must_use]
+    pub fn log(self, is_log: bool) -> Self {
+        Self { is_log, ..self }
     }
 }
 
@@ -37,10 +46,11 @@ impl<T: Float> Kernel for Softmax<T> {
     type Plan = [usize; 2];
 
     fn name(&self) -> &str {
-        match self.axis {
-            Axis::Row => "softmax",
-            Axis::Col => "softmax_columns",
-        }
+        let names = [
+            ["softmax", "softmax_columns"],
+            ["log_softmax", "log_softmax_columns"],
+        ];
+        names[usize::from(self.is_log)][usize::from(self.axis == Axis::Col)]
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
@@ -65,7 +75,8 @@ impl<T: Float> Softmax<T> {
         let out = pipe.copy_out::<T>("out", tile)?;
         let x = pipe.copy_in::<T>("x", out.extents(), tile)?;
         // Keeps 16-bit results from being rounded twice.
-        let weights = (T::DTYPE != DType::F32).then(|| pipe.scratch::<f32>("weights", tile));
+        let weights =
+            (T::DTYPE != DType::F32 && !self.is_log).then(|| pipe.scratch::<f32>("weights", tile));
         let lines = Lines::new(pipe, along, x, tile);
         let [peak, sum] = ["peak", "sum"].map(|name| lines.scratch(pipe, name));
 
@@ -78,7 +89,7 @@ impl<T: Float> Softmax<T> {
                         .reduce(core, Max, &peak, |x, max| max.include(x))
                         .spread(along);
                     // Lines that stay in UB keep their powers, and so need one `exp` for each element.
-                    if let Some(x) = band.whole() {
+                    if let Some(x) = band.whole().filter(|_| !self.is_log) {
                         let powers = (x - peak).exp();
                         return core.store_with(&out.queue, out.tile(band.block()), |out| {
                             if const { size_of::<T>() == size_of::<f32>() } {
@@ -96,6 +107,13 @@ impl<T: Float> Softmax<T> {
                         });
                     }
                     let sum = band.reduce(core, Sum, &sum, |x, sum| sum.include((x - peak).exp()));
+                    if self.is_log {
+                        // The peak goes first: added to the logarithm, a large one would swallow it.
+                        let log = core.set(sum, sum.ln()).spread(along);
+                        return band.for_pieces(core, |core, piece, x, ()| {
+                            out.store(core, piece, x - peak - log)
+                        });
+                    }
                     let factor = core.set(sum, sum.recip()).spread(along);
                     band.for_pieces(core, |core, piece, x, ()| {
                         out.store(core, piece, (x - peak).exp() * factor);

@@ -37,8 +37,8 @@ const ACTIVATED: &str = "activation matmul conv2d";
 
 /// The ops, the names, and what they mean there.
 const ALIASES: &[(&str, &str, Rule)] = &[
-    ("softmax", "dim dims axes", Special),
-    ("softmax", "dtype", Type),
+    ("softmax log_softmax", "dim dims axes", Special),
+    ("softmax log_softmax", "dtype", Type),
     (REDUCTIONS, "dim dims axes", Special),
     (REDUCTIONS, "keepdim keepdims", Only("false")),
     (REDUCTIONS, "noop_with_empty_axes", Only("false")),

@@ -43,6 +43,7 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("embedding", &EmbeddingOptions::DEFAULT),
     ("fold_batch_norm", &FoldBatchNormOptions::DEFAULT),
     ("layer_norm", &NormOptions::LAYER),
+    ("log_softmax", &SoftmaxOptions::LOG),
     ("matmul", &MatmulOptions::DEFAULT),
     ("matmul_int8", &MatmulInt8Options::DEFAULT),
     ("matmul_split_k", &SplitKOptions::DEFAULT),

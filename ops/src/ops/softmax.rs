@@ -15,12 +15,30 @@ pub fn softmax<'a, T: Float, D: Dimension>(x: impl Input<'a, T, Dim = D>) -> Sof
     Call::of(SoftmaxOptions::DEFAULT).input("x", x)
 }
 
-/// The op made by [`softmax`].
+/// `ln(softmax(x))`, without the underflow of the one followed by the other. Entries of -inf stay.
+///
+/// ```
+/// assert_eq!(tilepipe::log_softmax(&[0.0f32, -200.0]).run()?.to_vec(), [0.0, -200.0]);
+/// # Ok::<(), tilepipe::Error>(())
+/// ```
+pub fn log_softmax<'a, T: Float, D: Dimension>(x: impl Input<'a, T, Dim = D>) -> Softmax<'a, T, D> {
+    Call::of(SoftmaxOptions::LOG).input("x", x)
+}
+
+/// The op made by [`softmax`] and [`log_softmax`].
 pub type Softmax<'a, T, D> = Call<'a, SoftmaxOptions, Array<T, D>>;
 
 options! {
-    /// The operator of [`softmax`].
+    /// The operator of [`softmax`] and [`log_softmax`].
     SoftmaxOptions { axis: isize = -1, }
+    private { is_log: bool = false, }
+}
+
+impl SoftmaxOptions {
+    pub(super) const LOG: Self = Self {
+        is_log: true,
+        ..Self::DEFAULT
+    };
 }
 
 impl<T, D> Softmax<'_, T, D> {
@@ -46,8 +64,8 @@ impl Operator for SoftmaxOptions {
         tensors.push(x.view());
         let is_along_rows = tensors.collapse_to_lines("x", x.axis(self.axis)?);
         with_element!(x.dtype(), T: Float => match is_along_rows {
-            true => to.launch(&kernels::Softmax::<T>::of_rows(), tensors),
-            false => to.launch(&kernels::Softmax::<T>::of_columns(), tensors),
+            true => to.launch(&kernels::Softmax::<T>::of_rows().log(self.is_log), tensors),
+            false => to.launch(&kernels::Softmax::<T>::of_columns().log(self.is_log), tensors),
         })
     }
 }

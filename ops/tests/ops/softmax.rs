@@ -75,3 +75,38 @@ fn an_axis_out_of_range_is_refused() {
     let error = refusal(tilepipe::softmax(&arr0(1.0f32)).run());
     assert!(matches!(error, ArgumentError::Axis { rank: 0, .. }));
 }
+
+property!(its_logarithm_matches_the_reference);
+fn its_logarithm_matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
+    let rank = 1 + random.below(3);
+    let (shape, axis) = (random.shape(rank, 6000), random.below(rank));
+    let (x, mut out) = (
+        random.tensor::<T>(&shape, 150.0),
+        random.output::<T>(&shape),
+    );
+    let op = tilepipe::log_softmax(x.view()).axis(axis.cast_signed());
+    op.run_into(device, out.view_mut()).unwrap();
+    out.assert_holds(&reference(x.exact(), axis).ln(), 1e-6);
+}
+
+on_every_device!(the_logarithm_takes_extreme_values_and_long_lines);
+fn the_logarithm_takes_extreme_values_and_long_lines(device: &impl Device) {
+    let (low, nan) = (f64::NEG_INFINITY, f64::NAN);
+    let x = array![
+        [3e38, -3e38],
+        [low, -1e30],
+        [nan, 0.0],
+        [-low, 0.0],
+        [low, low]
+    ];
+    let expected = array![[0.0, low], [low, 0.0], [nan, nan], [nan, nan], [nan, nan]];
+    let long = Array2::from_shape_fn((1, 70_001), |(_, at)| (at % 97) as f64).into_dyn();
+    let cases = [
+        (x.into_dyn(), expected.into_dyn()),
+        (long.clone(), reference(long, 1).ln()),
+    ];
+    for (x, expected) in cases {
+        let found = tilepipe::log_softmax(&x.mapv(|x| x as f32)).run_on(device);
+        assert_close(found.unwrap().view(), &expected, 0.0);
+    }
+}
