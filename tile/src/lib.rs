@@ -65,7 +65,7 @@ pub use chip::{Architecture, Chip, Memory};
 pub use coordinates::Coordinates;
 pub use element::{DType, Element, Factor, Float, FloatType, Multiplies};
 pub use error::{Error, Result};
-pub use global::Global;
+pub use global::{Global, IndexTensor};
 pub use half::{bf16, f16};
 pub use indices::Indices;
 pub use kernel::{Device, Kernel};

@@ -4,6 +4,7 @@ mod stacks;
 
 use std::marker::PhantomData;
 
+pub use self::stacks::IndexTensor;
 use self::stacks::Stacking;
 use crate::backend::{Base, Matrix, Misfit, Scalar, TensorId};
 use crate::error::ArgumentError;
