@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use tilepipe_tile::expr::{call, math};
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::stages::Fit;
+use tilepipe_tile::stages::{Fit, StackedTile};
 
 /// `out = F(a, b)`, all of one shape. Broadcast the views to broadcast the inputs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,20 +40,23 @@ impl<T: Float, F: BinaryFunction> Binary<T, F> {
 }
 
 impl<T: Float, F: BinaryFunction> Kernel for Binary<T, F> {
-    type Plan = [usize; 2];
+    type Plan = StackedTile;
 
     fn name(&self) -> &str {
         F::NAME
     }
 
-    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        Fit::Elements("out").plan(self, chip, shapes)
+    fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<StackedTile> {
+        Fit::Elements("out").plan_stacked(self, chip, shapes)
     }
 
-    fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
+    fn run<B: Backend>(&self, plan: &StackedTile, pipe: &Pipe<'_, B>) -> Result<()> {
+        let StackedTile { tile, is_stacked } = *plan;
         let out = pipe.copy_out::<T>("out", tile)?;
         let a = pipe.copy_in::<T>(F::INPUTS[0], out.extents(), tile)?;
         let b = pipe.copy_in::<T>(F::INPUTS[1], out.extents(), tile)?;
+        let (a, b) = (a.stacked_if(is_stacked)?, b.stacked_if(is_stacked)?);
+        let out = out.stacked_if(is_stacked)?;
         let inputs = (
             a.streamed(!self.are_repeated[0]),
             b.streamed(!self.are_repeated[1]),

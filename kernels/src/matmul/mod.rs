@@ -5,6 +5,7 @@ mod factors;
 mod int8;
 mod mixed;
 mod pack;
+mod small;
 mod split_k;
 mod tiling;
 
@@ -166,10 +167,15 @@ impl<T: Float, W: Float> Kernel for Matmul<T, W> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<MatmulPlan> {
-        MatmulPlan::new(self, T::DTYPE, chip, shapes)
+        let mut plan = MatmulPlan::new(self, T::DTYPE, chip, shapes)?;
+        plan.small = self.plan_small(chip, shapes);
+        Ok(plan)
     }
 
     fn run<B: Backend>(&self, plan: &MatmulPlan, pipe: &Pipe<B>) -> Result<()> {
+        if let Some(small) = plan.small {
+            return self.multiply_small(small, pipe);
+        }
         let b = pipe.input::<W>("b")?;
         if W::DTYPE == T::DTYPE || pipe.chip().multiplies(T::DTYPE, W::DTYPE) {
             self.multiply(plan, pipe, b)

@@ -4,6 +4,7 @@ mod argmax;
 mod loops;
 mod parts;
 mod plan;
+mod small;
 
 use std::marker::PhantomData;
 
@@ -11,6 +12,7 @@ pub use argmax::Argmax;
 use loops::ReduceLoops;
 use parts::PartialResults;
 use plan::ReducePlan;
+use small::SmallMatrices;
 use tilepipe_tile::expr::{Along, Axis, Max, PerCol, PerRow, Reduction, Sum};
 use tilepipe_tile::prelude::*;
 
@@ -44,6 +46,11 @@ impl<T: Float> Reduce<T> {
         }
     }
 
+    /// A minimum is the maximum of the negated values, which spares a loop for each type.
+    fn sign(&self) -> Option<f32> {
+        (self.reduction == Reduction::Min).then_some(-1.0)
+    }
+
     fn reduce<B: Backend, A: Along>(
         &self,
         pipe: &Pipe<'_, B>,
@@ -52,9 +59,7 @@ impl<T: Float> Reduce<T> {
         let total = loops.scratch(pipe, "total");
         let length = self.is_mean.then(|| loops.length_as_i32(pipe));
         let divisor = length.transpose()?.unwrap_or(1.into());
-        // A minimum is the maximum of the negated values, which spares a loop for each type.
-        let sign = (self.reduction == Reduction::Min).then_some(-1.0);
-        let is_sum = self.reduction == Reduction::Sum;
+        let (sign, is_sum) = (self.sign(), self.reduction == Reduction::Sum);
 
         let accumulate = |core: Core<'_, B, Vector>, block: Block<B>, span| {
             let band = loops.band(block, span);
@@ -106,10 +111,17 @@ impl<T: Float> Kernel for Reduce<T> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<ReducePlan> {
-        ReducePlan::new::<T>(self.axis, chip, shapes)
+        let mut plan = ReducePlan::new::<T>(self.axis, chip, shapes)?;
+        if self.axis == Axis::Col {
+            plan.small = SmallMatrices::new::<T>(chip, shapes.get("x")?.shape());
+        }
+        Ok(plan)
     }
 
     fn run<B: Backend>(&self, plan: &ReducePlan, pipe: &Pipe<'_, B>) -> Result<()> {
+        if let Some(small) = plan.small {
+            return self.reduce_small(small, pipe);
+        }
         match self.axis {
             Axis::Row => self.reduce(pipe, ReduceLoops::declare(pipe, PerRow, plan)?),
             Axis::Col => self.reduce(pipe, ReduceLoops::declare(pipe, PerCol, plan)?),

@@ -4,6 +4,8 @@ use tilepipe_tile::expr::Axis;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::side::SideKind;
 
+use super::small::SmallMatrices;
+
 /// A part shorter than this many tiles does not repay the second phase.
 pub(super) const LEAST_PIECES: usize = 4;
 
@@ -13,6 +15,8 @@ pub struct ReducePlan {
     pub(super) tile: [usize; 2],
     /// When there are too few lines for the cores: how many tasks to cut them into.
     pub(super) split: Option<usize>,
+    /// Replaces the others for a batch of small matrices.
+    pub(super) small: Option<SmallMatrices>,
 }
 
 impl ReducePlan {
@@ -38,6 +42,7 @@ impl ReducePlan {
         Ok(Self {
             tile: if is_split { smaller } else { tile },
             split: is_split.then_some(tasks),
+            small: None,
         })
     }
 }

@@ -8,6 +8,7 @@ use tilepipe_tile::prelude::*;
 
 use self::cube::Narrowing;
 use super::factors::swapped_if;
+use super::small::SmallMatrices;
 use super::{Matmul, WeightLayout};
 use crate::{Activation, epilogue};
 
@@ -83,6 +84,8 @@ pub struct MatmulPlan {
     narrowing: Narrowing,
     /// What the cube multiplies.
     dtype: DType,
+    /// Replaces the rest for a batch of small matrices.
+    pub(super) small: Option<SmallMatrices>,
 }
 
 impl MatmulPlan {
@@ -142,6 +145,7 @@ impl MatmulPlan {
         Ok(Self {
             tiling,
             dtype,
+            small: None,
             route: match inner {
                 0 => Route::Vector,
                 _ if suits_cube => Route::Cube,

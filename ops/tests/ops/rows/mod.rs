@@ -8,3 +8,4 @@ mod multiply;
 mod norm;
 mod reduce;
 mod rope;
+mod small_matrices;
