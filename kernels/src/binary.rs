@@ -6,6 +6,8 @@ use tilepipe_tile::expr::{call, math};
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::{Fit, StackedTile};
 
+use crate::Activation;
+
 /// `out = F(a, b)`, all of one shape. Broadcast the views to broadcast the inputs.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Binary<T, F> {
@@ -17,6 +19,15 @@ pub struct Binary<T, F> {
 /// `out = a + b`
 pub type Add<T> = Binary<T, Plus>;
 
+/// `out = a - b`
+pub type Subtract<T> = Binary<T, Minus>;
+
+/// `out = a / b`
+pub type Divide<T> = Binary<T, Over>;
+
+/// `out = activation(gate) * up`
+pub type Gated<T> = Binary<T, ActivatedTimes>;
+
 /// `out = a * b`
 pub type Multiply<T> = Binary<T, Times>;
 
@@ -27,6 +38,14 @@ impl<T: Float, F: BinaryFunction> Binary<T, F> {
     /// The kernel.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// The kernel of a function that has options.
+    pub fn of(function: F) -> Self {
+        Self {
+            function,
+            ..Self::default()
+        }
     }
 
     /// Says which inputs are broadcast, and so worth keeping in a chip's L2. The others pass it by.
@@ -75,33 +94,70 @@ pub trait BinaryFunction: Function<2> + Default {
     const INPUTS: [&'static str; 2] = ["a", "b"];
 }
 
-/// The function of [`Add`].
+macro_rules! arithmetic {
+    ($($kernel:ident $name:literal: $function:ident $operator:tt;)*) => {
+        $(
+            #[doc = concat!("The function of [`", stringify!($kernel), "`].")]
+            #[derive(Clone, Copy, Debug, Default)]
+            pub struct $function;
+
+            impl BinaryFunction for $function {
+                const NAME: &'static str = $name;
+            }
+
+            impl Function<2> for $function {
+                #[inline(always)]
+                fn apply<L: Lanes>(&self, [a, b]: [Lane<L>; 2]) -> Lane<L> {
+                    a $operator b
+                }
+            }
+        )*
+
+        /// One of the four operations, chosen at run time.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Arithmetic {
+            $(#[doc = concat!("`a ", stringify!($operator), " b`")] $kernel,)*
+        }
+
+        impl Arithmetic {
+            pub(crate) fn name_with_scalar(self) -> &'static str {
+                match self {
+                    $(Self::$kernel => concat!($name, "_scalar"),)*
+                }
+            }
+        }
+
+        impl Function<2> for Arithmetic {
+            #[inline(always)]
+            fn apply<L: Lanes>(&self, operands: [Lane<L>; 2]) -> Lane<L> {
+                match self {
+                    $(Self::$kernel => $function.apply(operands),)*
+                }
+            }
+        }
+    };
+}
+
+arithmetic! {
+    Add "add": Plus +;
+    Subtract "subtract": Minus -;
+    Multiply "multiply": Times *;
+    Divide "divide": Over /;
+}
+
+/// The function of [`Gated`].
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Plus;
+pub struct ActivatedTimes(pub Activation);
 
-impl BinaryFunction for Plus {
-    const NAME: &'static str = "add";
+impl BinaryFunction for ActivatedTimes {
+    const NAME: &'static str = "gated";
+    const INPUTS: [&'static str; 2] = ["gate", "up"];
 }
 
-impl Function<2> for Plus {
+impl Function<2> for ActivatedTimes {
     #[inline(always)]
-    fn apply<L: Lanes>(&self, [a, b]: [Lane<L>; 2]) -> Lane<L> {
-        a + b
-    }
-}
-
-/// The function of [`Multiply`].
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Times;
-
-impl BinaryFunction for Times {
-    const NAME: &'static str = "multiply";
-}
-
-impl Function<2> for Times {
-    #[inline(always)]
-    fn apply<L: Lanes>(&self, [a, b]: [Lane<L>; 2]) -> Lane<L> {
-        a * b
+    fn apply<L: Lanes>(&self, [gate, up]: [Lane<L>; 2]) -> Lane<L> {
+        self.0.apply([gate]) * up
     }
 }
 

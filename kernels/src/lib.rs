@@ -22,11 +22,15 @@ mod softmax;
 mod top_k;
 mod transpose;
 mod window;
+mod with_scalar;
 
 pub use activation::{Activate, Activation};
 pub use attention::{Attention, AttentionTiling, Causal};
 pub use batch_norm::FoldBatchNorm;
-pub use binary::{Add, Binary, BinaryFunction, Multiply, Plus, SiluTimes, SwiGlu, Times};
+pub use binary::{
+    ActivatedTimes, Add, Arithmetic, Binary, BinaryFunction, Divide, Gated, Minus, Multiply, Over,
+    Plus, SiluTimes, Subtract, SwiGlu, Times,
+};
 pub use cast::Cast;
 pub use conv2d::{Conv2d, Conv2dTiling, PackFilters};
 pub use cumsum::Cumsum;
@@ -40,3 +44,4 @@ pub use softmax::Softmax;
 pub use top_k::TopK;
 pub use transpose::Transpose;
 pub use window::Window;
+pub use with_scalar::WithScalar;

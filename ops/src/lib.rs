@@ -31,7 +31,7 @@
 //! | Products | [`matmul`], [`matmul_mixed`], [`matmul_packed`], [`matmul_split_k`] |
 //! | Images | [`conv2d`], [`conv2d_packed`], [`max_pool2d`], [`fold_batch_norm`] |
 //! | Along an axis | [`softmax`], [`log_softmax`], [`layer_norm`], [`rms_norm`], [`reduce`], [`mean`], [`argmax`], [`cumsum`], [`top_k`] |
-//! | Element-wise | [`add`], [`multiply`], [`activation`], [`swiglu`], [`cast`], [`transpose`] |
+//! | Element-wise | [`add`], [`subtract`], [`multiply`], [`divide`], [`activation`], [`gated`], [`swiglu`], [`cast`], [`transpose`] |
 //! | Look-up | [`embedding`] |
 //!
 //! # Devices and features

@@ -3,11 +3,13 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use ndarray::{ArrayBase, ArrayRef, ArrayView, ArrayViewD, Dimension, IntoDimension, Ix1, IxDyn};
-use tilepipe_tile::{DType, Element, Result, TensorInfo};
+use ndarray::{
+    ArrayBase, ArrayRef, ArrayView, ArrayViewD, Dimension, IntoDimension, Ix0, Ix1, IxDyn,
+};
+use tilepipe_tile::{DType, Element, Float, Result, TensorInfo, with_element};
 
-use super::check;
 use super::tensor::Data;
+use super::{AnyArray, check};
 
 /// A tensor of `T` that an op can read: a reference to any ndarray array, a view of any strides,
 /// a slice, or a [`Placeholder`]. Nothing is copied. An optional input may be an `Option` of these.
@@ -26,6 +28,8 @@ pub trait Input<'a, T> {
 pub enum Source<'a, T> {
     View(ArrayViewD<'a, T>),
     Placeholder(IxDyn),
+    /// Only if `T` is a float.
+    Scalar(f32),
     None,
 }
 
@@ -34,6 +38,9 @@ impl<'a, T: Element> Source<'a, T> {
         match self {
             Self::View(view) => Some(Data::View(T::erase(view))),
             Self::Placeholder(shape) => Some(Data::Placeholder(T::DTYPE, shape)),
+            Self::Scalar(value) => with_element!(T::DTYPE, F: Float => {
+                Some(AnyArray::from(ndarray::arr0(F::narrow(value)).into_dyn()).into())
+            }),
             Self::None => None,
         }
     }
@@ -74,6 +81,15 @@ impl<'a, T, I: Input<'a, T>> Input<'a, T> for Option<I> {
 
     fn into_source(self) -> Source<'a, T> {
         self.map_or(Source::None, I::into_source)
+    }
+}
+
+/// A number is a tensor of no axes. The four arithmetic ops use it unrounded, whatever `T` is.
+impl<'a, T: Float> Input<'a, T> for f32 {
+    type Dim = Ix0;
+
+    fn into_source(self) -> Source<'a, T> {
+        Source::Scalar(self)
     }
 }
 
@@ -120,7 +136,7 @@ pub trait Index: 'static + Copy + TryInto<i64> {
         let view = match source {
             Source::View(view) => view,
             Source::Placeholder(shape) => return Some(Data::Placeholder(DType::I32, shape)),
-            Source::None => return None,
+            Source::Scalar(_) | Source::None => return None,
         };
         let (shape, view) = (view.raw_dim(), without_repeats(view));
         let copy = view

@@ -19,6 +19,7 @@ use std::marker::PhantomData;
 
 pub use array::Arrays;
 pub(crate) use array::{AnyArray, aligned_zeros, exact_values, unravel};
+pub(crate) use input::Source;
 #[cfg(feature = "emulator")]
 pub(crate) use input::without_repeats;
 pub use input::{Index, Input, ListOf, Placeholder};

@@ -100,9 +100,7 @@ impl Inputs<'_> {
                 port.require_type(tensor, &mut float)?;
                 known += 1;
             } else if !port.is_optional {
-                let given = self.iter().map(|tensor| tensor.name().into()).collect();
-                let tensor = port.name.into();
-                return Err(ArgumentError::Missing { tensor, given }.into());
+                self.require(port.name)?;
             }
         }
         if ports.is_empty() || known == self.iter().len() {

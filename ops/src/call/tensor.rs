@@ -36,6 +36,15 @@ impl<'a> Inputs<'a> {
         self.iter().find(|tensor| tensor.name == name)
     }
 
+    /// The same, or else an error that lists the ones given.
+    pub fn require(&self, name: &str) -> Result<&Tensor<'a>> {
+        let missing = || ArgumentError::Missing {
+            tensor: name.into(),
+            given: self.iter().map(|tensor| tensor.name().into()).collect(),
+        };
+        Ok(self.get(name).ok_or_else(missing)?)
+    }
+
     /// The inputs, in the order they were given.
     pub fn iter(&self) -> std::slice::Iter<'_, Tensor<'a>> {
         self.0.iter()

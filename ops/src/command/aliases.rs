@@ -33,7 +33,7 @@ const REDUCTIONS: &str = "reduce mean argmax";
 const PRODUCTS: &str = "matmul matmul_split_k";
 const NORMS: &str = "layer_norm rms_norm";
 const WINDOWS: &str = "conv2d max_pool2d";
-const ACTIVATED: &str = "activation matmul conv2d";
+const ACTIVATED: &str = "activation gated matmul conv2d";
 
 /// The ops, the names, and what they mean there.
 const ALIASES: &[(&str, &str, Rule)] = &[
@@ -90,13 +90,15 @@ const ALIASES: &[(&str, &str, Rule)] = &[
     ("max_pool2d", "kernel_size kernel_shape", Means("size")),
     ("max_pool2d", "ceil_mode return_indices", Only("false")),
     ("max_pool2d", "storage_order", Harmless),
-    ("activation", "alpha", Means("slope")),
+    ("activation gated", "alpha", Means("slope")),
     (ACTIVATED, "negative_slope", Means("slope")),
     (ACTIVATED, "approximate", Special),
     (ACTIVATED, "min max min_val max_val threshold", Special),
-    ("activation", "beta", Special),
+    ("activation gated", "beta", Special),
     (ACTIVATED, "inplace", Harmless),
-    ("add", "alpha", Only("1")),
+    ("add subtract", "alpha", Only("1")),
+    ("add subtract multiply divide", "other", Means("b_scalar")),
+    ("divide", "rounding_mode", Only("none")),
     ("embedding", "axis dim", Only("0")),
     ("embedding", "max_norm", Only("none")),
     ("embedding", "num_embeddings", Axes("table", 0, 1)),

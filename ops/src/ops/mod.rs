@@ -4,13 +4,14 @@
 mod macros;
 
 mod activation;
+mod arithmetic;
 mod attention;
 mod batch_norm;
-mod binary;
 mod cast;
 mod conv2d;
 mod cumsum;
 mod embedding;
+mod gated;
 mod kv_cache;
 mod matmul;
 mod max_pool;
@@ -22,9 +23,9 @@ mod top_k;
 mod transpose;
 
 pub use self::{
-    activation::*, attention::*, batch_norm::*, binary::*, cast::*, conv2d::*, cumsum::*,
-    embedding::*, kv_cache::*, matmul::*, max_pool::*, norm::*, reduce::*, rope::*, softmax::*,
-    top_k::*, transpose::*,
+    activation::*, arithmetic::*, attention::*, batch_norm::*, cast::*, conv2d::*, cumsum::*,
+    embedding::*, gated::*, kv_cache::*, matmul::*, max_pool::*, norm::*, reduce::*, rope::*,
+    softmax::*, top_k::*, transpose::*,
 };
 use crate::table::Entry;
 
@@ -40,8 +41,10 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("cast", &CastOptions::DEFAULT),
     ("conv2d", &Conv2dOptions::DEFAULT),
     ("cumsum", &CumsumOptions::DEFAULT),
+    ("divide", &DivideOptions::DEFAULT),
     ("embedding", &EmbeddingOptions::DEFAULT),
     ("fold_batch_norm", &FoldBatchNormOptions::DEFAULT),
+    ("gated", &GatedOptions::DEFAULT),
     ("layer_norm", &NormOptions::LAYER),
     ("log_softmax", &SoftmaxOptions::LOG),
     ("matmul", &MatmulOptions::DEFAULT),
@@ -56,7 +59,8 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("rms_norm", &NormOptions::DEFAULT),
     ("rope", &RopeOptions::DEFAULT),
     ("softmax", &SoftmaxOptions::DEFAULT),
-    ("swiglu", &GatedOptions::DEFAULT),
+    ("subtract", &SubtractOptions::DEFAULT),
+    ("swiglu", &SwiGluOptions::DEFAULT),
     ("top_k", &TopKOptions::DEFAULT),
     ("transpose", &TransposeOptions::DEFAULT),
 ];

@@ -82,6 +82,13 @@ fn absent_options_take_their_defaults() {
 }
 
 #[test]
+fn a_number_may_stand_for_an_operand() {
+    let case = Case::of("divide").filled("b", &[2], 4.0);
+    assert_eq!(out(&case, "--set a_scalar=1"), [0.25; 2]);
+    Folder::with(&case).assert_refuses("case.safetensors --set b_scalar=1", "`a` is missing");
+}
+
+#[test]
 fn the_command_line_overrides_the_file() {
     let case = Case::of("softmax").filled("x", &[1, 4], -2.0);
     assert_eq!(out(&case, ""), [0.25; 4]);

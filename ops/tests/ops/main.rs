@@ -2,6 +2,7 @@
 
 mod activation;
 mod add;
+mod arithmetic;
 mod attention;
 mod batch_norm;
 mod calls;
