@@ -225,3 +225,73 @@ fn an_element_outside_its_tile_is_refused_on_every_device() {
         assert_has(&outcome.unwrap_err().to_string(), &["`values`"]);
     }
 }
+
+/// Each row of `x` picks a row of `x` by an element in an unaligned column, and only if another is
+/// positive. The elements come straight from a load, and from a statement that is then repeated.
+#[test]
+fn an_element_of_a_tile_indexes_and_branches() {
+    let kernel = kernel!(|pipe, x, out| {
+        let input = pipe.queue::<f32, VecIn>("input", [2, 21]);
+        let (picks, row) = (
+            pipe.scratch::<i32>("picks", [2, 21]),
+            pipe.scratch::<f32>("row", [1, 21]),
+        );
+        let rows = x.matrix_shape()[0];
+        pipe.vector_phase(2, |core| {
+            core.for_tiles(rows - 1, |core, task| {
+                let pair = core.fetch(&input, x.matrix(0).rows(Span::new(task, 2)));
+                let gate = core.get(&pair, (0, (task * 5) % 21));
+                core.set(&picks, pair.view().abs().to_int());
+                let pick = core.get(&picks, (1, task % 21));
+                core.when(gate.gt(0.0), |core| {
+                    core.copy(&row, x.matrix(0).row(pick));
+                    core.set(&row, &row * gate);
+                    core.copy(out.matrix(0).row(task), &row);
+                });
+                core.free(pair)
+            })
+        })
+    });
+    let mut random = fastrand::Rng::with_seed(7);
+    for rows in [2, 9, 30] {
+        let x = Array2::from_shape_fn([rows, 21], |_| {
+            (random.f32() * 2.0 - 1.0) * (rows as f32 - 0.5)
+        });
+        let expected = Array2::from_shape_fn([rows - 1, 21], |(task, col)| {
+            let (gate, pick) = (x[[task, task * 5 % 21]], x[[task + 1, task % 21]].abs());
+            if gate > 0.0 {
+                x[[pick as usize, col]] * gate
+            } else {
+                0.0
+            }
+        });
+        all_give(&kernel, &x, &expected);
+    }
+}
+
+#[test]
+fn an_element_of_each_type_is_read_exactly() {
+    macro_rules! check {
+        ($($element:ty: $of:expr;)*) => {$({
+            let kernel = kernel!("test", None, $element, |pipe, x, out| {
+                let values = pipe.scratch::<$element>("values", [3, 37]);
+                let output = pipe.queue::<$element, VecOut>("output", [1, 1]);
+                pipe.vector_phase(1, |core| {
+                    core.copy(&values, x.matrix(0));
+                    core.for_each(3 * 37, |core, index| {
+                        let [row, col] = [index / 37, index % 37];
+                        core.store(&output, out.element([col, row]), core.get(&values, [row, col]));
+                    })
+                })
+            });
+            let x = whole_numbers(3, 37).mapv($of);
+            all_give(&kernel, &x, &x.t().to_owned());
+        })*};
+    }
+    check! {
+        f16: |x| f16::from_f32(x / 7.0);
+        bf16: |x| bf16::from_f32(x / 7.0);
+        i32: |x| x as i32 * 200_000_001;
+        i8: |x| x as i8 * 14;
+    }
+}

@@ -47,8 +47,16 @@ impl Copies for CpuCore {
     }
 
     fn read(&self, site: Site, element: &RawView<i64>) -> Result<i64> {
-        let source = self.source(&mut self.tiles.borrow_mut(), site, element)?;
-        let (pointer, dtype) = (source.matrix.pointer, element.dtype);
+        let tiles = &mut self.tiles.borrow_mut();
+        let matrix = match element.base {
+            Base::Tile(tile) if self.context().is_faithful => {
+                let part = self.part(tiles, tile, &element.region)?;
+                Self::check_written(&tiles.slots[part.slot], &part)?;
+                self.elements(tiles, &part)?
+            }
+            _ => self.source(tiles, site, element)?.matrix,
+        };
+        let (pointer, dtype) = (matrix.pointer, element.dtype);
         // SAFETY: the language passes one element of this type, and it has been checked and claimed.
         let number = unsafe { raw_scalar(pointer, dtype) };
         if let Some(reads) = &self.context().reads {

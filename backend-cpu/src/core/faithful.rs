@@ -13,6 +13,11 @@ const BLOCK: usize = 32;
 impl CpuCore {
     pub(super) fn check_read(&self, slot: &Slot, part: &Part<'_>) -> Result<()> {
         check_alignment(part)?;
+        Self::check_written(slot, part)
+    }
+
+    /// All that the scalar unit demands, since it can read at any offset.
+    pub(super) fn check_written(slot: &Slot, part: &Part<'_>) -> Result<()> {
         let Some(index) = find(slot, part, |writer| writer == 0) else {
             return Ok(());
         };
