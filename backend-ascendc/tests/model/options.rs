@@ -1,6 +1,6 @@
 //! The host model's environment variables.
 
-use tilepipe_ascendc::toolchain::{Program, ToolchainError};
+use tilepipe_ascendc::toolchain::{Program, Sources, Toolchain, ToolchainError};
 
 use crate::cases::Suite;
 
@@ -68,6 +68,35 @@ fn a_smaller_chip_refuses_a_full_launch() {
         .variable("TILEPIPE_MODEL_CUBE_CORES", "20");
     assert!(
         report(&program, &["more_mixed_blocks_than_cores"]).contains("the chip has 20 cube cores")
+    );
+}
+
+#[test]
+fn acl_tells_the_cores_and_the_error_of_a_launch_once() {
+    let source = r#"#include "acl/acl.h"
+        #include "kernel_operator.h"
+        __global__ __vector__ void greet() { printf("ran "); }
+        int main() {
+            uint32_t cubes, vectors;
+            aclrtGetResInCurrentThread(ACL_RT_DEV_RES_CUBE_CORE, &cubes);
+            aclrtGetResInCurrentThread(ACL_RT_DEV_RES_VECTOR_CORE, &vectors);
+            printf("%u %u ", cubes, vectors);
+            aclrtStream stream;
+            aclrtCreateStream(&stream);
+            for (int round = 0; round < 2; ++round) {
+                greet<<<1, 0, stream>>>();
+                printf("%d ", aclrtGetLastError(ACL_RT_THREAD_LEVEL));
+                aclrtDestroyStream(stream);
+            }
+            printf("%d", aclrtGetLastError(ACL_RT_THREAD_LEVEL));
+        }"#;
+    let program = Toolchain::host_model()
+        .unwrap()
+        .build(&Sources::new().file("main.asc", source));
+    let program = program.unwrap().variable("TILEPIPE_MODEL_CUBE_CORES", "20");
+    assert_eq!(
+        program.run::<&str>([]).unwrap().stdout(),
+        "20 40 ran 0 107003 0"
     );
 }
 

@@ -21,9 +21,10 @@ struct Tensor {
     int64_t strides[MAX_RANK];
 };
 
-// Success, or the reason why nothing was launched.
+// Success, or the reason why nothing was launched. It has 512 bytes in every release, so that their projects can be
+// linked together.
 struct Status {
-    char message[512] = "";
+    char message[508] = "";
     aclError acl_error = ACL_SUCCESS;  // Set if ACL failed, and not if the arguments were refused.
 
     bool Ok() const { return message[0] == '\0'; }
