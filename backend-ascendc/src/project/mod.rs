@@ -212,3 +212,21 @@ impl Project {
             })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tilepipe_kernels::Norm;
+    use tilepipe_tile::{DType, Shapes};
+
+    #[test]
+    fn a_new_eps_needs_no_new_build() {
+        let inputs =
+            Shapes::new()
+                .input("x", DType::F32, &[4, 64])
+                .input("weight", DType::F32, &[64]);
+        let shapes = inputs.output("out", DType::F32, &[4, 64]);
+        let [a, b] = [1e-5, 1e-6].map(|eps| super::emit(&Norm::<f32>::rms(eps), &shapes).unwrap());
+        assert!(b.file("launch.h").unwrap().contains("float eps = 1e-6f"));
+        assert_eq!(a.sources(), b.sources());
+    }
+}
