@@ -208,8 +208,8 @@ impl Case {
         if let Some(output) = stored.name.to_lowercase().strip_prefix("expected.") {
             return Ok(self.expected.insert(output.into(), stored.array).is_some());
         }
-        let name = self.find_port(&stored.name)?.name;
-        let is_replaced = self.set_input(name, stored.array.into());
+        let Port { name, kind, .. } = *self.find_port(&stored.name)?;
+        let is_replaced = self.set_input(name, narrowed(stored.array, kind).into());
         self.f64_inputs.extend(stored.was_f64.then_some(name));
         Ok(is_replaced)
     }
@@ -235,6 +235,17 @@ impl Case {
             self.set_input(name, Data::Placeholder(dtype, IxDyn(&given.shape)));
         }
         Ok(())
+    }
+}
+
+/// Files give integers of every width as `i32`. An input of `i8` takes them if they all fit.
+fn narrowed(array: AnyArray, kind: PortKind) -> AnyArray {
+    let fits = |&value: &i32| i8::try_from(value).is_ok();
+    match (kind, array.typed::<i32>()) {
+        (PortKind::Fixed(DType::I8), Some(values)) if values.iter().all(fits) => {
+            values.mapv(|value| value as i8).into()
+        }
+        _ => array,
     }
 }
 

@@ -195,3 +195,13 @@ fn a_link_to_a_file_yet_to_be_made_stays_a_link() {
     assert!(folder.path("link").is_symlink());
     assert_eq!(Case::parse(&folder.read("real")).out(), [11.0, 22.0]);
 }
+
+#[test]
+fn codes_are_read_as_bytes() {
+    let case = Case::of("matmul_int8")
+        .tensor("a", Dtype::I8, &[1, 2], &[-128i8, 127])
+        .tensor("b", Dtype::I8, &[2, 1], &[-128i8, 1])
+        .filled("a_scale", &[1], 2.0)
+        .filled("b_scale", &[1], 1.0);
+    assert_eq!(Folder::with(&case).run("case.safetensors").out(), [33022.0]);
+}
