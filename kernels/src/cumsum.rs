@@ -5,6 +5,9 @@ use std::marker::PhantomData;
 use tilepipe_tile::expr::Axis;
 use tilepipe_tile::prelude::*;
 
+/// The longest piece of a row whose buffers and temporaries all fit the UB of a chip.
+const LONGEST_PIECE: usize = 7168;
+
 /// The sums of each row or each column of `x` `[.., R, C]` up to and including each element,
 /// computed in `f32`. `out` has the shape of `x`.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +37,15 @@ impl<T: Float> Kernel for Cumsum<T> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
-        Fit::Lines("x", self.axis).plan(self, chip, shapes)
+        let [rows, cols] = Fit::Lines("x", self.axis).plan(self, chip, shapes)?;
+        // Along rows a chip gains more from large temporaries than from large tiles.
+        Ok(
+            match self.axis == Axis::Row && chip.limit(Memory::Ub).is_some() {
+                true if rows > 1 => [rows.div_ceil(2), cols],
+                true => [1, cols.min(LONGEST_PIECE)],
+                false => [rows, cols],
+            },
+        )
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
