@@ -74,7 +74,7 @@ mod ops;
 pub mod profile;
 mod table;
 
-pub use call::{Arrays, Call, Destination, Input, KernelCall, Op, Outputs, Placeholder};
+pub use call::{Arrays, Call, Destination, Input, KernelCall, Op, Outputs, Placeholder, in_place};
 pub use compare::{Tolerance, Tolerances, compare, compare_within};
 pub use device::AnyDevice;
 #[cfg(feature = "ascendc")]

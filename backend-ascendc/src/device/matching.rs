@@ -93,6 +93,13 @@ fn check(parameter: &Parameter, given: &TensorInfo) -> Result<()> {
             expected,
         }
         .into()
+    } else if parameter.in_place_inputs != given.in_place_inputs() {
+        ArgumentError::Option {
+            option: format!("the list of inputs that are read from `{tensor}`"),
+            value: format!("{:?}", given.in_place_inputs()),
+            allowed: format!("{:?}, as in the project", parameter.in_place_inputs),
+        }
+        .into()
     } else if parameter.is_written && !given.is_writable() {
         ArgumentError::ReadOnly { tensor }.into()
     } else if parameter.is_last_axis_broadcast && has_whole_rows {

@@ -42,6 +42,8 @@ pub(crate) struct Parameter {
     pub(crate) is_written: bool,
     #[serde(rename = "last_axis_broadcast")]
     pub(crate) is_last_axis_broadcast: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) in_place_inputs: Vec<String>,
 }
 
 /// A number that is given at launch.
@@ -78,6 +80,11 @@ impl Manifest {
             rank: given.shape().len(),
             is_written: tensor.role != Some(Role::Input),
             is_last_axis_broadcast: given.is_last_axis_broadcast(),
+            in_place_inputs: given
+                .in_place_inputs()
+                .iter()
+                .map(|name| name.to_string())
+                .collect(),
         });
         Self {
             format: FORMAT,

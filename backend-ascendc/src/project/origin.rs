@@ -72,7 +72,12 @@ impl Project {
             false => TensorInfo::input(tensor.name.clone(), tensor.dtype, shape)
                 .with_last_axis_broadcast(tensor.is_last_axis_broadcast),
         };
-        let shapes = tensors.iter().zip(&origin.shapes).map(describe).collect();
+        let mut shapes: Shapes = tensors.iter().zip(&origin.shapes).map(describe).collect();
+        for tensor in tensors {
+            for input in &tensor.in_place_inputs {
+                shapes = shapes.in_place(input.clone(), &tensor.name);
+            }
+        }
         let chip = Chip::atlas_a2().with_cube_cores(*cube_cores);
         let again = lower(kernel, &chip, &shapes).ok();
         let again = again.and_then(|program| Self::of(&program, &shapes).manifest.origin);

@@ -28,6 +28,7 @@ pub trait Input<'a, T> {
 pub enum Source<'a, T> {
     View(ArrayViewD<'a, T>),
     Placeholder(IxDyn),
+    InPlace(IxDyn),
     /// Only if `T` is a float.
     Scalar(f32),
     None,
@@ -38,6 +39,7 @@ impl<'a, T: Element> Source<'a, T> {
         match self {
             Self::View(view) => Some(Data::View(T::erase(view))),
             Self::Placeholder(shape) => Some(Data::Placeholder(T::DTYPE, shape)),
+            Self::InPlace(shape) => Some(Data::InPlace(Data::Placeholder(T::DTYPE, shape).into())),
             Self::Scalar(value) => with_element!(T::DTYPE, F: Float => {
                 Some(AnyArray::from(ndarray::arr0(F::narrow(value)).into_dyn()).into())
             }),
@@ -127,6 +129,42 @@ impl<'a, T: Element, D: Dimension> Input<'a, T> for &Placeholder<T, D> {
     }
 }
 
+/// Stands for what the output of `run_into` holds before the op writes it. Only the shape and the
+/// type of `tensor` are kept, so it is free to be that output.
+///
+/// Element-wise ops, softmax and the norms take it for an input of the result's shape, and matmul
+/// and convolution for their residual.
+///
+/// ```
+/// use tilepipe::{Cpu, in_place, ndarray::array};
+///
+/// let mut x = array![1.0f32, 2.0];
+/// tilepipe::add(in_place(&x), &[10.0, 20.0]).run_into(&Cpu::new(), &mut x)?;
+/// assert_eq!(x, array![11.0, 22.0]);
+/// # Ok::<(), tilepipe::Error>(())
+/// ```
+pub fn in_place<'a, T: Element, D>(tensor: impl Input<'a, T, Dim = D>) -> InPlaceInput<T, D> {
+    InPlaceInput {
+        shape: tensor.into_source().erase().map(|data| IxDyn(data.shape())),
+        kind: PhantomData,
+    }
+}
+
+/// The input made by [`in_place`].
+#[derive(Clone, Debug)]
+pub struct InPlaceInput<T, D> {
+    shape: Option<IxDyn>,
+    kind: PhantomData<(T, D)>,
+}
+
+impl<'a, T, D: Dimension> Input<'a, T> for InPlaceInput<T, D> {
+    type Dim = D;
+
+    fn into_source(self) -> Source<'a, T> {
+        self.shape.map_or(Source::None, Source::InPlace)
+    }
+}
+
 /// The element type of indices and lengths: `i32`, `u32`, `i64` or `usize`.
 #[diagnostic::on_unimplemented(message = "indices are i32, u32, i64 or usize, and not `{Self}`")]
 pub trait Index: 'static + Copy + TryInto<i64> {
@@ -136,6 +174,7 @@ pub trait Index: 'static + Copy + TryInto<i64> {
         let view = match source {
             Source::View(view) => view,
             Source::Placeholder(shape) => return Some(Data::Placeholder(DType::I32, shape)),
+            Source::InPlace(shape) => return Source::<i32>::InPlace(shape).erase(),
             Source::Scalar(_) | Source::None => return None,
         };
         let (shape, view) = (view.raw_dim(), without_repeats(view));

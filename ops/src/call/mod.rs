@@ -22,7 +22,7 @@ pub(crate) use array::{AnyArray, aligned_zeros, exact_values, unravel};
 pub(crate) use input::Source;
 #[cfg(feature = "emulator")]
 pub(crate) use input::without_repeats;
-pub use input::{Index, Input, ListOf, Placeholder};
+pub use input::{InPlaceInput, Index, Input, ListOf, Placeholder, in_place};
 pub use kernel_call::KernelCall;
 pub use operand::Operand;
 #[cfg(any(feature = "emulator", feature = "ascendc"))]
@@ -104,6 +104,9 @@ impl<O: Operator, R: Outputs> Call<'_, O, R> {
         out: impl Destination<'out, R>,
     ) -> Result<()> {
         let outputs = operator::outputs(self)?;
-        operator::fill(self, &outputs, device, |to| out.bind(&outputs, to))
+        operator::fill(self, &outputs, device, |to| {
+            out.bind(&outputs, to)?;
+            to.place_inputs(O::INPUTS)
+        })
     }
 }

@@ -86,19 +86,24 @@ pub(super) fn outputs<C: Op + ?Sized>(op: &C) -> Result<Vec<TensorInfo>> {
 
 /// Dispatches with outputs that have no elements, so that nothing is allocated.
 #[cfg(any(feature = "emulator", feature = "ascendc"))]
-pub(crate) fn describe<L: Launcher>(op: &(impl Op + ?Sized), to: &L) -> Result<L::Output> {
+pub(crate) fn describe<C: Op + ?Sized, L: Launcher>(op: &C, to: &L) -> Result<L::Output> {
     let (operator, inputs) = op.parts();
     let mut tensors = Tensors::new(inputs);
     for output in outputs(op)? {
         tensors.push(super::Operand::placeholder(&output));
     }
+    tensors.place_inputs(C::Operator::INPUTS)?;
     dispatch(operator, tensors, to)
 }
 
-pub(crate) fn run_on<R: Outputs>(op: &(impl Op + ?Sized), device: &impl Device) -> Result<R> {
+pub(crate) fn run_on<C: Op + ?Sized, R: Outputs>(op: &C, device: &impl Device) -> Result<R> {
     let outputs = outputs(op)?;
     let mut result = R::allocate(&outputs)?;
-    fill(op, &outputs, device, |to| result.bind(&outputs, to))?;
+    fill(op, &outputs, device, |to| {
+        result.bind(&outputs, to)?;
+        to.place_inputs(C::Operator::INPUTS)?;
+        to.copy_in_place_inputs()
+    })?;
     Ok(result)
 }
 

@@ -13,6 +13,7 @@ pub struct Port {
     pub(crate) name: &'static str,
     pub(crate) kind: PortKind,
     is_optional: bool,
+    pub(super) in_place_of: Option<&'static str>,
 }
 
 /// What an input holds. The op's own float type is that of its first [`Float`](Self::Float) input.
@@ -40,6 +41,7 @@ impl Port {
             name,
             kind,
             is_optional: false,
+            in_place_of: None,
         }
     }
 
@@ -52,6 +54,14 @@ impl Port {
     #[must_use]
     pub const fn optional(mut self) -> Self {
         self.is_optional = true;
+        self
+    }
+
+    /// Lets a call read it [in place](crate::in_place) from this output. The kernel must be done
+    /// with each element before it stores it, and `dispatch` must add the input by name.
+    #[must_use]
+    pub const fn in_place_of(mut self, output: &'static str) -> Self {
+        self.in_place_of = Some(output);
         self
     }
 

@@ -18,7 +18,7 @@ pub struct Inputs<'a>(Vec<Tensor<'a>>);
 /// A named input of any element type, with or without elements.
 #[derive(Clone, Debug)]
 pub struct Tensor<'a> {
-    name: Name,
+    pub(super) name: Name,
     pub(crate) data: Data<'a>,
 }
 
@@ -28,6 +28,8 @@ pub enum Data<'a> {
     /// An array that broadcasts to this shape.
     Owned(Arc<AnyArray>, IxDyn),
     Placeholder(DType, IxDyn),
+    /// To be read from an output. One that the call allocates starts as a copy of this.
+    InPlace(Box<Data<'a>>),
 }
 
 impl<'a> Inputs<'a> {
@@ -88,7 +90,24 @@ impl Data<'_> {
             Self::Owned(array, shape) => with_view!(AnyArray, &**array, array => {
                 array.broadcast(shape.clone()).map(Element::erase)
             }),
-            Self::Placeholder(..) => None,
+            Self::Placeholder(..) | Self::InPlace(_) => None,
+        }
+    }
+
+    fn dtype(&self) -> DType {
+        match self {
+            Self::View(view) => view.dtype(),
+            Self::Owned(array, _) => array.view().dtype(),
+            Self::Placeholder(dtype, _) => *dtype,
+            Self::InPlace(data) => data.dtype(),
+        }
+    }
+
+    pub(super) fn shape(&self) -> &[usize] {
+        match self {
+            Self::View(view) => view.shape(),
+            Self::Owned(_, shape) | Self::Placeholder(_, shape) => shape.slice(),
+            Self::InPlace(data) => data.shape(),
         }
     }
 }
@@ -101,19 +120,12 @@ impl Tensor<'_> {
 
     /// The element type.
     pub fn dtype(&self) -> DType {
-        match &self.data {
-            Data::View(view) => view.dtype(),
-            Data::Owned(array, _) => array.view().dtype(),
-            Data::Placeholder(dtype, _) => *dtype,
-        }
+        self.data.dtype()
     }
 
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
-        match &self.data {
-            Data::View(view) => view.shape(),
-            Data::Owned(_, shape) | Data::Placeholder(_, shape) => shape.slice(),
-        }
+        self.data.shape()
     }
 
     /// The number of axes.
@@ -162,7 +174,7 @@ impl Tensor<'_> {
                 .broadcast_placeholder(shape)
                 .and(with_view!(AnyArray, &**any, array => array.broadcast(shape).map(Element::erase)))
                 .map(input),
-            Data::Placeholder(..) => self.view().broadcast_placeholder(shape),
+            Data::Placeholder(..) | Data::InPlace(_) => self.view().broadcast_placeholder(shape),
         };
         let mismatch = || ArgumentError::Broadcast {
             tensor: self.name().into(),

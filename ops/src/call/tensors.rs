@@ -5,11 +5,12 @@ use std::ops::{Index, IndexMut, Range};
 use ndarray::{ArrayViewD, ArrayViewMutD};
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{
-    AnyView, AnyViewMut, Argument, Arguments, Element, Result, Shapes, TensorInfo, with_view,
+    AnyView, AnyViewMut, Argument, Arguments, Element, Name, Result, Shapes, TensorInfo, with_view,
 };
 
+use super::array::assign;
 use super::output::zeros;
-use super::{Inputs, Operand};
+use super::{Data, Inputs, Operand, Port, Tensor, check};
 
 /// The tensors that a kernel will get, indexed by name. The outputs come first, and an emitted
 /// kernel takes the inputs in the order they were added.
@@ -17,12 +18,70 @@ use super::{Inputs, Operand};
 pub struct Tensors<'a> {
     inputs: &'a Inputs<'a>,
     operands: Vec<Operand<'a>>,
+    /// Each input that is read from an output, with that output.
+    in_place: Vec<(Name, &'static str)>,
 }
 
 impl<'a> Tensors<'a> {
     pub(super) fn new(inputs: &'a Inputs<'a>) -> Self {
         let operands = Vec::with_capacity(inputs.iter().len() + 2);
-        Self { inputs, operands }
+        Self {
+            inputs,
+            operands,
+            in_place: Vec::new(),
+        }
+    }
+
+    /// Finds the output of each input that is given in place. Those must have been added.
+    pub(super) fn place_inputs(&mut self, ports: &[Port]) -> Result<()> {
+        for input in self.inputs.iter().filter(|input| is_in_place(input)) {
+            let port = ports.iter().find(|port| port.name == input.name());
+            let output = port.and_then(|port| port.in_place_of);
+            let Some(output) = output.filter(|&name| self.iter().any(|own| own.name() == name))
+            else {
+                let allowed = "a tensor of its own: no output of this call can take its place";
+                return check::option(&format!("`{}`", input.name()), "in place", false, allowed);
+            };
+            check::dtype(input.name(), input.dtype(), self[output].info().dtype())?;
+            check::shape(input.name(), input.shape(), self[output].shape())?;
+            self.in_place.push((input.name.clone(), output));
+        }
+        // A project records them, so their order must not depend on that of the builder's calls.
+        self.in_place.sort();
+        Ok(())
+    }
+
+    /// Gives outputs that have just been allocated the values of their in-place inputs.
+    pub(super) fn copy_in_place_inputs(&mut self) -> Result<()> {
+        for input in self.inputs.iter() {
+            if let Data::InPlace(initial) = &input.data
+                && let Some(Argument::Output(output)) = &mut self[input.name()].elements
+            {
+                let Some(values) = initial.values() else {
+                    let (name, allowed) = (input.name(), "a tensor, unless the call is `run_into`");
+                    return check::option(&format!("`{name}`"), "in place", false, allowed);
+                };
+                assign(output, &values);
+            }
+        }
+        Ok(())
+    }
+
+    /// Those of the named inputs that have memory of their own.
+    fn given<'n>(
+        &self,
+        names: &'n [&'n str],
+    ) -> impl Iterator<Item = &'a Tensor<'a>> + use<'a, 'n> {
+        let inputs = self.inputs;
+        (names.iter().filter_map(move |name| inputs.get(name))).filter(|input| !is_in_place(input))
+    }
+
+    /// The position of a tensor. An input that is given in place is its output.
+    fn position(&self, name: &str) -> usize {
+        let shared = self.in_place.iter().find(|(input, _)| input == name);
+        let name = shared.map_or(name, |&(_, output)| output);
+        let found = self.iter().position(|operand| operand.name() == name);
+        found.unwrap_or_else(|| panic!("the op has not added `{name}`"))
     }
 
     /// The inputs of the call, as they were given.
@@ -38,8 +97,8 @@ impl<'a> Tensors<'a> {
 
     /// Adds those of the named inputs that were given, as they are.
     pub fn add(&mut self, names: &[&str]) {
-        let given = names.iter().filter_map(|name| self.inputs.get(name));
-        self.operands.extend(given.map(|tensor| tensor.view()));
+        let given = self.given(names);
+        self.operands.extend(given.map(Tensor::view));
     }
 
     /// The tensors so far.
@@ -71,7 +130,7 @@ impl<'a> Tensors<'a> {
     /// first output. Then orders the axes as that lies in memory, joins what can be joined, and
     /// leaves at least two.
     pub fn add_elementwise(&mut self, names: &[&str]) -> Result<()> {
-        for input in names.iter().filter_map(|name| self.inputs.get(name)) {
+        for input in self.given(names) {
             let shape = self.operands[0].shape();
             self.push(match input.shape() == shape {
                 true => input.view(),
@@ -128,7 +187,10 @@ impl<'a> Tensors<'a> {
 
     /// What a kernel's plan is told.
     pub fn shapes(&self) -> Shapes {
-        self.iter().map(Operand::info).collect()
+        let shapes = self.iter().map(Operand::info).collect();
+        (self.in_place.iter()).fold(shapes, |shapes: Shapes, (input, output)| {
+            shapes.in_place(input.clone(), output)
+        })
     }
 
     /// Calls `launch` with the tensors' elements, first making the copies that reshaping needs.
@@ -139,7 +201,9 @@ impl<'a> Tensors<'a> {
         let Some(index) = self.iter().position(|operand| operand.stand_in.is_some()) else {
             let real = |operand: Operand<'a>| Some((operand.name, operand.elements?));
             let real = self.operands.into_iter().filter_map(real);
-            return launch(real.fold(Arguments::new(), |all, (name, one)| all.with(name, one)));
+            let all = real.fold(Arguments::new(), |all, (name, one)| all.with(name, one));
+            let shared = self.in_place.into_iter();
+            return launch(shared.fold(all, |all, (input, output)| all.in_place(input, output)));
         };
         let operand = self.operands.remove(index);
         let tensor = operand.name.to_string();
@@ -170,6 +234,10 @@ impl<'a> Tensors<'a> {
     }
 }
 
+fn is_in_place(input: &Tensor<'_>) -> bool {
+    matches!(input.data, Data::InPlace(_))
+}
+
 fn row_major_copy<T: Element>(name: String, view: ArrayViewD<'_, T>) -> Result<Vec<T>> {
     let mut copy = zeros::<T>(&TensorInfo::input(name, T::DTYPE, view.shape()))?;
     copy.assign(&view);
@@ -180,17 +248,13 @@ impl<'a> Index<&str> for Tensors<'a> {
     type Output = Operand<'a>;
 
     fn index(&self, name: &str) -> &Operand<'a> {
-        let found = self.iter().find(|operand| operand.name() == name);
-        found.unwrap_or_else(|| panic!("the op has not added `{name}`"))
+        &self.operands[self.position(name)]
     }
 }
 
 impl IndexMut<&str> for Tensors<'_> {
     fn index_mut(&mut self, name: &str) -> &mut Self::Output {
-        let found = self
-            .operands
-            .iter_mut()
-            .find(|operand| operand.name() == name);
-        found.unwrap_or_else(|| panic!("the op has not added `{name}`"))
+        let position = self.position(name);
+        &mut self.operands[position]
     }
 }

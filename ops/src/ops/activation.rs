@@ -27,7 +27,7 @@ options! {
 }
 
 impl Operator for ActivationOptions {
-    const INPUTS: &'static [Port] = &[Port::float("x")];
+    const INPUTS: &'static [Port] = &[Port::float("x").in_place_of("out")];
 
     recorded_options!();
 

@@ -104,7 +104,10 @@ arithmetic! {
 }
 
 /// Either may be a scalar instead.
-const OPERANDS: [Port; 2] = [Port::float("a").optional(), Port::float("b").optional()];
+const OPERANDS: [Port; 2] = [
+    Port::float("a").optional().in_place_of("out"),
+    Port::float("b").optional().in_place_of("out"),
+];
 
 fn take_scalar<T>(source: &mut Source<'_, T>) -> Option<f32> {
     let &mut Source::Scalar(value) = source else {

@@ -73,7 +73,10 @@ options! {
 }
 
 impl Operator for SwiGluOptions {
-    const INPUTS: &'static [Port] = &[Port::float("gate"), Port::float("up")];
+    const INPUTS: &'static [Port] = &[
+        Port::float("gate").in_place_of("out"),
+        Port::float("up").in_place_of("out"),
+    ];
 
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let gate = &inputs["gate"];

@@ -95,10 +95,10 @@ impl NormOptions {
 
 impl Operator for NormOptions {
     const INPUTS: &'static [Port] = &[
-        Port::float("x"),
+        Port::float("x").in_place_of("out"),
         Port::float("weight"),
         Port::float("bias").optional(),
-        Port::float("residual").optional(),
+        Port::float("residual").optional().in_place_of("sum"),
     ];
 
     recorded_options!();

@@ -49,7 +49,7 @@ impl<T, D> Softmax<'_, T, D> {
 }
 
 impl Operator for SoftmaxOptions {
-    const INPUTS: &'static [Port] = &[Port::float("x")];
+    const INPUTS: &'static [Port] = &[Port::float("x").in_place_of("out")];
 
     recorded_options!();
 
@@ -61,7 +61,7 @@ impl Operator for SoftmaxOptions {
 
     fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
         let x = &tensors.inputs()["x"];
-        tensors.push(x.view());
+        tensors.add(&["x"]);
         let is_along_rows = tensors.collapse_to_lines("x", x.axis(self.axis)?);
         with_element!(x.dtype(), T: Float => match is_along_rows {
             true => to.launch(&kernels::Softmax::<T>::of_rows().log(self.is_log), tensors),

@@ -19,6 +19,8 @@ use crate::{AnyView, AnyViewMut, Element, Name};
 #[derive(Debug, Default)]
 pub struct Arguments<'a> {
     pub(super) tensors: Vec<(Name, Argument<'a>)>,
+    /// Each input that is an output, with that output.
+    pub(super) in_place: Vec<(Name, Name)>,
 }
 
 /// One tensor of a launch.
@@ -79,6 +81,14 @@ impl<'a> Arguments<'a> {
         self.with(name, Argument::Output(T::erase_mut(view.into_dyn())))
     }
 
+    /// Gives the kernel the tensor `output` as its `input` too. It then reads what that holds, its
+    /// own writes included, so it must be done with each element before it stores it.
+    #[must_use]
+    pub fn in_place(mut self, input: impl Into<Name>, output: impl Into<Name>) -> Self {
+        self.in_place.push((input.into(), output.into()));
+        self
+    }
+
     /// Adds a tensor whose element type is known only at run time.
     #[must_use]
     pub fn with(mut self, name: impl Into<Name>, argument: Argument<'a>) -> Self {
@@ -107,6 +117,8 @@ impl<'a> Arguments<'a> {
                 ),
             Argument::Output(view) => TensorInfo::output(name.clone(), view.dtype(), view.shape()),
         };
-        self.iter().map(describe).collect()
+        let share =
+            |shapes: Shapes, (input, output): &(Name, Name)| shapes.in_place(input.clone(), output);
+        (self.in_place.iter()).fold(self.iter().map(describe).collect(), share)
     }
 }

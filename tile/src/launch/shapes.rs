@@ -19,6 +19,7 @@ pub struct TensorInfo {
     shape: IxDyn,
     is_writable: bool,
     is_last_axis_broadcast: bool,
+    in_place_inputs: Vec<Name>,
 }
 
 impl Shapes {
@@ -41,6 +42,17 @@ impl Shapes {
         self
     }
 
+    /// Makes `input` another name for an output that has been added: see
+    /// [`Arguments::in_place`](crate::Arguments::in_place).
+    #[must_use]
+    pub fn in_place(mut self, input: impl Into<Name>, output: &str) -> Self {
+        let mut outputs = self.tensors.iter_mut().filter(|tensor| tensor.is_writable);
+        if let Some(output) = outputs.find(|tensor| tensor.name == output) {
+            output.in_place_inputs.push(input.into());
+        }
+        self
+    }
+
     /// The tensors, in the order they were added.
     pub fn tensors(&self) -> &[TensorInfo] {
         &self.tensors
@@ -48,7 +60,7 @@ impl Shapes {
 
     /// The tensor of this name, if it was given.
     pub fn find(&self, name: &str) -> Option<&TensorInfo> {
-        self.tensors.iter().find(|tensor| tensor.name == name)
+        self.tensors.iter().find(|tensor| tensor.is_named(name))
     }
 
     /// The tensor of this name, or an error that lists the ones given.
@@ -79,7 +91,7 @@ impl Shapes {
         Ok(self
             .tensors
             .iter()
-            .position(|tensor| tensor.name == name)
+            .position(|tensor| tensor.is_named(name))
             .ok_or_else(missing)?)
     }
 }
@@ -102,6 +114,7 @@ impl TensorInfo {
             shape,
             is_writable: false,
             is_last_axis_broadcast: false,
+            in_place_inputs: Vec::new(),
         }
     }
 
@@ -128,6 +141,22 @@ impl TensorInfo {
     /// The name, for another tensor to take. A literal is not copied.
     pub fn shared_name(&self) -> Name {
         self.name.clone()
+    }
+
+    /// The inputs that the kernel reads from this output.
+    pub fn in_place_inputs(&self) -> &[Name] {
+        &self.in_place_inputs
+    }
+
+    /// Its own name, then those of its [in-place inputs](Self::in_place_inputs).
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.name)
+            .chain(&self.in_place_inputs)
+            .map(|name| &**name)
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.in_place_inputs.iter().any(|input| input == name)
     }
 
     /// The element type.

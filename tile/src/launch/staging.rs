@@ -21,12 +21,13 @@ impl Arguments<'_> {
         };
         let (name, argument) = self.tensors.remove(index);
         let mut resume = |staged: Argument<'_>| {
+            let in_place = self.in_place.clone();
             let mut tensors: Vec<_> = self
                 .iter_mut()
                 .map(|(name, argument)| (name.clone(), reborrow(argument)))
                 .collect();
             tensors.insert(index, (name.clone(), staged));
-            Arguments { tensors }.staged(launch)
+            Arguments { tensors, in_place }.staged(launch)
         };
         match argument {
             Argument::Input(any) => with_view!(AnyView, any, view => {

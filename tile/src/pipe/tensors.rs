@@ -72,7 +72,11 @@ impl<B: Backend> Pipe<'_, B> {
     /// The first tensor that the caller gave and the kernel never declared.
     pub(crate) fn unused_tensor(&self) -> Option<&str> {
         let declared = self.declared.borrow();
-        let mut names = self.shapes.tensors().iter().map(|tensor| tensor.name());
+        let mut names = self
+            .shapes
+            .tensors()
+            .iter()
+            .flat_map(|tensor| tensor.names());
         names.find(|name| !declared.tensors.contains(name))
     }
 
@@ -109,7 +113,8 @@ impl<B: Backend> Pipe<'_, B> {
             .into());
         }
         self.reserve(name, tensor.shape().len())?;
-        self.host.bind(site, id, role);
+        let is_in_place = !tensor.in_place_inputs().is_empty();
+        (self.host).bind(site, id, if is_in_place { Role::InOut } else { role });
         Ok((id, tensor.shape().len()))
     }
 

@@ -100,7 +100,7 @@ impl Operator for Conv2dOptions {
         Port::float("x"),
         Port::float("weight"),
         Port::float("bias").optional(),
-        Port::float("residual").optional(),
+        Port::float("residual").optional().in_place_of("out"),
     ];
 
     recorded_options!();

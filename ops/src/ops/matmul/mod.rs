@@ -144,7 +144,7 @@ impl Operator for MatmulOptions {
         Port::float("a"),
         Port::new("b", PortKind::Weights),
         Port::float("bias").optional(),
-        Port::float("residual").optional(),
+        Port::float("residual").optional().in_place_of("out"),
     ];
 
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
