@@ -140,6 +140,9 @@ pub struct Overrides {
     /// A tensor from a file of its own, such as a .npy file
     #[arg(long, value_name = "NAME=PATH", value_parser = pair)]
     pub input: Vec<(String, String)>,
+    /// An input that the kernel reads from its output, which starts as a copy of it
+    #[arg(long, value_name = "NAME")]
+    pub in_place: Option<String>,
 }
 
 #[derive(Args, Default)]

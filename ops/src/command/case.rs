@@ -56,6 +56,12 @@ impl Case {
             case.add_tensor(read_input(name, Path::new(path)).map_err(|e| e.about(path))?)?;
         }
         case.add_shapes(shapes)?;
+        if let Some(name) = &overrides.in_place {
+            let name = case.find_port(name)?.name;
+            let data = case.inputs.require(name)?.data.clone();
+            case.inputs
+                .set(name.into(), Some(Data::InPlace(data.into())));
+        }
         options.retain(|(key, _)| {
             !overrides
                 .set

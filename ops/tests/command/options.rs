@@ -89,6 +89,13 @@ fn a_number_may_stand_for_an_operand() {
 }
 
 #[test]
+fn an_input_may_be_read_from_the_output() {
+    assert_eq!(out(&Case::addition(), "--in-place b"), [11.0, 22.0]);
+    Folder::with(&Case::attention())
+        .assert_refuses("case.safetensors --in-place q", "`q` is in place");
+}
+
+#[test]
 fn the_command_line_overrides_the_file() {
     let case = Case::of("softmax").filled("x", &[1, 4], -2.0);
     assert_eq!(out(&case, ""), [0.25; 4]);
