@@ -103,11 +103,13 @@ impl<T: Float> Kernel for MatmulInt8<T> {
     }
 }
 
+type Scales<B> = (Global<B, f32>, Queue<B, f32, VecIn>);
+
 /// The vector side. Fixpipe could scale the columns, but it has no row scales, and drops bits.
 struct Dequantise<B: Backend, T> {
     out: Global<B, T, Write>,
     /// Those of the rows, then of the columns.
-    scales: [(Global<B, f32>, Queue<B, f32, VecIn>); 2],
+    scales: [Scales<B>; 2],
     epilogue: Epilogue<B, T, PerCol, f32>,
 }
 
