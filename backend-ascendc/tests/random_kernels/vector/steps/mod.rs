@@ -7,6 +7,7 @@ mod compute;
 mod control;
 mod gather;
 mod integers;
+mod lines;
 mod mistake;
 pub mod port;
 mod reduce;
@@ -34,6 +35,7 @@ macro_rules! every_step {
             control::Repeat: 2,
             gather::Gather: 4,
             integers::Integers: 6,
+            lines::Lines: 8,
             mistake::Mistake: 16,
             port::Transfer: 12,
             reduce::Reduce: 4,
