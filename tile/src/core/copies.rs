@@ -57,7 +57,7 @@ impl<B: Backend, S> Core<'_, B, S> {
     }
 
     /// Reads one element of a tensor, such as a length, an index or a scale. An integer gives an
-    /// [`Int`], and slices made from it are bounds-checked. A float gives a
+    /// [`Int`](crate::Int), and slices made from it are bounds-checked. A float gives a
     /// [`RuntimeFloat`](crate::expr::RuntimeFloat).
     #[track_caller]
     pub fn read<T: Element, A: Readable>(
