@@ -209,9 +209,11 @@ impl<B: Backend, T: Float> Rotation<B, T> {
             sin.gather(pair) * side.to_float(),
         );
         let partner = core.set(scratch.partner.corner((1, cols.len())), col_index() - side);
+        // The clamp changes no index, but spares the chip a slower check that all are in range.
+        let partner = partner.per_col().max(0).min(cols.len() - 1);
         self.for_heads(core, task, |core, x, out| {
             let x = core.fetch(&self.x_queue, x.cols(cols));
-            let turned = &x * cos + x.gather(partner.per_col()) * sin;
+            let turned = &x * cos + x.gather(partner) * sin;
             core.store(&self.out_queue, out.cols(cols), turned);
             core.free(x)
         });
