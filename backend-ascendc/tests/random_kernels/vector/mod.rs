@@ -121,6 +121,15 @@ impl Script for Steps {
             false => random.usize(1..=length * 5 / 2),
         });
         let counts = Array1::from_shape_fn(COUNTS, |_| random.i32(-1..4));
+        let [block_rows, block_cols] = self.layout.block;
+        let order = Array1::from_shape_fn(block_rows, |_| random.i32(0..block_rows as i32));
+        let mut pages =
+            Array3::from_shape_simple_fn([block_rows, random.usize(1..6), block_cols], || {
+                f32::from(random.i8(..))
+            });
+        if random.bool() {
+            pages.invert_axis(tilepipe_tile::ndarray::Axis(0));
+        }
         let has_special_values = random.u8(..4) == 0;
         let mut numbers = |shape: [usize; 2]| {
             Array2::from_shape_simple_fn(shape, || match random.u16(..400) {
@@ -136,6 +145,8 @@ impl Script for Steps {
             cols.saturating_sub(self.shortfall[1]),
         ];
         let tensors = (Tensors::default().input("x", x).input("counts", counts))
+            .input("pages", pages)
+            .input("order", order)
             .output("out", Array3::<f32>::zeros([OUTPUTS, out[0], out[1]]));
         let (column, board) = (numbers([rows, 1]), numbers([2 * rows, 2 * cols]));
         port::tensors(self.layout.dtype, tensors, column, board)

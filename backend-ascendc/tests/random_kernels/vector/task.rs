@@ -31,6 +31,9 @@ pub struct State<'a, B: Backend> {
     script: &'a Steps,
     pub x: Global<B, f32>,
     counts: Global<B, i32>,
+    /// Small matrices as wide as a block, and an index of one for each row of a block.
+    pub pages: Global<B, f32>,
+    pub order: Global<B, i32>,
     out: Global<B, f32, Write>,
     /// A block for each core.
     pub stash: Global<B, f32, ReadWrite>,
@@ -64,6 +67,8 @@ impl<'a, B: Backend + 'a> State<'a, B> {
             script,
             x: pipe.input("x")?,
             counts: pipe.input("counts")?,
+            pages: pipe.input("pages")?,
+            order: pipe.input("order")?,
             out: pipe.output("out")?,
             stash: pipe.workspace("stash", &[cores, rows, cols].map(Into::into))?,
             slots: pipe.workspace("slots", &[cores.into()])?,

@@ -11,6 +11,7 @@ mod lines;
 mod mistake;
 pub mod port;
 mod reduce;
+mod stacks;
 mod stash;
 
 use std::fmt::Debug;
@@ -40,6 +41,8 @@ macro_rules! every_step {
             port::Transfer: 12,
             reduce::Reduce: 4,
             reduce::SetAndReduce: 2,
+            stacks::EachMatrix: 3,
+            stacks::Load: 3,
             stash::Stash: 2,
         }
     };
