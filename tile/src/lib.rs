@@ -95,7 +95,7 @@ pub type Site = &'static std::panic::Location<'static>;
 pub mod prelude {
     pub use crate::expr::{
         Comparison, Expr, Expression, FloatExpr, Function, IntoExpr, Lane, Lanes, PerCol, PerRow,
-        col_index, row_index, select,
+        RuntimeFloat, col_index, row_index, select,
     };
     pub use crate::position::{
         A1, A2, B1, B2, C1, C2, Co1, CubeToVector, Gm, InPlace, VecCalc, VecIn, VecOut,

@@ -10,8 +10,10 @@ pub struct Multiplier<'a, B: Backend, T: Multiplies<T>> {
     script: &'a Products,
     operands: Operands<B, T>,
     accumulators: Accumulators<B, T::Sum>,
-    bias: (Scratch<B, T::Sum, C1>, Scratch<B, T::Sum, C2>),
+    bias: BiasTiles<B, T::Sum>,
 }
+
+type BiasTiles<B, T> = (Scratch<B, T, C1>, Scratch<B, T, C2>);
 
 enum Operands<B: Backend, T> {
     Queued(Queue<B, T, A2>, Queue<B, T, B2>),

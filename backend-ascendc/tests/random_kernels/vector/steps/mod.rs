@@ -11,6 +11,7 @@ mod lines;
 mod mistake;
 pub mod port;
 mod reduce;
+mod scalars;
 mod stacks;
 mod stash;
 
@@ -41,6 +42,7 @@ macro_rules! every_step {
             port::Transfer: 12,
             reduce::Reduce: 4,
             reduce::SetAndReduce: 2,
+            scalars::Scalar: 4,
             stacks::EachMatrix: 3,
             stacks::Load: 3,
             stash::Stash: 2,
