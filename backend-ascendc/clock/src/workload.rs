@@ -15,7 +15,7 @@ use super::a2::HBM_GIBIBYTES;
 /// From [`Arguments`], tensors have their own strides and `i32` tensors their own values.
 ///
 /// ```
-/// use tilepipe_cpu::profile::Workload;
+/// use tilepipe_clock::Workload;
 /// use tilepipe_tile::{DType, Shapes};
 ///
 /// let shapes = Shapes::new().input("lengths", DType::I32, &[8]);

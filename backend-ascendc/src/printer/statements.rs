@@ -203,7 +203,12 @@ impl Body<'_, '_> {
             );
             self.code(read.site, &format!("{call}({element});"));
         }
-        let text = format!("{handle}.GetValue({})", self.number(read.element.offset));
+        // The index of `GetValue` is unsigned, and a reversed axis makes an offset negative.
+        let offset = read.element.offset;
+        let text = match self.unit.program.scalars.interval(offset).low {
+            0.. => format!("{handle}.GetValue({})", self.number(offset)),
+            _ => format!("{}.GetValue(0)", self.indexed(handle, offset)),
+        };
         let text = self.as_integer(text, tensor.dtype.into());
         self.define(
             read.site,

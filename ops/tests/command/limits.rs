@@ -66,17 +66,15 @@ mod within_4_gib {
         }
     }
 
-    /// The output takes 3 GiB, and each of these backends needs more beside it.
+    /// The output takes 3 GiB, and the emitted program gets a copy of it.
     #[test]
     fn a_backends_own_memory_that_cannot_be_allocated() {
         let ones = vec![tilepipe::f16::ONE; 40_000];
         let case = Case::of("add")
             .tensor("a", safetensors::Dtype::F16, &[ones.len(), 1], &ones)
             .tensor("b", safetensors::Dtype::F16, &[ones.len()], &ones);
-        for backend in ["emulator", "ascendc"] {
-            let arguments = format!("run case.safetensors -o old --backend {backend}");
-            assert_refuses(&Folder::with(&case), &arguments, "cannot be allocated");
-        }
+        let arguments = "run case.safetensors -o old --backend ascendc";
+        assert_refuses(&Folder::with(&case), arguments, "cannot be allocated");
     }
 
     #[test]

@@ -26,7 +26,7 @@ const SPANS_SHOWN: usize = 48;
 /// long for that, it shows the start, and above it the utilisation of all cores throughout.
 ///
 /// ```
-/// # use tilepipe_cpu::profile::{Profile, Timeline};
+/// # use tilepipe_clock::{Profile, Timeline};
 /// # fn draw(before: &Profile, after: &Profile) -> std::io::Result<()> {
 /// let timeline = Timeline::new().panel("before", before).panel("after", after);
 /// std::fs::write("timeline.svg", timeline.to_string())

@@ -125,9 +125,10 @@ fn assert_no_survivor(cases: &[Case]) {
 }
 
 /// Rows that fit a tile and rows that do not, with one task for each core and with several.
+/// The first shape is large enough for a tile of many rows.
 #[test]
 fn softmax_of_rows() {
-    let shapes = [[40, 300], [40, 1100], [1200, 70], [1200, 520]];
+    let shapes = [[1200, 300], [40, 300], [40, 1100], [1200, 70], [1200, 520]];
     assert_no_survivor(&shapes.map(|shape| with_halves(Case::of("softmax"), "x", &shape)));
 }
 
