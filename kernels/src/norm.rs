@@ -111,7 +111,7 @@ impl<T: Float> Kernel for Norm<T> {
                     let squares = core.row_sum(&scale, y * y);
                     let scale = core.set(squares, factor(squares / length + eps));
                     return band.for_pieces(core, |core, piece, terms, affine| {
-                        out.store(core, piece, scaled(y, scale, affine));
+                        out.store(core, piece, weighted(y * scale.per_row(), affine));
                         store_sum(core, piece, terms);
                     });
                 }
@@ -131,9 +131,18 @@ impl<T: Float> Kernel for Norm<T> {
                 });
                 let variance = (squares / length).plus_some(rest.map(|rest| -rest * rest));
                 let scale = core.set(squares, factor(variance + eps));
+                // Scaled once for each row, the rest costs the last pass no further instruction.
+                let centring = mean.zip(rest.map(|rest| core.set(rest, rest * scale)));
                 band.for_pieces(core, |core, piece, terms, affine| {
-                    let y = shifted(terms, mean).plus_some(rest.map(Tile::per_row));
-                    out.store(core, piece, scaled(y, scale, affine));
+                    let (x, residual) = terms;
+                    let (y, scale) = (x.plus_some(residual.as_ref()), scale.per_row());
+                    match centring {
+                        Some((mean, rest)) => {
+                            let y = (y + mean.per_row()).mul_add(scale, rest.per_row());
+                            out.store(core, piece, weighted(y, affine));
+                        }
+                        None => out.store(core, piece, weighted(y * scale, affine)),
+                    }
                     store_sum(core, piece, terms);
                 });
             });
@@ -158,10 +167,9 @@ fn shifted<'a, B: Backend, T: Float>(
         .plus_some(shift.map(Tile::per_row))
 }
 
-fn scaled<'a, B: Backend, T: Float>(
+fn weighted<B: Backend, T: Float>(
     y: impl FloatExpr<B>,
-    scale: Statistic<'a, B>,
-    (weight, bias): &'a Pair<B, T>,
+    (weight, bias): &Pair<B, T>,
 ) -> impl FloatExpr<B> {
-    (y.expr() * scale.per_row() * weight.per_col()).plus_some(bias.as_ref().map(Tile::per_col))
+    (y.expr() * weight.per_col()).plus_some(bias.as_ref().map(Tile::per_col))
 }
