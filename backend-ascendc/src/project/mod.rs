@@ -184,6 +184,11 @@ impl Project {
         self.files.get(name).map(String::as_str)
     }
 
+    /// The path of each of its files within its folder, the manifest included.
+    pub fn file_names(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str).chain([MANIFEST])
+    }
+
     /// What [`with_metadata`](Self::with_metadata) stored under `key`.
     pub fn metadata(&self, key: &str) -> Option<&str> {
         self.manifest.metadata.get(key).map(String::as_str)

@@ -154,8 +154,11 @@ fn an_input_is_replaced_only_by_force() {
 fn a_projects_source_is_no_output() {
     let folder = Folder::with(&Case::addition());
     (folder.tilepipe("emit case.safetensors -o add")).assert_status(0);
-    let run = "run case.safetensors --backend ascendc --project add -o add/kernel.asc";
-    (folder.tilepipe(run).assert_status(2)).assert_says("this is the input");
+    folder.write("add/parts/mine.hpp", "// A header of the user's.");
+    for name in ["kernel.asc", "tilepipe.json", "parts/mine.hpp"] {
+        let run = format!("run case.safetensors --backend ascendc --project add -o add/{name}");
+        (folder.tilepipe(&run).assert_status(2)).assert_says("this is the input");
+    }
 }
 
 #[test]

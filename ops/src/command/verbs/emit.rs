@@ -1,7 +1,5 @@
 //! `tilepipe emit`, and running what it wrote.
 
-use std::path::Path;
-
 use crate::command::arguments::{Emit, ShapesAlone, Source};
 use crate::command::case::Case;
 use crate::command::failure::{Failure, Outcome};
@@ -31,15 +29,14 @@ pub fn emit(arguments: &Emit) -> Outcome {
     print(&format!("wrote the kernel `{name}` to {folder}"))
 }
 
-/// Runs a case on the project in `folder`, as it now stands.
-pub(super) fn run_project(source: &Source, device: AscendC, folder: &Path) -> Outcome<Arrays> {
-    let project = Project::open(folder)?;
+/// Runs a case on `project`.
+pub(super) fn run_project(source: &Source, device: AscendC, project: &Project) -> Outcome<Arrays> {
     let device = AnyDevice::AscendC(device.with_project(project.clone()));
     super::with_case(
         (source, &ShapesAlone::default()),
         "running",
         |mut case, _| {
-            refuse_other_options(&mut case, &project)?;
+            refuse_other_options(&mut case, project)?;
             Ok(case.op()?.run_on(&device)?)
         },
     )
