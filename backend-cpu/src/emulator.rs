@@ -5,9 +5,10 @@ use std::collections::{HashMap, VecDeque};
 
 use tilepipe_clock::{Profile, Workload, estimate};
 use tilepipe_lowering::{Evaluator, Origin, Program, lower};
-use tilepipe_tile::backend::{Base, TensorId};
-use tilepipe_tile::{Arguments, Chip, Device, Kernel, Result};
+use tilepipe_tile::backend::{Base, KernelOn, TensorId};
+use tilepipe_tile::{Arguments, Chip, Device, Kernel, Result, Shapes};
 
+use crate::core::CpuCore;
 use crate::launch::{Fidelity, Reads, launch};
 
 /// Runs kernels on the CPU under the rules of an Ascend chip.
@@ -38,7 +39,7 @@ impl Emulator {
 
     /// Estimates the time of `kernel` on the emulated chip, which must be an Atlas A2.
     ///
-    /// `tensors` are [`&Shapes`](tilepipe_tile::Shapes), [`&Arguments`](tilepipe_tile::Arguments)
+    /// `tensors` are [`&Shapes`](Shapes), [`&Arguments`](tilepipe_tile::Arguments)
     /// or a [`Workload`]. The same call always gives the same estimate.
     ///
     /// ```
@@ -78,8 +79,21 @@ impl Device for Emulator {
     fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()> {
         let shapes = arguments.shapes();
         let program = lower(kernel, &self.chip, &shapes)?;
+        self.emulate(kernel, &program, &shapes, arguments)
+    }
+}
+
+impl Emulator {
+    /// Runs `kernel`, whose lowered form is `program`.
+    fn emulate(
+        &self,
+        kernel: &dyn KernelOn<CpuCore>,
+        program: &Program,
+        shapes: &Shapes,
+        arguments: Arguments<'_>,
+    ) -> Result<()> {
         arguments.staged(&mut |arguments| {
-            let mut evaluator = Evaluator::new(&program.scalars, &shapes);
+            let mut evaluator = Evaluator::new(&program.scalars, shapes);
             for (id, (_, argument)) in arguments.iter().enumerate() {
                 evaluator.set_strides(TensorId(id), argument.view().strides());
             }
@@ -93,7 +107,7 @@ impl Device for Emulator {
                 reads.as_ref(),
             )?;
             reads.map_or(Ok(()), |reads| {
-                replay_checks(&program, &mut evaluator, reads.take())
+                replay_checks(program, &mut evaluator, reads.take())
             })
         })
     }

@@ -21,13 +21,16 @@ impl<O: Operator + Options + Clone + Sync + 'static> Entry for O {
             black_box(dispatch::<O, L> as *const ());
         }
         instance::<O, Run<'_, crate::Cpu>>();
+        // The other devices serve tests, so a release build does not wait for them. A program that
+        // uses one there compiles only what records its ops for the chip.
+        #[cfg(debug_assertions)]
         instance::<O, Run<'_, crate::AnyDevice>>();
-        #[cfg(feature = "emulator")]
+        #[cfg(all(debug_assertions, feature = "emulator"))]
         {
             instance::<O, Run<'_, crate::Emulator>>();
             instance::<O, crate::profile::Profiler<'_>>();
         }
-        #[cfg(feature = "ascendc")]
+        #[cfg(all(debug_assertions, feature = "ascendc"))]
         {
             instance::<O, Run<'_, crate::AscendC>>();
             instance::<O, crate::emit::Emitter<'_>>();

@@ -29,6 +29,7 @@ use scalars::IntoValue;
 pub use scalars::{CoreQuery, Evaluator, Interval, Level, Node, Scalars, Value, Variable};
 pub use synchronise::Event;
 
+use tilepipe_tile::backend::KernelOn;
 use tilepipe_tile::{Chip, Kernel, Result, Shapes};
 
 /// Lowers `kernel` for `chip`.
@@ -36,13 +37,16 @@ use tilepipe_tile::{Chip, Kernel, Result, Shapes};
 /// `shapes` give the element types and ranks, and guide the kernel's plan. The program serves all
 /// shapes that meet its [`requirements`](Program::requirements).
 pub fn lower<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<Program> {
-    let recording = record::record(kernel, chip, shapes)?;
-    finish(recording).map_err(|error| error.in_kernel(kernel.name()))
+    lower_any(kernel, chip, shapes).map_err(|error| error.in_kernel(kernel.name()))
 }
 
-/// The steps that are the same code for every kernel.
-fn finish(recording: recorded::Recording) -> Result<Program> {
-    let mut program = translate::translate(recording)?;
+/// The part of [`lower`] that is the same code for every kernel.
+fn lower_any(
+    kernel: &dyn KernelOn<record::Recorder>,
+    chip: &Chip,
+    shapes: &Shapes,
+) -> Result<Program> {
+    let mut program = translate::translate(record::record(kernel, chip, shapes)?)?;
     memory::plan(&mut program)?;
     synchronise::synchronise(&mut program)?;
     Ok(program)

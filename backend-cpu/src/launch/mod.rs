@@ -16,9 +16,9 @@ use std::sync::Mutex;
 
 pub use claims::{Access, Claim, Claimant};
 pub use tensor::{StackRows, Tensor};
-use tilepipe_tile::backend::{self, Host, Phase, Requirement, Role, TensorId};
+use tilepipe_tile::backend::{self, Host, KernelOn, Phase, Requirement, Role, TensorId};
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{Arguments, Chip, DType, Kernel, Result, Site};
+use tilepipe_tile::{Arguments, Chip, DType, Result, Site};
 
 use crate::Isa;
 use crate::core::{Context, CpuCore};
@@ -46,8 +46,8 @@ struct Launch<'a> {
     reads: Option<&'a RefCell<Vec<Reads>>>,
 }
 
-pub fn launch<K: Kernel>(
-    kernel: &K,
+pub fn launch(
+    kernel: &dyn KernelOn<CpuCore>,
     chip: &Chip,
     isa: Option<Isa>,
     fidelity: Fidelity,
@@ -59,10 +59,10 @@ pub fn launch<K: Kernel>(
         let shapes = arguments.shapes();
         // The tensors point into `arguments`, which outlives them and is not used meanwhile.
         let launch = Launch::new(isa, fidelity, &mut arguments, reads);
-        backend::run::<K, CpuCore>(kernel, chip, &shapes, &launch)?;
+        backend::run(kernel, chip, &shapes, &launch)?;
         launch
             .finish()
-            .map_err(|error| error.in_kernel(kernel.name()))
+            .map_err(|error| error.in_kernel(kernel.kernel_name()))
     })
 }
 

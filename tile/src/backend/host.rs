@@ -4,7 +4,7 @@ use super::{BufferInfo, Scalar, TensorId};
 use crate::error::ArgumentError;
 use crate::expr::Comparison;
 use crate::side::SideKind;
-use crate::{Backend, Chip, DType, Kernel, Name, Pipe, Result, Shapes, Site};
+use crate::{Backend, Chip, DType, Kernel, KernelType, Name, Pipe, Result, Shapes, Site};
 
 /// How a kernel uses one of the caller's tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -135,18 +135,46 @@ pub trait Host<B: Backend> {
     }
 }
 
+/// A [`Kernel`] as the backend `B` runs it. Code that takes `&dyn KernelOn<B>` is compiled once, and
+/// not again for every kernel.
+pub trait KernelOn<B: Backend> {
+    /// [`Kernel::name`].
+    fn kernel_name(&self) -> &str;
+
+    /// [`Kernel::kernel_type`].
+    fn stated_type(&self) -> Option<KernelType>;
+
+    /// [`Kernel::plan`], and then [`Kernel::run`].
+    fn plan_and_run(&self, shapes: &Shapes, pipe: &Pipe<'_, B>) -> Result<()>;
+}
+
+impl<K: Kernel, B: Backend> KernelOn<B> for K {
+    fn kernel_name(&self) -> &str {
+        self.name()
+    }
+
+    fn stated_type(&self) -> Option<KernelType> {
+        self.kernel_type()
+    }
+
+    // Other crates can link to an instance that is never inlined, so they need not compile it again.
+    #[inline(never)]
+    fn plan_and_run(&self, shapes: &Shapes, pipe: &Pipe<'_, B>) -> Result<()> {
+        self.run(&self.plan(pipe.chip(), shapes)?, pipe)
+    }
+}
+
 /// Plans `kernel` for `chip` and `shapes`, and runs it on `host`.
-pub fn run<K: Kernel, B: Backend>(
-    kernel: &K,
+pub fn run<B: Backend>(
+    kernel: &dyn KernelOn<B>,
     chip: &Chip,
     shapes: &Shapes,
     host: &dyn Host<B>,
 ) -> Result<()> {
     let attempt = || {
         refuse_duplicates(shapes)?;
-        let plan = kernel.plan(chip, shapes)?;
-        let pipe = Pipe::new(host, chip, shapes, kernel.kernel_type());
-        kernel.run(&plan, &pipe)?;
+        let pipe = Pipe::new(host, chip, shapes, kernel.stated_type());
+        kernel.plan_and_run(shapes, &pipe)?;
         match pipe.unused_tensor() {
             Some(name) => Err(ArgumentError::Unused {
                 tensor: name.into(),
@@ -155,7 +183,7 @@ pub fn run<K: Kernel, B: Backend>(
             None => Ok(()),
         }
     };
-    attempt().map_err(|error: crate::Error| error.in_kernel(kernel.name()))
+    attempt().map_err(|error: crate::Error| error.in_kernel(kernel.kernel_name()))
 }
 
 fn refuse_duplicates(shapes: &Shapes) -> Result<()> {

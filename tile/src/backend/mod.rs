@@ -14,7 +14,7 @@ mod scalar;
 mod statement;
 mod units;
 
-pub use host::{Host, LaunchScalar, Phase, Requirement, Role, run};
+pub use host::{Host, KernelOn, LaunchScalar, Phase, Requirement, Role, run};
 pub use lines::{LineOperation, LineStatement};
 pub use raw::{
     Base, BufferId, BufferInfo, IndexList, Matrix, Misfit, Operand, RawView, Region, Stack,

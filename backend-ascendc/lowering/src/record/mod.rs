@@ -20,23 +20,27 @@ use self::scope::{Scope, Scopes};
 use self::symbol::{OpenProgram, Symbol};
 use super::recorded::{Phase, Recording, Work};
 use super::{Program, Scalars, Statement, Tile, Value, Variable};
-use tilepipe_tile::backend::{self, TileId};
+use tilepipe_tile::backend::{self, KernelOn, TileId};
 use tilepipe_tile::error::ErrorKind;
 use tilepipe_tile::side::SideKind;
-use tilepipe_tile::{Backend, Chip, Kernel, Result, Shapes};
+use tilepipe_tile::{Backend, Chip, Result, Shapes};
 
-pub(super) fn record<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<Recording> {
-    let recorder = Recorder::new(kernel.name(), chip, shapes);
+pub(super) fn record(
+    kernel: &dyn KernelOn<Recorder>,
+    chip: &Chip,
+    shapes: &Shapes,
+) -> Result<Recording> {
+    let recorder = Recorder::new(kernel.kernel_name(), chip, shapes);
     backend::run(kernel, chip, shapes, &recorder)?;
     Ok(Recording {
         program: recorder.program.lock().clone(),
-        stated_type: kernel.kernel_type(),
+        stated_type: kernel.stated_type(),
         phases: recorder.phases.take(),
     })
 }
 
 /// Both the host and the one core of a recording.
-struct Recorder {
+pub(super) struct Recorder {
     program: OpenProgram,
     phases: RefCell<Vec<Phase>>,
     /// The phase being recorded.
