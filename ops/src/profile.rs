@@ -2,18 +2,17 @@
 //!
 //! Every time is an estimate from a model: nothing here has run on an NPU.
 
-use ndarray::ArrayD;
 pub use tilepipe_cpu::profile::*;
-use tilepipe_tile::{AnyView, Chip, Kernel, Result};
+use tilepipe_tile::{Chip, Kernel, Result};
 
-use crate::call::{Launcher, Operator, Port, PortKind, Tensors, describe, without_repeats};
+use crate::call::{Launcher, Operator, Port, PortKind, Tensors, describe};
 use crate::{Emulator, Op};
 
 /// Estimates the time of `op` on an Atlas A2.
 ///
 /// No arithmetic is done, so the inputs may be [`Placeholder`](crate::Placeholder)s. Their shapes
-/// and strides count, and the values of `i32` and `i64` inputs. A placeholder for lengths stands for the whole
-/// axis, and one for indices for the table's rows in turn; any other holds 0.
+/// and strides count, and the values of `i32` and `i64` inputs. [`PortKind`] says what a
+/// placeholder for indices, lengths or starts stands for; any other holds 0.
 ///
 /// ```
 /// use tilepipe::{Placeholder, f16};
@@ -44,59 +43,40 @@ impl Launcher for Profiler<'_> {
     type Output = Profile;
 
     fn launch<K: Kernel>(&self, kernel: &K, tensors: Tensors<'_>) -> Result<Profile> {
-        self.with_workload(&tensors, &|workload| {
-            self.emulator.profile(kernel, workload)
-        })
+        self.emulator.profile(kernel, self.workload(&tensors))
     }
 }
 
 impl Profiler<'_> {
-    fn with_workload(
-        &self,
-        tensors: &Tensors<'_>,
-        profile: &dyn Fn(Workload<'_>) -> Result<Profile>,
-    ) -> Result<Profile> {
-        let integers = tensors.iter().filter_map(|operand| {
-            let values = operand.values()?;
-            Some((operand, values.shape().to_vec(), stored_integers(values)?))
-        });
-        let integers: Vec<_> = integers.collect();
-        let whole = (integers.iter())
-            .filter_map(|(operand, shape, stored)| Some((operand, stored.broadcast(&shape[..])?)));
-        let whole: Vec<_> = whole.collect();
-        // An op that reshapes a strided input gives the kernel a copy.
-        let reshaped = (whole.iter()).filter_map(|(operand, values)| {
-            Some((operand, values.to_shape(operand.shape()).ok()?))
-        });
-        let reshaped: Vec<_> = reshaped.collect();
+    fn workload<'t>(&self, tensors: &'t Tensors<'_>) -> Workload<'t> {
         let mut workload = Workload::from(&tensors.shapes());
         // Zeros would make attention skip every key, and a look-up find its one row in L2.
         for port in self.ports {
-            let Some(range) = port.range(tensors.inputs()) else {
-                continue;
-            };
-            let count = range.end.clamp(1, 1 << 31);
-            workload = match port.kind {
-                PortKind::Lengths(..) => workload.assume(port.name, move |_| (count - 1) as i32),
-                _ => workload.assume(port.name, move |position| (position % count) as i32),
-            };
+            if let Some(range) = port.range(tensors.inputs()) {
+                let entries = tensors.inputs()[port.name].shape().last().copied();
+                let (kind, entries) = (port.kind, entries.unwrap_or(1));
+                let number = move |position| typical(kind, range.end, entries, position);
+                workload = workload.assume(port.name, number);
+            }
         }
         for operand in tensors.iter() {
-            workload = workload.strides(operand.name().to_owned(), operand.strides());
+            let name = operand.name().to_owned();
+            workload = workload.strides(name.clone(), operand.strides());
+            if let Some(values) = operand.values() {
+                workload = workload.values_if_indices(name, values);
+            }
         }
-        for (operand, values) in &reshaped {
-            workload = workload.values(operand.name().to_owned(), values.view());
-        }
-        profile(workload)
+        workload
     }
 }
 
-/// Indices or lengths as the clock takes them, with each broadcast axis cut to one element.
-fn stored_integers(values: AnyView<'_>) -> Option<ArrayD<i32>> {
-    let narrow = |value: i64| value.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-    match values {
-        AnyView::I32(values) => Some(without_repeats(values).to_owned()),
-        AnyView::I64(values) => Some(without_repeats(values).mapv(narrow)),
-        _ => None,
-    }
+/// What a placeholder holds at `position`, if its rows have `entries` numbers below `bound`.
+fn typical(kind: PortKind, bound: usize, entries: usize, position: usize) -> i32 {
+    let largest = bound.clamp(1, 1 << 31) - 1;
+    let number = match kind {
+        PortKind::Lengths(..) | PortKind::PagedLengths(..) => largest,
+        PortKind::Starts(..) if entries > 1 => position % entries * largest / (entries - 1),
+        _ => position % (largest + 1),
+    };
+    number as i32
 }

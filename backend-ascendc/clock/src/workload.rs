@@ -1,6 +1,8 @@
 //! What the clock knows about a launch's tensors.
 
-use ndarray::{ArrayView, ArrayViewD, Dimension, IxDyn};
+use std::sync::Arc;
+
+use ndarray::{ArrayView, Dimension, IxDyn};
 use tilepipe_lowering::Evaluator;
 use tilepipe_tile::backend::TensorId;
 use tilepipe_tile::error::ArgumentError;
@@ -12,7 +14,7 @@ use super::a2::HBM_GIBIBYTES;
 /// bears on the time.
 ///
 /// From [`Shapes`], every tensor is row-major and a number that the kernel reads from one is 0.
-/// From [`Arguments`], tensors have their own strides and `i32` tensors their own values.
+/// From [`Arguments`], tensors have their own strides and those of `i32` or `i64` their own values.
 ///
 /// ```
 /// use tilepipe_clock::Workload;
@@ -29,9 +31,11 @@ pub struct Workload<'a> {
 }
 
 #[derive(Clone)]
-enum Numbers<'a> {
-    Given(ArrayViewD<'a, i32>),
-    Assumed(std::sync::Arc<dyn Fn(usize) -> i32 + Send + Sync + 'a>),
+struct Numbers<'a> {
+    /// The shape of the values, if they are real ones.
+    given: Option<Vec<usize>>,
+    /// By row-major position.
+    at: Arc<dyn Fn(usize) -> i64 + Send + Sync + 'a>,
 }
 
 impl<'a> Workload<'a> {
@@ -43,16 +47,31 @@ impl<'a> Workload<'a> {
         self
     }
 
-    /// Gives the numbers that the kernel reads from a tensor.
+    /// Gives the numbers that the kernel reads from a tensor, in row-major order.
     #[must_use]
-    pub fn values<D: Dimension>(
+    pub fn values<I: Copy + Into<i64> + Sync, D: Dimension>(
         mut self,
         tensor: impl Into<Name>,
-        values: ArrayView<'a, i32, D>,
+        values: ArrayView<'a, I, D>,
     ) -> Self {
-        let values = Numbers::Given(values.into_dyn());
-        self.numbers.push((tensor.into(), values));
+        let values = values.into_dyn();
+        let given = Some(values.shape().to_vec());
+        let at = Arc::new(move |position| {
+            let value = values.get(index_of(values.shape(), position));
+            value.map_or(0, |&value| value.into())
+        });
+        self.numbers.push((tensor.into(), Numbers { given, at }));
         self
+    }
+
+    /// Like [`values`](Self::values) for a tensor of `i32` or `i64`. Ignores any other.
+    #[must_use]
+    pub fn values_if_indices(self, tensor: impl Into<Name>, values: AnyView<'a>) -> Self {
+        match values {
+            AnyView::I32(values) => self.values(tensor, values),
+            AnyView::I64(values) => self.values(tensor, values),
+            _ => self,
+        }
     }
 
     /// Makes up the numbers that the kernel reads from a tensor, from their row-major positions.
@@ -63,8 +82,8 @@ impl<'a> Workload<'a> {
         tensor: impl Into<Name>,
         number: impl Fn(usize) -> i32 + Send + Sync + 'a,
     ) -> Self {
-        let numbers = Numbers::Assumed(std::sync::Arc::new(number));
-        self.numbers.push((tensor.into(), numbers));
+        let at = Arc::new(move |position| number(position).into());
+        (self.numbers).push((tensor.into(), Numbers { given: None, at }));
         self
     }
 
@@ -83,11 +102,11 @@ impl<'a> Workload<'a> {
         }
         for (name, numbers) in &self.numbers {
             let expected = self.shapes.get(name)?.shape();
-            if let Numbers::Given(values) = numbers
-                && values.shape() != expected
+            if let Some(given) = &numbers.given
+                && given.iter().product::<usize>() != expected.iter().product::<usize>()
             {
                 let (what, allowed) = ("the shape of the values", format!("{expected:?}"));
-                return Err(refusal(what, name, values.shape(), allowed));
+                return Err(refusal(what, name, given, allowed));
             }
         }
         self.require_room()
@@ -130,19 +149,19 @@ impl<'a> Workload<'a> {
     }
 
     /// The number `offset` elements into a tensor, and whether it is a real one.
-    pub(super) fn number(&self, tensor: TensorId, offset: i64) -> (i32, bool) {
+    pub(super) fn number(&self, tensor: TensorId, offset: i64) -> (i64, bool) {
         let Some(tensor) = self.shapes.tensors().get(tensor.0) else {
             return (0, false);
         };
-        let position = usize::try_from(offset).unwrap_or(0);
-        match latest(&self.numbers, tensor) {
-            Some(Numbers::Given(values)) => {
-                let value = values.get(index_of(tensor, position));
-                (value.copied().unwrap_or(0), value.is_some())
-            }
-            Some(Numbers::Assumed(number)) => (number(position), false),
-            None => (0, false),
-        }
+        // A broadcast row is stored as one element.
+        let repeats = match tensor.is_last_axis_broadcast() {
+            true => tensor.matrix()[1],
+            false => 1,
+        };
+        let position = usize::try_from(offset).unwrap_or(0) * repeats;
+        latest(&self.numbers, tensor).map_or((0, false), |numbers| {
+            ((numbers.at)(position), numbers.given.is_some())
+        })
     }
 }
 
@@ -151,11 +170,10 @@ fn latest<'a, T>(entries: &'a [(Name, T)], tensor: &TensorInfo) -> Option<&'a T>
     entry.map(|(_, value)| value)
 }
 
-fn index_of(tensor: &TensorInfo, mut position: usize) -> IxDyn {
-    let rank = tensor.shape().len();
-    let mut index = IxDyn::zeros(rank);
-    for axis in (0..rank - usize::from(tensor.is_last_axis_broadcast())).rev() {
-        let length = tensor.shape()[axis].max(1);
+fn index_of(shape: &[usize], mut position: usize) -> IxDyn {
+    let mut index = IxDyn::zeros(shape.len());
+    for axis in (0..shape.len()).rev() {
+        let length = shape[axis].max(1);
         index[axis] = position % length;
         position /= length;
     }
@@ -184,12 +202,10 @@ impl From<&Shapes> for Workload<'_> {
 impl<'a> From<&'a Arguments<'_>> for Workload<'a> {
     fn from(arguments: &'a Arguments<'_>) -> Self {
         let start = Self::from(&arguments.shapes());
-        arguments
-            .iter()
-            .fold(start, |workload, (name, argument)| match argument.view() {
-                AnyView::I32(values) => workload.values(name.clone(), values),
-                view => workload.strides(name.clone(), view.strides()),
-            })
+        arguments.iter().fold(start, |workload, (name, argument)| {
+            let view = argument.view();
+            (workload.strides(name.clone(), view.strides())).values_if_indices(name.clone(), view)
+        })
     }
 }
 

@@ -214,7 +214,7 @@ impl ListOf<i64> for Ix1 {}
 impl ListOf<usize> for Ix1 {}
 
 /// Cuts each broadcast axis to one element: it repeats itself, and may be far too long to walk.
-pub(crate) fn without_repeats<T>(mut view: ArrayViewD<'_, T>) -> ArrayViewD<'_, T> {
+pub(super) fn without_repeats<T>(mut view: ArrayViewD<'_, T>) -> ArrayViewD<'_, T> {
     view.slice_each_axis_inplace(|axis| match axis.stride {
         0 => (..axis.len.min(1)).into(),
         _ => (..).into(),

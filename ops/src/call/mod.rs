@@ -21,7 +21,6 @@ pub use array::Arrays;
 pub(crate) use array::{AnyArray, aligned_zeros, exact_values, unravel};
 pub(crate) use input::Source;
 #[cfg(feature = "emulator")]
-pub(crate) use input::without_repeats;
 pub use input::{InPlaceInput, Index, Input, ListOf, Placeholder, in_place};
 pub use kernel_call::KernelCall;
 pub use operand::Operand;

@@ -32,6 +32,27 @@ pub enum PortKind {
     Indices(&'static str, usize),
     /// Lengths of at most this axis of this input. A profile takes a placeholder for the whole axis.
     Lengths(&'static str, usize),
+    /// Where each part of this axis of this input starts, and then where the last one ends. A
+    /// profile takes a placeholder for even parts.
+    Starts(&'static str, usize),
+    /// A block table, which lists pages along this axis of this input. Unused entries may hold
+    /// anything, so the op checks the others itself. A profile takes a placeholder for each page
+    /// in turn.
+    Pages(&'static str, usize),
+    /// Lengths of at most the pages in a row of the first input, a block table. This axis of the
+    /// second input is one page. A profile takes a placeholder for the whole row.
+    PagedLengths(&'static str, &'static str, usize),
+}
+
+impl PortKind {
+    /// Whether the input holds `i32` or `i64`, as the caller likes.
+    pub(crate) fn holds_indices(self) -> bool {
+        use PortKind::{Indices, Lengths, PagedLengths, Pages, Starts};
+        matches!(
+            self,
+            Indices(..) | Lengths(..) | Starts(..) | Pages(..) | PagedLengths(..)
+        )
+    }
 }
 
 impl Port {
@@ -72,8 +93,20 @@ impl Port {
             indexed.shape().get(axis).copied()
         };
         match self.kind {
-            PortKind::Indices(name, axis) => Some(0..length(name, axis)?),
-            PortKind::Lengths(name, axis) => Some(0..length(name, axis)? + 1),
+            PortKind::Indices(name, axis) | PortKind::Pages(name, axis) => {
+                Some(0..length(name, axis)?)
+            }
+            PortKind::Lengths(name, axis) | PortKind::Starts(name, axis) => {
+                Some(0..length(name, axis)? + 1)
+            }
+            PortKind::PagedLengths(table, cache, axis) => {
+                let pages = inputs.get(table)?.shape().last()?;
+                Some(
+                    0..length(cache, axis)?
+                        .saturating_mul(*pages)
+                        .saturating_add(1),
+                )
+            }
             _ => None,
         }
     }
@@ -86,8 +119,8 @@ impl Port {
         };
         match (self.kind, *float) {
             (PortKind::Fixed(dtype), _) => tensor.require_dtype(dtype),
-            (PortKind::Indices(..) | PortKind::Lengths(..), _) if found == DType::I64 => Ok(()),
-            (PortKind::Indices(..) | PortKind::Lengths(..), _) => tensor.require_dtype(DType::I32),
+            (kind, _) if kind.holds_indices() && found == DType::I64 => Ok(()),
+            (kind, _) if kind.holds_indices() => tensor.require_dtype(DType::I32),
             (PortKind::Mask, _) if found == DType::Bool => Ok(()),
             (PortKind::Mask, Some(float)) if found != float => refuse(&format!("bool or {float}")),
             (PortKind::Weights, Some(DType::F32)) if found.is_float() => Ok(()),
@@ -125,7 +158,9 @@ impl Inputs<'_> {
     /// Refuses an index or a length that is out of range.
     pub(super) fn require_ranges(&self, ports: &[Port]) -> Result<()> {
         for port in ports {
-            if let Some(range) = port.range(self) {
+            if let Some(range) = port.range(self)
+                && !matches!(port.kind, PortKind::Pages(..))
+            {
                 self[port.name].require_values_in(range)?;
             }
         }

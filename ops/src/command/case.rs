@@ -233,7 +233,7 @@ impl Case {
             let Port { name, kind, .. } = *self.find_port(&given.name)?;
             let dtype = given.dtype.unwrap_or(match kind {
                 PortKind::Fixed(dtype) => dtype,
-                PortKind::Indices(..) | PortKind::Lengths(..) => DType::I32,
+                kind if kind.holds_indices() => DType::I32,
                 _ => shapes.dtype.unwrap_or(DType::F32),
             });
             files::check_rank(name, &given.shape)?;

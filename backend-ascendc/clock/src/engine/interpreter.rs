@@ -19,7 +19,7 @@ const ALL_CORES_FLAG: u8 = 11;
 /// What the interpreters of all cores use together.
 pub struct Common<'a> {
     /// A number in a tensor, and whether it is a real one.
-    pub number: &'a dyn Fn(TensorId, i64) -> (i32, bool),
+    pub number: &'a dyn Fn(TensorId, i64) -> (i64, bool),
     pub costs: VectorCosts,
     /// The tensors whose numbers were read, but not known.
     pub assumed: BTreeSet<TensorId>,
@@ -153,7 +153,7 @@ impl<'a> Interpreter<'a> {
         if !is_known {
             common.assumed.insert(tensor);
         }
-        self.evaluator.set(read.variable, number.into());
+        self.evaluator.set(read.variable, number);
         let line = Some(offset.div_euclid(a2::SCALAR_LINE / size_of::<i32>() as i64));
         let is_cached = std::mem::replace(&mut self.cached_lines[tensor.0], line) == line;
         let cycles = if is_cached { a2::POST } else { a2::GM_LATENCY };
