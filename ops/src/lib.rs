@@ -46,7 +46,7 @@
 //! Both features are on by default. For the CPU alone, set `default-features = false`. The feature
 //! `cli` builds the `tilepipe` command.
 //!
-//! The built-in kernels are compiled in this crate, and run hundreds of times slower without
+//! The built-in kernels are compiled in this crate, and run about 100 times slower without
 //! optimisation. To keep debug builds usable, add this to your `Cargo.toml`:
 //!
 //! ```toml
