@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::CopyIn;
 
 /// `out[n] = table[indices[n]]`, for `table` `[V, D]`, `i32` or `i64` `indices` `[N]` and `out` `[N, D]`.
 ///
-/// An index outside the table is a fault.
+/// `table` holds `T`, and `out` any float type. An index outside the table is a fault.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Embedding<T>(PhantomData<T>);
 
@@ -29,7 +30,10 @@ impl<T: Float> Kernel for Embedding<T> {
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<[usize; 2]> {
         let [_, width] = shapes.of("table")?;
-        let [rows, cols] = chip.elementwise_tile(width, 2 * size_of::<T>());
+        // A cast takes two more buffers and a scratch.
+        let is_cast = shapes.get("out")?.dtype() != T::DTYPE;
+        let bytes = 2 * size_of::<T>() + usize::from(is_cast) * 3 * size_of::<f32>();
+        let [rows, cols] = chip.elementwise_tile(width, bytes);
         let most = if chip.is_cpu() { usize::MAX } else { MOST_ROWS };
         Ok([rows.min(most), cols])
     }
@@ -37,12 +41,21 @@ impl<T: Float> Kernel for Embedding<T> {
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
         let table = pipe.input::<T>("table")?;
         let indices = pipe.indices("indices")?;
-        let out = pipe.output::<T>("out")?;
         let ([count], [_, width]) = (indices.shape()?, table.shape()?);
-        pipe.require_shape(&out, &[count, width])?;
         let picked = table.indexed(&indices)?;
+        if pipe.dtype_of("out") != Some(T::DTYPE) {
+            let out = pipe.cast_out::<f32>("out", tile)?;
+            out.require_shape(pipe, &[count, width])?;
+            let (tensor, queue) = (picked, pipe.queue("table", tile));
+            return pipe.elementwise(
+                out.blocks(tile),
+                CopyIn { tensor, queue },
+                |core, block, rows| out.store(core, block, rows.expr()),
+            );
+        }
+        let out = pipe.output::<T>("out")?;
+        pipe.require_shape(&out, &[count, width])?;
         let queue = pipe.queue::<T, InPlace>("queue", tile);
-
         pipe.for_tiles(out.blocks(tile), |core, block| {
             core.store_with(&queue, out.tile(block), |rows| {
                 core.copy(rows, picked.tile(block))

@@ -20,6 +20,8 @@ const SAMPLE: usize = 16;
 /// | `bias` | `[N]` | optional |
 /// | `residual` | `[.., N]` | optional |
 /// | `sum` | `[.., N]` | optional output: `y` |
+///
+/// Each tensor may have any float type. Inputs are cast to `T`, so for a mix of types take `f32`.
 #[derive(Clone, Copy, Debug)]
 pub struct Norm<T> {
     is_centred: bool,
@@ -62,7 +64,7 @@ impl<T: Float> Kernel for Norm<T> {
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
-        let out = pipe.copy_out::<T>("out", tile)?;
+        let out = pipe.cast_out::<T>("out", tile)?;
         let (shape, [_, width]) = (out.extents(), out.matrix_shape());
         pipe.require(
             "the length of a row",
@@ -71,13 +73,17 @@ impl<T: Float> Kernel for Norm<T> {
             i32::MAX,
         )?;
         let eps = pipe.scalar("eps", self.eps)?;
-        let sum = pipe.optional_output::<T>("sum")?;
-        sum.map_or(Ok(()), |sum| pipe.require_shape(&sum, shape))?;
-        let x = pipe.copy_in::<T>("x", shape, tile)?;
-        let residual = pipe.optional_copy_in::<T>("residual", shape, tile)?;
-        let one_row = Buffers::single([1, tile[1]]);
-        let weight = pipe.copy_in::<T>("weight", &[width], one_row)?;
-        let bias = pipe.optional_copy_in::<T>("bias", &[width], one_row)?;
+        let sum = out.optional_twin(pipe, "sum")?;
+        let pair =
+            |[first, second]: [&'static str; 2], shape: &[Int<B>], buffers: Buffers| -> Result<_> {
+                let first = pipe.cast_in::<T>(first, buffers)?;
+                first.require_shape(pipe, shape)?;
+                let second = pipe.optional_cast_in::<T>(second, buffers)?;
+                second.map_or(Ok(()), |second| second.require_shape(pipe, shape))?;
+                Ok((first, second))
+            };
+        let (x, residual) = pair(["x", "residual"], shape, tile.into())?;
+        let (weight, bias) = pair(["weight", "bias"], &[width], Buffers::single([1, tile[1]]))?;
         // A chip makes a pass for each operation, so there it pays to centre a row only once.
         let is_kept = self.is_centred && pipe.chip().overlaps_copies();
         let kept = is_kept.then(|| pipe.scratch::<f32>("centred", tile));
@@ -87,7 +93,7 @@ impl<T: Float> Kernel for Norm<T> {
 
         // A power of two, so that the guess for a constant row is its constant.
         let sample = width.ge(SAMPLE).select(SAMPLE, width.min(1));
-        let (bands, length) = (lines.bands(&x), width.to_float());
+        let (bands, length) = (x.row_blocks(tile[0]), width.to_float());
         pipe.vector_phase(pipe.cores_for(bands.count(), x.element_count()), |core| {
             lines.for_bands(core, bands, (weight, bias), |core, band| {
                 // The guess, the mean and its rest are negated, so that they can be optional terms.
@@ -100,7 +106,7 @@ impl<T: Float> Kernel for Norm<T> {
                 });
                 let store_sum = |core: Core<'_, B, Vector>, piece, terms: &Pair<B, T>| {
                     if let Some(sum) = &sum {
-                        core.store(&out.queue, sum.tile(piece), shifted(terms, None));
+                        sum.store(core, piece, shifted(terms, None));
                     }
                 };
                 if let (Some(kept), Some(terms)) = (&kept, band.whole()) {

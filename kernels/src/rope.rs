@@ -2,12 +2,11 @@
 
 use std::marker::PhantomData;
 
-use tilepipe_tile::Blocks;
-use tilepipe_tile::Indices;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::side::SideKind;
-use tilepipe_tile::stages::CopyIn;
+use tilepipe_tile::stages::{CastIn, CastOut};
+use tilepipe_tile::{Blocks, Dequeued, Indices, QueueTile, TensorInfo};
 
 /// Turns each pair `(a, b)` of a head into `(a cos - b sin, b cos + a sin)`.
 ///
@@ -16,6 +15,8 @@ use tilepipe_tile::stages::CopyIn;
 /// | `x`, `out` | `[B, H, L, D]` | elements from `R` on are copied |
 /// | `cos`, `sin` | `[P, R / 2]` | a row for each position, a column for each pair |
 /// | `positions` | `[B, L]` or `[B, 1]` | optional `i32` or `i64` rows of the tables; by default `0..L` |
+///
+/// Each tensor may have any float type. Inputs are cast to `T`, so for a mix of types take `f32`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rope<T> {
     is_interleaved: bool,
@@ -64,6 +65,9 @@ impl<T: Float> Kernel for Rope<T> {
         let [.., length, head_size] = shapes.of::<4>("x")?;
         // A pair has two elements in two double-buffered queues, a cosine and a sine.
         let queued = (2 * 2 * 2 + 2) * size_of::<T>();
+        // Casts take at most as much again.
+        let is_cast = |tensor: &TensorInfo| tensor.dtype().is_float() && tensor.dtype() != T::DTYPE;
+        let queued = queued * (1 + usize::from(shapes.tensors().iter().any(is_cast)));
         let spread = usize::from(self.is_interleaved) * 2 * 3 * size_of::<f32>();
         let [rows, pairs] = chip.row_tile(head_size.div_ceil(2), queued + spread);
         let positions = shapes.find("positions").map(|tensor| tensor.matrix()[1]);
@@ -97,13 +101,12 @@ impl<T: Float> Kernel for Rope<T> {
 /// The kernel's tensors and buffers. A task is a block of `[B, H, L]`: its rows are heads, and its
 /// columns are positions.
 struct Rotation<B: Backend, T> {
-    x: Global<B, T>,
-    out: Global<B, T, Write>,
-    tables: [CopyIn<B, T>; 2],
+    x: CastIn<B, T>,
+    out: CastOut<B, T>,
+    heads: Int<B>,
+    tables: [CastIn<B, T>; 2],
     positions: Option<Indices<B>>,
     shares_position: bool,
-    x_queue: Queue<B, T, VecIn>,
-    out_queue: Queue<B, T, VecOut>,
     interleaving: Option<Interleaving<B>>,
 }
 
@@ -120,17 +123,10 @@ impl<B: Backend, T: Float> Rotation<B, T> {
     fn run(&self, core: Core<'_, B, Vector>, task: Block<B>) {
         let table = &self.tables[0];
         let ([_, half], [_, head_size]) = (table.matrix_shape(), self.x.matrix_shape());
-        core.for_each(half.tiles(table.queue.capacity()[1]), |core, pairs| {
-            let [cos, sin] = self.tables.map(|table| {
-                let tile = core.alloc(&table.queue, [task.cols().len(), pairs.len()]);
-                self.look_up(core, task, tile.view(), table.cols(pairs));
-                let tile = core.deque(core.enque(tile));
-                if self.shares_position {
-                    let others = tile.rows(Span::between(1, task.cols().len()));
-                    core.set(others, tile.row(0).per_col());
-                }
-                tile
-            });
+        core.for_each(half.tiles(table.capacity()[1]), |core, pairs| {
+            let [cos, sin] = self
+                .tables
+                .map(|table| self.look_up(core, task, &table, pairs));
             let angles = [cos.view(), sin.view()];
             match &self.interleaving {
                 None => self.turn_halves(core, task, pairs, half, angles),
@@ -139,36 +135,38 @@ impl<B: Backend, T: Float> Rotation<B, T> {
             core.free((cos, sin))
         });
         let rest = Span::between(half * 2, head_size);
-        core.for_each(rest.tiles(self.x_queue.capacity()[1]), |core, cols| {
-            self.for_heads(core, task, |core, x, out| {
-                let x = core.fetch(&self.x_queue, x.cols(cols));
-                core.store(&self.out_queue, out.cols(cols), &x);
+        core.for_each(rest.tiles(self.x.capacity()[1]), |core, cols| {
+            self.for_heads(core, task, |core, head| {
+                let x = self.x.fetch(core, head.with_cols(cols));
+                self.out.store(core, head.with_cols(cols), x.expr());
                 core.free(x)
             });
         });
     }
 
-    /// Fills `tile` with the rows of `table` for the task's positions, or its first row for a
-    /// shared one.
+    /// The rows of `table` for the task's positions.
     fn look_up(
         &self,
         core: Core<'_, B, Vector>,
         task: Block<B>,
-        tile: View<'_, B, T, VecIn>,
-        table: View<'_, B, T, Gm, Read>,
-    ) {
+        table: &CastIn<B, T>,
+        pairs: Span<B>,
+    ) -> QueueTile<B, T, VecIn, Dequeued> {
         let Some(positions) = &self.positions else {
-            return core.copy(tile, table.rows(task.cols()));
+            return table.fetch(core, Block::new(0, task.cols(), pairs));
         };
-        let tokens = if self.shares_position {
-            Span::new(0, 1)
-        } else {
-            task.cols()
+        let height = task.cols().len();
+        let tokens = match self.shares_position {
+            true => Span::new(0, 1),
+            false => task.cols(),
         };
-        core.for_each(tokens.len(), |core, row| {
-            let position = positions.read(core, [task.matrix(), tokens.start() + row]);
-            core.copy(tile.row(row), table.row(position));
+        let tile = table.fetch_rows(core, [height, tokens.len()], pairs, &|core, row| {
+            positions.read(core, [task.matrix(), tokens.start() + row])
         });
+        if self.shares_position {
+            core.set(tile.rows(Span::between(1, height)), tile.row(0).per_col());
+        }
+        tile
     }
 
     /// Each half is a tile of its own, since the second need not start on a 32-byte boundary.
@@ -181,11 +179,11 @@ impl<B: Backend, T: Float> Rotation<B, T> {
         [cos, sin]: Angles<'_, B, T>,
     ) {
         let partners = Span::new(pairs.start() + half, pairs.len());
-        self.for_heads(core, task, |core, x, out| {
-            let a = core.fetch(&self.x_queue, x.cols(pairs));
-            let b = core.fetch(&self.x_queue, x.cols(partners));
-            core.store(&self.out_queue, out.cols(pairs), &a * cos - &b * sin);
-            core.store(&self.out_queue, out.cols(partners), &b * cos + &a * sin);
+        self.for_heads(core, task, |core, head| {
+            let [first, second] = [pairs, partners].map(|cols| head.with_cols(cols));
+            let (a, b) = (self.x.fetch(core, first), self.x.fetch(core, second));
+            self.out.store(core, first, &a * cos - &b * sin);
+            self.out.store(core, second, &b * cos + &a * sin);
             core.free((a, b))
         });
     }
@@ -211,39 +209,41 @@ impl<B: Backend, T: Float> Rotation<B, T> {
         let partner = core.set(scratch.partner.corner((1, cols.len())), col_index() - side);
         // The clamp changes no index, but spares the chip a slower check that all are in range.
         let partner = partner.per_col().max(0).min(cols.len() - 1);
-        self.for_heads(core, task, |core, x, out| {
-            let x = core.fetch(&self.x_queue, x.cols(cols));
+        self.for_heads(core, task, |core, head| {
+            let x = self.x.fetch(core, head.with_cols(cols));
             let turned = &x * cos + x.gather(partner) * sin;
-            core.store(&self.out_queue, out.cols(cols), turned);
+            self.out.store(core, head.with_cols(cols), turned);
             core.free(x)
         });
     }
 
-    /// Runs `body` on the task's positions of `x` and `out`, head by head.
+    /// Runs `body` on the task's positions, head by head.
     fn for_heads(
         &self,
         core: Core<'_, B, Vector>,
         task: Block<B>,
-        body: impl Fn(Core<'_, B, Vector>, View<B, T, Gm, Read>, View<B, T, Gm, Write>) -> Freed + Sync,
+        body: impl Fn(Core<'_, B, Vector>, Block<B>) -> Freed + Sync,
     ) {
         core.for_each(task.rows().len(), |core, head| {
-            let at = [task.matrix(), task.rows().start() + head];
-            body(
-                core,
-                self.x.at(at).rows(task.cols()),
-                self.out.at(at).rows(task.cols()),
-            )
+            let matrix = task.matrix() * self.heads + task.rows().start() + head;
+            body(core, Block::new(matrix, task.cols(), Span::new(0, 0)))
         });
     }
 
     fn declare(pipe: &Pipe<'_, B>, plan: &RopePlan, is_interleaved: bool) -> Result<Self> {
         let (tile, shares_position) = (plan.tile, plan.shares_position);
-        let (x, out) = (pipe.input("x")?, pipe.output("out")?);
-        let (cos, sin) = (pipe.input("cos")?, pipe.input("sin")?);
+        let both = [tile[0], 2 * tile[1]];
+        let buffers = match is_interleaved {
+            true => Buffers::double(both),
+            false => Buffers::new(4, tile),
+        };
+        let (x, out) = (pipe.cast_in("x", buffers)?, pipe.cast_out("out", buffers)?);
+        let cos = pipe.cast_in("cos", Buffers::single(tile))?;
+        let sin = pipe.cast_in("sin", Buffers::single(tile))?;
         let positions = pipe.optional_indices("positions")?;
-        let ([batch, _, length, head_size], [rows, half]) = (x.shape()?, cos.shape()?);
-        pipe.require_shape(&out, x.extents())?;
-        pipe.require_shape(&sin, cos.extents())?;
+        let ([batch, heads, length, head_size], [rows, half]) = (x.shape()?, cos.shape()?);
+        out.require_shape(pipe, x.extents())?;
+        sin.require_shape(pipe, cos.extents())?;
         pipe.require(
             "the rotary size",
             half * 2,
@@ -257,22 +257,13 @@ impl<B: Backend, T: Float> Rotation<B, T> {
             Some(positions) => positions.require_shape(pipe, &[batch, length])?,
             None => pipe.require("the sequence length", length, Comparison::LessOrEqual, rows)?,
         }
-        let both = [tile[0], 2 * tile[1]];
-        let buffers = match is_interleaved {
-            true => Buffers::double(both),
-            false => Buffers::new(4, tile),
-        };
         Ok(Self {
             x,
             out,
-            tables: [cos, sin].map(|tensor| CopyIn {
-                tensor,
-                queue: pipe.queue(tensor.name(), Buffers::single(tile)),
-            }),
+            heads,
+            tables: [cos, sin],
             positions,
             shares_position,
-            x_queue: pipe.queue("x_queue", buffers),
-            out_queue: pipe.queue("out_queue", buffers),
             interleaving: is_interleaved.then(|| Interleaving {
                 cos: pipe.scratch("cosines", both),
                 sin: pipe.scratch("sines", both),

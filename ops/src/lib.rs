@@ -32,7 +32,8 @@
 //! | Images | [`conv2d`], [`conv2d_packed`], [`max_pool2d`], [`fold_batch_norm`] |
 //! | Along an axis | [`softmax`], [`log_softmax`], [`layer_norm`], [`rms_norm`], [`reduce`], [`mean`], [`argmax`], [`cumsum`], [`top_k`] |
 //! | Element-wise | [`add`], [`subtract`], [`multiply`], [`divide`], [`activation`], [`gated`], [`swiglu`], [`cast`], [`transpose`] |
-//! | Look-up | [`embedding`] |
+//! | Look-up | [`embedding`], [`scatter_rows`] |
+//! | Serving | [`PagedKvCache`], [`ragged_rope`], [`sample`] |
 //!
 //! # Devices and features
 //!
@@ -74,7 +75,9 @@ mod ops;
 pub mod profile;
 mod table;
 
-pub use call::{Arrays, Call, Destination, Input, KernelCall, Op, Outputs, Placeholder, in_place};
+pub use call::{
+    Arrays, Call, Destination, Input, KernelCall, Op, Outputs, Placeholder, in_place, mixed,
+};
 pub use compare::{Tolerance, Tolerances, compare, compare_within};
 pub use device::AnyDevice;
 #[cfg(feature = "ascendc")]

@@ -31,6 +31,8 @@ pub enum Source<'a, T> {
     InPlace(IxDyn),
     /// Only if `T` is a float.
     Scalar(f32),
+    /// Of another type than `T`.
+    Mixed(Data<'a>),
     None,
 }
 
@@ -43,6 +45,7 @@ impl<'a, T: Element> Source<'a, T> {
             Self::Scalar(value) => with_element!(T::DTYPE, F: Float => {
                 Some(AnyArray::from(ndarray::arr0(F::narrow(value)).into_dyn()).into())
             }),
+            Self::Mixed(data) => Some(data),
             Self::None => None,
         }
     }
@@ -165,6 +168,34 @@ impl<'a, T, D: Dimension> Input<'a, T> for InPlaceInput<T, D> {
     }
 }
 
+/// Lets a float tensor stand where the op's own float type is expected. No copy is made.
+///
+/// The norms take it for their weight, bias and residual, and RoPE for its tables. An input that
+/// must have the op's type refuses it with an error.
+///
+/// ```
+/// use tilepipe::{bf16, mixed, ndarray::array};
+///
+/// let (x, weight) = (array![[2.0f32, -2.0]], [bf16::from_f32(3.0); 2]);
+/// assert_eq!(tilepipe::rms_norm(&x, mixed(&weight)).eps(0.0).run()?, array![[3.0, -3.0]]);
+/// # Ok::<(), tilepipe::Error>(())
+/// ```
+pub fn mixed<'a, T: Float, D>(tensor: impl Input<'a, T, Dim = D>) -> MixedInput<'a, D> {
+    MixedInput(tensor.into_source().erase(), PhantomData)
+}
+
+/// The input made by [`mixed`].
+#[derive(Clone, Debug)]
+pub struct MixedInput<'a, D>(Option<Data<'a>>, PhantomData<D>);
+
+impl<'a, T: Float, D: Dimension> Input<'a, T> for MixedInput<'a, D> {
+    type Dim = D;
+
+    fn into_source(self) -> Source<'a, T> {
+        self.0.map_or(Source::None, Source::Mixed)
+    }
+}
+
 /// The element type of indices and lengths: `i32`, `u32`, `i64` or `usize`.
 #[diagnostic::on_unimplemented(message = "indices are i32, u32, i64 or usize, and not `{Self}`")]
 pub trait Index: 'static + Copy + TryInto<i64> {
@@ -175,6 +206,7 @@ pub trait Index: 'static + Copy + TryInto<i64> {
             Source::View(view) => view,
             Source::Placeholder(shape) => return Some(Data::Placeholder(DType::I32, shape)),
             Source::InPlace(shape) => return Source::<i32>::InPlace(shape).erase(),
+            Source::Mixed(data) => return Some(data),
             Source::Scalar(_) | Source::None => return None,
         };
         let (shape, view) = (view.raw_dim(), without_repeats(view));

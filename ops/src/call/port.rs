@@ -24,6 +24,8 @@ pub enum PortKind {
     Float,
     /// The op's float type, or any float type if that is f32.
     Weights,
+    /// Any float type, whatever the op's is.
+    AnyFloat,
     /// The op's float type, or `bool`.
     Mask,
     /// Always this type.
@@ -42,15 +44,25 @@ pub enum PortKind {
     /// Lengths of at most the pages in a row of the first input, a block table. This axis of the
     /// second input is one page. A profile takes a placeholder for the whole row.
     PagedLengths(&'static str, &'static str, usize),
+    /// Rows of this input, each at most once, or -1 for none. A profile takes them as indices.
+    Slots(&'static str),
+    /// Any integers that are not negative.
+    Counts,
 }
 
 impl PortKind {
     /// Whether the input holds `i32` or `i64`, as the caller likes.
     pub(crate) fn holds_indices(self) -> bool {
-        use PortKind::{Indices, Lengths, PagedLengths, Pages, Starts};
+        use PortKind::{Counts, Indices, Lengths, PagedLengths, Pages, Slots, Starts};
         matches!(
             self,
-            Indices(..) | Lengths(..) | Starts(..) | Pages(..) | PagedLengths(..)
+            Indices(..)
+                | Lengths(..)
+                | Starts(..)
+                | Pages(..)
+                | PagedLengths(..)
+                | Slots(_)
+                | Counts
         )
     }
 }
@@ -96,6 +108,7 @@ impl Port {
             PortKind::Indices(name, axis) | PortKind::Pages(name, axis) => {
                 Some(0..length(name, axis)?)
             }
+            PortKind::Slots(name) => Some(0..length(name, 0)?),
             PortKind::Lengths(name, axis) | PortKind::Starts(name, axis) => {
                 Some(0..length(name, axis)? + 1)
             }
@@ -124,6 +137,7 @@ impl Port {
             (PortKind::Mask, _) if found == DType::Bool => Ok(()),
             (PortKind::Mask, Some(float)) if found != float => refuse(&format!("bool or {float}")),
             (PortKind::Weights, Some(DType::F32)) if found.is_float() => Ok(()),
+            (PortKind::AnyFloat, _) if found.is_float() => Ok(()),
             (_, Some(float)) => tensor.require_dtype(float),
             (_, None) if !found.is_float() => refuse("f32, f16 or bf16"),
             (_, None) => {
@@ -158,10 +172,12 @@ impl Inputs<'_> {
     /// Refuses an index or a length that is out of range.
     pub(super) fn require_ranges(&self, ports: &[Port]) -> Result<()> {
         for port in ports {
-            if let Some(range) = port.range(self)
-                && !matches!(port.kind, PortKind::Pages(..))
-            {
-                self[port.name].require_values_in(range)?;
+            match (port.kind, self.get(port.name), port.range(self)) {
+                (PortKind::Pages(..), ..) => {}
+                (PortKind::Slots(_), Some(slots), Some(range)) => slots.require_slots_in(range)?,
+                (PortKind::Counts, Some(counts), _) => counts.require_values_in(0..usize::MAX)?,
+                (_, Some(tensor), Some(range)) => tensor.require_values_in(range)?,
+                _ => {}
             }
         }
         Ok(())

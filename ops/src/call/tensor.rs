@@ -1,5 +1,6 @@
 //! The inputs of a call, as the caller gave them.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
@@ -55,6 +56,41 @@ impl<'a> Inputs<'a> {
     /// Refuses any other shape for the input `name`, if it was given.
     pub fn require_shape(&self, name: &str, expected: &[usize]) -> Result<()> {
         (self.get(name)).map_or(Ok(()), |found| check::shape(name, found.shape(), expected))
+    }
+
+    /// Refuses a value of the `f32` input `name` outside `range`, which `allowed` puts in words.
+    pub(crate) fn require_floats(
+        &self,
+        name: &str,
+        range: &Range<f32>,
+        allowed: &str,
+    ) -> Result<()> {
+        let Some(AnyView::F32(values)) = self.get(name).and_then(|input| input.data.values())
+        else {
+            return Ok(());
+        };
+        let values = without_repeats(values);
+        match values
+            .iter()
+            .enumerate()
+            .find(|(_, value)| !range.contains(value))
+        {
+            Some((at, value)) => check::option(&format!("`{name}`[{at}]"), value, false, allowed),
+            None => Ok(()),
+        }
+    }
+
+    /// The float type to compute in: that of the float inputs and `out` if they agree, else `f32`.
+    pub(crate) fn common_float(&self, out: DType) -> DType {
+        let mut floats = self
+            .iter()
+            .map(Tensor::dtype)
+            .filter(|dtype| dtype.is_float());
+        if floats.all(|dtype| dtype == out) {
+            out
+        } else {
+            DType::F32
+        }
     }
 
     pub(crate) fn set(&mut self, name: Name, data: Option<Data<'a>>) {
@@ -154,6 +190,18 @@ impl Tensor<'_> {
         TensorInfo::output(name, self.dtype(), shape)
     }
 
+    /// The same, unless the option `to` names another float type.
+    pub fn output_as(
+        &self,
+        name: &'static str,
+        to: Option<DType>,
+        shape: &[usize],
+    ) -> Result<TensorInfo> {
+        let to = to.unwrap_or(self.dtype());
+        check::option("to", to, to.is_float(), "f32, f16 or bf16")?;
+        Ok(TensorInfo::output(name, to, shape))
+    }
+
     /// A view, to rearrange and hand to a kernel.
     pub fn view(&self) -> Operand<'_> {
         match self.data.values() {
@@ -209,6 +257,39 @@ impl Tensor<'_> {
             allowed,
         }
         .into())
+    }
+
+    /// Refuses a slot that repeats or is outside `allowed`, unless it is -1. A placeholder passes.
+    pub(super) fn require_slots_in(&self, allowed: Range<usize>) -> Result<()> {
+        let values = self.data.values();
+        let slots: &mut dyn Iterator<Item = i64> = match &values {
+            Some(AnyView::I32(values)) => &mut values.iter().map(|&slot| slot.into()),
+            Some(AnyView::I64(values)) => &mut values.iter().copied(),
+            _ => return Ok(()),
+        };
+        let (tensor, mut seen) = (|| self.name().into(), BTreeMap::new());
+        for (at, value) in slots.enumerate().filter(|&(_, slot)| slot != -1) {
+            if !usize::try_from(value).is_ok_and(|slot| allowed.contains(&slot)) {
+                let (tensor, index) = (tensor(), vec![at]);
+                return Err(ArgumentError::OutOfRange {
+                    tensor,
+                    index,
+                    value,
+                    allowed,
+                }
+                .into());
+            }
+            if let Some(first) = seen.insert(value, at) {
+                let (tensor, positions) = (tensor(), [first, at]);
+                return Err(ArgumentError::Repeated {
+                    tensor,
+                    positions,
+                    value,
+                }
+                .into());
+            }
+        }
+        Ok(())
     }
 }
 

@@ -25,7 +25,15 @@ pub type Embedding<'a, T, D> = Call<'a, EmbeddingOptions, Array<T, D>>;
 
 options! {
     /// The operator of [`embedding`].
-    EmbeddingOptions {}
+    EmbeddingOptions { to: Option<DType> = None, }
+}
+
+impl<'a, T, D> Embedding<'a, T, D> {
+    /// Gives the rows in the float type `O`.
+    pub fn to<O: Float>(mut self) -> Embedding<'a, O, D> {
+        self.operator.to = Some(O::DTYPE);
+        self.returning()
+    }
 }
 
 impl Operator for EmbeddingOptions {
@@ -37,7 +45,7 @@ impl Operator for EmbeddingOptions {
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let [_, width] = inputs["table"].dims()?;
         let shape = [inputs["indices"].shape(), &[width]].concat();
-        Ok(vec![inputs["table"].output("out", &shape)])
+        Ok(vec![inputs["table"].output_as("out", self.to, &shape)?])
     }
 
     fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {

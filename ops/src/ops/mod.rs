@@ -16,16 +16,19 @@ mod kv_cache;
 mod matmul;
 mod max_pool;
 mod norm;
+mod paged_cache;
 mod reduce;
 mod rope;
+mod sample;
+mod scatter_rows;
 mod softmax;
 mod top_k;
 mod transpose;
 
 pub use self::{
     activation::*, arithmetic::*, attention::*, batch_norm::*, cast::*, conv2d::*, cumsum::*,
-    embedding::*, gated::*, kv_cache::*, matmul::*, max_pool::*, norm::*, reduce::*, rope::*,
-    softmax::*, top_k::*, transpose::*,
+    embedding::*, gated::*, kv_cache::*, matmul::*, max_pool::*, norm::*, paged_cache::*,
+    reduce::*, rope::*, sample::*, scatter_rows::*, softmax::*, top_k::*, transpose::*,
 };
 use crate::table::Entry;
 
@@ -58,6 +61,8 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("reduce", &ReduceOptions::DEFAULT),
     ("rms_norm", &NormOptions::DEFAULT),
     ("rope", &RopeOptions::DEFAULT),
+    ("sample", &SampleOptions::DEFAULT),
+    ("scatter_rows", &ScatterRowsOptions::DEFAULT),
     ("softmax", &SoftmaxOptions::DEFAULT),
     ("subtract", &SubtractOptions::DEFAULT),
     ("swiglu", &SwiGluOptions::DEFAULT),

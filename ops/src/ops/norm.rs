@@ -51,6 +51,7 @@ options! {
         axis: Option<isize> = None,
         eps: f32 = 1e-5,
         sum: bool = false,
+        to: Option<DType> = None,
     }
     private { is_centred: bool = false, }
 }
@@ -79,6 +80,20 @@ impl<'a, T: Float, D> Norm<'a, T, D> {
         self.operator.sum = true;
         self.returning()
     }
+
+    /// Gives the result in the float type `O`, rounded once from f32. Call it last.
+    pub fn to<O: Float>(mut self) -> Norm<'a, O, D> {
+        self.operator.to = Some(O::DTYPE);
+        self.returning()
+    }
+}
+
+impl<'a, T: Float, D> NormWithSum<'a, T, D> {
+    /// Gives the result in the float type `O`. The sum keeps the type of `x`.
+    pub fn to<O: Float>(mut self) -> Call<'a, NormOptions, (Array<O, D>, Array<T, D>)> {
+        self.operator.to = Some(O::DTYPE);
+        self.returning()
+    }
 }
 
 impl NormOptions {
@@ -96,9 +111,11 @@ impl NormOptions {
 impl Operator for NormOptions {
     const INPUTS: &'static [Port] = &[
         Port::float("x").in_place_of("out"),
-        Port::float("weight"),
-        Port::float("bias").optional(),
-        Port::float("residual").optional().in_place_of("sum"),
+        Port::new("weight", PortKind::AnyFloat),
+        Port::new("bias", PortKind::AnyFloat).optional(),
+        Port::new("residual", PortKind::AnyFloat)
+            .optional()
+            .in_place_of("sum"),
     ];
 
     recorded_options!();
@@ -110,8 +127,9 @@ impl Operator for NormOptions {
         inputs.require_shape("weight", row)?;
         inputs.require_shape("bias", row)?;
         inputs.require_shape("residual", x.shape())?;
-        let names = ["out", "sum"].into_iter().take(1 + usize::from(self.sum));
-        Ok(names.map(|name| x.output(name, x.shape())).collect())
+        let mut outputs = vec![x.output_as("out", self.to, x.shape())?];
+        outputs.extend(self.sum.then(|| x.output("sum", x.shape())));
+        Ok(outputs)
     }
 
     fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
@@ -127,7 +145,8 @@ impl Operator for NormOptions {
         {
             tensors.push(affine.view()).flatten(0..rank - axis);
         }
-        with_element!(inputs["x"].dtype(), T: Float => match self.is_centred {
+        let float = inputs.common_float(self.to.unwrap_or(inputs["x"].dtype()));
+        with_element!(float, T: Float => match self.is_centred {
             true => to.launch(&kernels::Norm::<T>::layer(self.eps), tensors),
             false => to.launch(&kernels::Norm::<T>::rms(self.eps), tensors),
         })

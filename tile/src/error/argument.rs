@@ -78,6 +78,18 @@ pub enum ArgumentError {
         value: i64,
         allowed: std::ops::Range<usize>,
     },
+    #[error("`{tensor}` has {value} at both {} and {}, but must not repeat", positions[0], positions[1])]
+    Repeated {
+        tensor: String,
+        positions: [usize; 2],
+        value: i64,
+    },
+    #[error("the cache has {free} free pages of {total}, but {needed} are needed")]
+    OutOfPages {
+        needed: usize,
+        free: usize,
+        total: usize,
+    },
     #[error("`{tensor}` is a placeholder: it has no elements to run on")]
     Placeholder { tensor: String },
     #[error("{what} is {found}, but must be {} {wanted}", words(*.comparison))]

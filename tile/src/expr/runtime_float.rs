@@ -36,9 +36,16 @@ impl<B: Backend> RuntimeFloat<B> {
 
     /// An integer that is ordered as the floats are. Both zeros give 0, and NaNs lie beyond the
     /// infinities.
-    fn ordinal(self) -> Int<B> {
+    pub fn ordinal(self) -> Int<B> {
         let bits = Int::<B>(self.0);
         bits.lt(0).select(Int::from(i32::MIN) - bits, bits)
+    }
+
+    /// The float that has this [`ordinal`](Self::ordinal). With the two, a loop can carry a float,
+    /// step to the next one, or bisect a range of them.
+    pub fn from_ordinal(ordinal: Int<B>) -> Self {
+        // The mapping is its own inverse.
+        Self(Self(ordinal.0).ordinal().0)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reusable pieces of kernels, built on the language that users write theirs in.
 
+mod casts;
 mod copies;
 mod exchange;
 mod fit;
@@ -8,6 +9,7 @@ mod lines;
 mod matmul;
 mod online_softmax;
 
+pub use casts::{CastIn, CastOut};
 pub use copies::{CopyIn, CopyOut, Inputs, Queued};
 pub use exchange::{ToCube, ToVector};
 pub use fit::{Fit, StackedTile};

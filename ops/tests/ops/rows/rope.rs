@@ -173,3 +173,13 @@ fn tables_that_do_not_fit_are_refused() {
         "`positions` has shape [2], but needs [1, 2]"
     );
 }
+
+#[test]
+fn hugging_faces_tables_get_a_hint() {
+    let x = Array4::<f32>::ones((1, 1, 2, 4));
+    for shape in [&[1, 2, 4][..], &[2, 4]] {
+        let table = ArrayD::ones(shape);
+        let error = refusal(rope(&x, &table, &table).run()).to_string();
+        assert!(error.contains("pass `cos[0, :, :R / 2]`"), "{error}");
+    }
+}
