@@ -1,6 +1,6 @@
 //! Identity, task mapping and control flow.
 
-use tilepipe_tile::backend::{Identity, Spmd, Step};
+use tilepipe_tile::backend::{Identity, Requirement, Spmd, Step};
 use tilepipe_tile::side::SideKind;
 use tilepipe_tile::{Result, Site};
 
@@ -54,6 +54,11 @@ impl Spmd for CpuCore {
         }
         self.current.set(current);
         Ok(())
+    }
+
+    #[inline]
+    fn require(&self, requirement: Requirement<i64>) -> Result<()> {
+        requirement.check(requirement.found, requirement.wanted)
     }
 
     #[inline]

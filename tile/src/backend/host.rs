@@ -17,7 +17,7 @@ pub enum Role {
     InOut,
 }
 
-/// A condition on shapes that must hold before a launch.
+/// A condition that must hold: on shapes before a launch, or on what a core has read.
 #[derive(Clone, Debug)]
 pub struct Requirement<I> {
     /// The kernel's line.

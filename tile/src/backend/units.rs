@@ -1,7 +1,8 @@
 //! The traits of one core.
 
 use super::{
-    BufferId, LineStatement, Operand, RawView, Scalar, Sink, SmallProducts, Statement, TileId,
+    BufferId, LineStatement, Operand, RawView, Requirement, Scalar, Sink, SmallProducts, Statement,
+    TileId,
 };
 use crate::expr::Node;
 use crate::position::Place;
@@ -64,6 +65,9 @@ pub trait Spmd: Sized {
         then: &dyn Fn() -> Result<()>,
         otherwise: &dyn Fn() -> Result<()>,
     ) -> Result<()>;
+
+    /// Stops the launch unless `requirement` holds when this core gets here.
+    fn require(&self, requirement: Requirement<Self::Int>) -> Result<()>;
 
     /// For each step below `count + lead`: runs `produce(step)` if that is below `count`, then
     /// `consume(step - lead)` if that is not negative. A recorder calls `produce`, then `consume`.

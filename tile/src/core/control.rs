@@ -3,7 +3,9 @@
 use std::cell::Cell;
 
 use super::Core;
+use crate::backend::Requirement;
 use crate::error::ErrorKind;
+use crate::expr::Comparison;
 use crate::{Backend, Int, RuntimeBool, Sequence, Settled};
 
 impl<B: Backend, S> Core<'_, B, S> {
@@ -87,6 +89,32 @@ impl<B: Backend, S> Core<'_, B, S> {
             let then = || state.balanced(|| drop(then(self)));
             let otherwise = || state.balanced(|| drop(otherwise(self)));
             state.backend.branch(site, condition.0, &then, &otherwise)
+        });
+    }
+
+    /// Stops the launch unless `found` compares so with `wanted`: an error on the CPU, and a trap on
+    /// a chip. `what` names `found`.
+    ///
+    /// It is for values that the kernel has read. Shapes are refused earlier, and at no cost, by
+    /// [`Pipe::require`](crate::Pipe::require).
+    #[track_caller]
+    pub fn require(
+        self,
+        what: &'static str,
+        found: Int<B>,
+        comparison: Comparison,
+        wanted: impl Into<Int<B>>,
+    ) {
+        let wanted = wanted.into().0;
+        self.attempt(|state, site| {
+            state.backend.require(Requirement {
+                site,
+                what: what.into(),
+                axis: None,
+                found: found.0,
+                comparison,
+                wanted,
+            })
         });
     }
 

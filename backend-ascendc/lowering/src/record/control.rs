@@ -8,7 +8,7 @@ use crate::recorded::Work;
 use crate::{
     Branch, Carried, CoreQuery, Interval, Loop, Node, Pipeline, Statement, Value, Variable,
 };
-use tilepipe_tile::backend::{Identity, Spmd, Step};
+use tilepipe_tile::backend::{Identity, Requirement, Spmd, Step};
 use tilepipe_tile::side::SideKind;
 use tilepipe_tile::{Result, Site};
 
@@ -135,6 +135,18 @@ impl Spmd for Recorder {
             carried: Vec::new(),
             body,
         }));
+        Ok(())
+    }
+
+    fn require(&self, requirement: Requirement<Symbol>) -> Result<()> {
+        let (found, wanted) = (
+            self.value(requirement.found)?,
+            self.value(requirement.wanted)?,
+        );
+        let holds = self.holds(found, requirement.comparison, wanted);
+        self.check(requirement.site, self.running().side, holds, || {
+            format!("{} is wrong", requirement.subject())
+        });
         Ok(())
     }
 

@@ -92,6 +92,7 @@ impl Spmd for NoCore {
         fn for_tasks(Site, i64, Step<'_, i64>) -> Result<()>;
         fn repeat(Site, i64, &mut [i64], &dyn Fn(i64, &mut [i64]) -> Result<()>) -> Result<()>;
         fn branch(Site, i64, &dyn Fn() -> Result<()>, &dyn Fn() -> Result<()>) -> Result<()>;
+        fn require(Requirement<i64>) -> Result<()>;
         fn pipeline(Site, i64, usize, Step<'_, i64>, Step<'_, i64>) -> Result<()>;
         fn section(Site, SideKind, usize, &mut dyn FnMut() -> Result<()>) -> Result<()>;
     }
