@@ -14,7 +14,10 @@ pub fn host_chip(isa: Option<Isa>) -> &'static Chip {
         let first_level = data_cache(1).unwrap_or(32 << 10).clamp(16 << 10, 128 << 10);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let chip = Chip::cpu(first_level, second_level_bytes()).with_host_cores(cores);
-        let with_isa = |isa| (isa, chip.clone().with_multiply_block(register_block(isa)));
+        let with_isa = |isa| {
+            let chip = chip.clone().with_multiply_block(register_block(isa));
+            (isa, chip.with_fast_bf16(isa.has_pairs()))
+        };
         Isa::available().into_iter().map(with_isa).collect()
     });
     let found = CHIPS.iter().find(|(other, _)| Some(*other) == isa);

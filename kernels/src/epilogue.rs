@@ -86,9 +86,21 @@ impl<B: Backend, T: Float, A: Along, Bias: Float> Epilogue<B, T, A, Bias> {
         bias_span: Span<B>,
         residual_part: impl FnOnce(&Global<B, T>) -> View<'static, B, T, Gm, Read>,
     ) {
+        self.store_with_bias(vector, out, sums, (0.into(), bias_span), residual_part);
+    }
+
+    /// The same, for a bias that may have several matrices of one row.
+    fn store_with_bias(
+        &self,
+        vector: Core<B, Vector>,
+        out: View<B, T, Gm, Write>,
+        sums: impl FloatExpr<B>,
+        (matrix, span): (Int<B>, Span<B>),
+        residual_part: impl FnOnce(&Global<B, T>) -> View<'static, B, T, Gm, Read>,
+    ) {
         let bias = self
             .bias
-            .map(|(bias, queue)| vector.fetch(&queue, bias.matrix(0).cols(bias_span)));
+            .map(|(bias, queue)| vector.fetch(&queue, bias.matrix(matrix).cols(span)));
         let residual = self
             .residual
             .map(|(tensor, queue)| vector.fetch(&queue, residual_part(&tensor)));
@@ -111,6 +123,12 @@ impl<B: Backend, T: Float, Bias: Float> Epilogue<B, T, PerCol, Bias> {
         sums: impl FloatExpr<B>,
     ) {
         let part = |residual: &Global<B, T>| residual.tile(block);
-        self.store(vector, out.tile(block), sums, block.cols(), part);
+        self.store_with_bias(
+            vector,
+            out.tile(block),
+            sums,
+            (block.matrix(), block.cols()),
+            part,
+        );
     }
 }

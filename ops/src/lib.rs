@@ -111,4 +111,7 @@ mod manual {
 
     #[doc = include_str!("../../docs/extending.md")]
     struct Extending;
+
+    #[doc = include_str!("../../docs/experts.md")]
+    struct Experts;
 }

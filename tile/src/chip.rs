@@ -56,6 +56,7 @@ pub struct Chip {
     /// Indexed by [`Memory`].
     capacities: [usize; 6],
     multiply_block: [usize; 2],
+    has_fast_bf16: bool,
     fractal_side: usize,
     alignment: usize,
     core_cache: usize,
@@ -76,6 +77,7 @@ impl Chip {
             host_cores: 1,
             capacities: [ub, l1, 64 * KIB, 64 * KIB, 128 * KIB, KIB],
             multiply_block: [16, 16],
+            has_fast_bf16: true,
             fractal_side: 16,
             alignment: 32,
             core_cache: 0,
@@ -94,6 +96,7 @@ impl Chip {
             blocks: 8,
             sub_cores: 1,
             capacities: [248 * KIB, 1024 * KIB, 64 * KIB, 64 * KIB, 256 * KIB, 0],
+            has_fast_bf16: false,
             shared_cache: 0,
             ..Self::atlas_a2()
         }
@@ -111,6 +114,7 @@ impl Chip {
             host_cores: 1,
             capacities: [level1 * 2, level2, level2, level2, level2 / 2, level1],
             multiply_block: [1, 1],
+            has_fast_bf16: false,
             fractal_side: 1,
             alignment: 1,
             core_cache: level2,
@@ -136,6 +140,13 @@ impl Chip {
     #[must_use]
     pub fn with_multiply_block(mut self, block: [usize; 2]) -> Self {
         self.multiply_block = block.map(|length| length.max(1));
+        self
+    }
+
+    /// The same CPU, with or without an instruction that multiplies `bf16` faster than `f32`.
+    #[must_use]
+    pub fn with_fast_bf16(mut self, is_fast: bool) -> Self {
+        self.has_fast_bf16 = is_fast;
         self
     }
 
@@ -266,6 +277,11 @@ impl Chip {
             Architecture::Ascend310P => [left, right] == [DType::F16; 2],
         };
         floats || [left, right] == [DType::I8; 2]
+    }
+
+    /// Whether the cube multiplies `bf16` faster than `f32`.
+    pub fn has_fast_bf16(&self) -> bool {
+        self.has_fast_bf16
     }
 
     /// Whether the bias table takes a row of `cols` elements of `dtype`.

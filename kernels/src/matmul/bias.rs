@@ -19,9 +19,12 @@ impl<B: Backend, T: Float> CubeBias<B, T> {
         }
     }
 
-    /// The caller frees the tile.
-    pub fn fetch(&self, cube: Core<B, Cube>, cols: Span<B>) -> QueueTile<B, f32, C2, Dequeued> {
-        let staged = cube.fetch(&self.staged, self.bias.cols(cols));
+    /// The bias of `block`. The caller frees the tile.
+    pub fn fetch(&self, cube: Core<B, Cube>, block: Block<B>) -> QueueTile<B, f32, C2, Dequeued> {
+        let staged = cube.fetch(
+            &self.staged,
+            self.bias.matrix(block.matrix()).cols(block.cols()),
+        );
         let loaded = cube.fetch(&self.table, &staged);
         cube.free(staged);
         loaded

@@ -4,7 +4,7 @@ use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::{KLoop, Transposed};
-use tilepipe_tile::{MAX_RANK, Multiplies, Readable};
+use tilepipe_tile::{MAX_RANK, Multiplies};
 
 use super::MatmulTiling;
 
@@ -18,50 +18,66 @@ pub enum WeightLayout {
     /// `[.., N, K]`.
     Transposed,
     /// `[⌈N / width⌉, K, width]`: one matrix, cut into panels of whole columns. What the last panel
-    /// holds beyond column `N` is never read.
+    /// holds beyond column `N` is never read. The matrices of a [grouped](super::Matmul::grouped)
+    /// product lie side by side in it.
     Panels,
 }
 
-type Part<B, T, A> = View<'static, B, T, Gm, A>;
+type Part<B, T> = View<'static, B, T, Gm, Read>;
 
-pub(super) struct Factors<B: Backend, L, R, A> {
+pub(super) struct Factors<B: Backend, L, R> {
     a: Global<B, L>,
-    b: Global<B, R, A>,
+    b: Global<B, R>,
     transpose_a: bool,
     layout: WeightLayout,
-    /// The output's leading axes, aligned to the end.
+    /// The output's leading axes, or else the number of groups, aligned to the end.
     batch: [Int<B>; MAX_RANK],
+    /// How many columns further on the panels of each group start than those of the one before.
+    group_cols: Int<B>,
 }
 
-impl<B: Backend, L, R, A> Clone for Factors<B, L, R, A> {
+impl<B: Backend, L, R> Clone for Factors<B, L, R> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<B: Backend, L, R, A> Copy for Factors<B, L, R, A> {}
+impl<B: Backend, L, R> Copy for Factors<B, L, R> {}
 
-impl<B: Backend, L: Multiplies<R>, R: Element, A: Readable> Factors<B, L, R, A> {
+impl<B: Backend, L: Multiplies<R>, R: Element> Factors<B, L, R> {
     /// Refuses the launch unless the product of `a` and `b` has the shape of `out`.
     pub fn new<T: Float, O>(
         pipe: &Pipe<B>,
-        (a, transpose_a): (Global<B, L>, bool),
-        (b, layout): (Global<B, R, A>, WeightLayout),
+        a: (Global<B, L>, bool),
+        b: (Global<B, R>, WeightLayout),
         out: &Global<B, T, O>,
     ) -> Result<Self> {
+        Self::with_groups(pipe, a, b, out, None)
+    }
+
+    /// The same, if `b` has a matrix for each of `groups` of rows. A block's matrix is its group.
+    pub fn with_groups<T: Float, O>(
+        pipe: &Pipe<B>,
+        (a, transpose_a): (Global<B, L>, bool),
+        (b, layout): (Global<B, R>, WeightLayout),
+        out: &Global<B, T, O>,
+        groups: Option<Int<B>>,
+    ) -> Result<Self> {
+        let [rows, cols] = out.matrix_shape();
+        let axes = groups.as_ref().map_or(leading(out), std::slice::from_ref);
         let mut batch = [Int::from(1); MAX_RANK];
-        batch[MAX_RANK - leading(out).len()..].copy_from_slice(leading(out));
+        batch[MAX_RANK - axes.len()..].copy_from_slice(axes);
         let factors = Self {
             a,
             b,
             transpose_a,
             layout,
             batch,
+            group_cols: groups.map_or(0.into(), |_| cols),
         };
         let equal = |what: &'static str, found, wanted| {
             pipe.require(what, found, Comparison::Equal, wanted)
         };
-        let [rows, cols] = out.matrix_shape();
         let [a_rows, inner] = swapped_if(transpose_a, a.matrix_shape());
         let [b_rows, b_cols] = swapped_if(factors.transposes_b(), b.matrix_shape());
         equal("the row count of `a`", a_rows, rows)?;
@@ -69,10 +85,14 @@ impl<B: Backend, L: Multiplies<R>, R: Element, A: Readable> Factors<B, L, R, A> 
         require_broadcast(pipe, "a leading axis of `a`", &a, out)?;
         if layout == WeightLayout::Panels {
             let [panels, _, width] = b.shape()?;
+            let cols = groups.map_or(cols, |groups| groups * cols);
             equal("the panel count of `b`", panels, cols.div_ceil(width))?;
         } else {
             equal("the column count of `b`", b_cols, cols)?;
-            require_broadcast(pipe, "a leading axis of `b`", &b, out)?;
+            match groups {
+                Some(groups) => equal("the matrix count of `b`", b.shape::<3>()?[0], groups)?,
+                None => require_broadcast(pipe, "a leading axis of `b`", &b, out)?,
+            }
         }
         Ok(factors)
     }
@@ -95,16 +115,17 @@ impl<B: Backend, L: Multiplies<R>, R: Element, A: Readable> Factors<B, L, R, A> 
     }
 
     /// What `block` needs of `a` and `b`, as they are stored.
-    pub fn operands(&self, block: Block<B>, inner: Span<B>) -> (Part<B, L, Read>, Part<B, R, A>) {
+    pub fn operands(&self, block: Block<B>, inner: Span<B>) -> (Part<B, L>, Part<B, R>) {
         let [rows, cols] = swapped_if(self.transpose_a, [block.rows(), inner]);
         let left = self.matrix_of(&self.a, block).rows(rows).cols(cols);
         (left, self.right(block, inner))
     }
 
     /// With panels, the block lies within one.
-    fn right(&self, block: Block<B>, inner: Span<B>) -> View<'static, B, R, Gm, A> {
+    fn right(&self, block: Block<B>, inner: Span<B>) -> Part<B, R> {
         if self.layout == WeightLayout::Panels {
-            let (first, width) = (block.cols().start(), self.b.matrix_shape()[1]);
+            let first = block.matrix() * self.group_cols + block.cols().start();
+            let width = self.b.matrix_shape()[1];
             let cols = Span::new(first % width, block.cols().len());
             return self.b.at([first / width]).rows(inner).cols(cols);
         }
@@ -113,11 +134,7 @@ impl<B: Backend, L: Multiplies<R>, R: Element, A: Readable> Factors<B, L, R, A> 
     }
 
     /// The matrix of `tensor` that broadcasts to the one `block` lies in.
-    fn matrix_of<T: Element, X>(
-        &self,
-        tensor: &Global<B, T, X>,
-        block: Block<B>,
-    ) -> View<'static, B, T, Gm, X> {
+    fn matrix_of<T: Element>(&self, tensor: &Global<B, T>, block: Block<B>) -> Part<B, T> {
         let extents = leading(tensor);
         let mut coordinates = [Int::from(0); MAX_RANK];
         let mut rest = block.matrix();

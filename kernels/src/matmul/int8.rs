@@ -5,6 +5,7 @@ use tilepipe_tile::prelude::*;
 
 use super::factors::Factors;
 use super::mixed::MixedProduct;
+use super::schedule::Schedule;
 use super::tiling::{MatmulPlan, Route};
 use super::{Matmul, MatmulTiling, WeightLayout};
 use crate::Activation;
@@ -96,7 +97,7 @@ impl<T: Float> Kernel for MatmulInt8<T> {
                 dequantise.store(vector, block, 0.0.expr())
             });
         }
-        let blocks = plan.blocks(pipe, &out, factors.inner());
+        let blocks = Schedule::Strips(plan.blocks(pipe, &out, factors.inner()));
         MixedProduct::declare(pipe, plan, factors).run(pipe, blocks, |vector, band, sums| {
             dequantise.store(vector, band, sums.to_float())
         })

@@ -1,25 +1,26 @@
 //! A product whose sums go on to the vector cores, a band of rows at a time.
 
+use tilepipe_tile::Multiplies;
 use tilepipe_tile::position::Carries;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::KLoop;
-use tilepipe_tile::{Multiplies, Readable};
 
 use super::factors::Factors;
+use super::schedule::Schedule;
 use super::tiling::MatmulPlan;
 
-pub(super) struct MixedProduct<B: Backend, L: Multiplies<R>, R, A> {
-    factors: Factors<B, L, R, A>,
+pub(super) struct MixedProduct<B: Backend, L: Multiplies<R>, R> {
+    factors: Factors<B, L, R>,
     k_loop: KLoop<B, L, R>,
     channel: Queue<B, L::Sum, CubeToVector>,
     landing: Queue<B, L::Sum, VecIn>,
 }
 
-impl<B: Backend, L: Multiplies<R>, R: Element, A: Readable> MixedProduct<B, L, R, A>
+impl<B: Backend, L: Multiplies<R>, R: Element> MixedProduct<B, L, R>
 where
     Co1: Carries<L::Sum, L::Sum>,
 {
-    pub fn declare(pipe: &Pipe<B>, plan: &MatmulPlan, factors: Factors<B, L, R, A>) -> Self {
+    pub fn declare(pipe: &Pipe<B>, plan: &MatmulPlan, factors: Factors<B, L, R>) -> Self {
         let [rows, _, cols] = plan.tiling.shape();
         Self {
             factors,
@@ -33,12 +34,12 @@ where
     pub fn run(
         &self,
         pipe: &Pipe<B>,
-        blocks: impl Sequence<B, Item = Block<B>> + Sync,
+        blocks: Schedule<B>,
         finish: impl Fn(Core<B, Vector>, Block<B>, View<B, L::Sum, VecIn>) + Sync,
     ) -> Result<()> {
         let inner = Span::new(0, self.factors.inner());
-        pipe.mixed_phase(blocks.count(), |core| {
-            core.for_tiles(blocks, |core, block| {
+        pipe.mixed_phase(blocks.tasks(), |core| {
+            blocks.run(core, |core, block| {
                 core.cube(|cube| {
                     let (a, b) = self.factors.operands(block, inner);
                     let sums = self.k_loop.product(cube, a, b, Start::zero());

@@ -2,9 +2,11 @@
 
 mod bias;
 mod factors;
+mod groups;
 mod int8;
 mod mixed;
 mod pack;
+mod schedule;
 mod small;
 mod split_k;
 mod tiling;
@@ -15,7 +17,6 @@ pub use factors::WeightLayout;
 pub use int8::MatmulInt8;
 pub use pack::PackPanels;
 pub use split_k::SplitKMatmul;
-use tilepipe_tile::Readable;
 use tilepipe_tile::expr::PerCol;
 use tilepipe_tile::prelude::*;
 use tiling::MatmulPlan;
@@ -23,7 +24,9 @@ pub use tiling::MatmulTiling;
 
 use self::bias::CubeBias;
 use self::factors::Factors;
+use self::groups::Groups;
 use self::mixed::MixedProduct;
+use self::schedule::Schedule;
 use self::tiling::Route;
 use crate::Activation;
 use crate::epilogue::{Addends, Epilogue};
@@ -32,28 +35,30 @@ use crate::epilogue::{Addends, Epilogue};
 ///
 /// | Tensor | Type | Shape |
 /// |---|---|---|
-/// | `a` | `T` | `[.., M, K]`, or `[.., K, M]` if [transposed](Self::transpose_a) |
+/// | `a` | `A` | `[.., M, K]`, or `[.., K, M]` if [transposed](Self::transpose_a) |
 /// | `b` | `W` | as its [`WeightLayout`] says |
 /// | `bias`, optional | `T` | `[N]` |
 /// | `residual`, optional, and `out` | `T` | `[.., M, N]` |
 ///
 /// The leading axes of `a` and `b` broadcast to those of `out`.
 #[derive(Clone, Copy, Debug)]
-pub struct Matmul<T, W = T> {
+pub struct Matmul<T, W = T, A = T> {
     transpose_a: bool,
     layout: WeightLayout,
     activation: Activation,
     tiling: Option<MatmulTiling>,
-    elements: PhantomData<(T, W)>,
+    is_grouped: bool,
+    rounds_activations: bool,
+    elements: PhantomData<(T, W, A)>,
 }
 
-impl<T: Float, W: Float> Default for Matmul<T, W> {
+impl<T: Float, W: Float, A: Float> Default for Matmul<T, W, A> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<T: Float, W: Float> Matmul<T, W> {
+impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
     /// A plain product.
     pub fn new() -> Self {
         Self {
@@ -61,6 +66,8 @@ impl<T: Float, W: Float> Matmul<T, W> {
             layout: WeightLayout::Plain,
             activation: Activation::None,
             tiling: None,
+            is_grouped: false,
+            rounds_activations: false,
             elements: PhantomData,
         }
     }
@@ -95,18 +102,76 @@ impl<T: Float, W: Float> Matmul<T, W> {
         }
     }
 
-    fn multiply<B: Backend, R: Float, A: Readable>(
+    /// Says whether each group of rows has a matrix of its own. `a` and `out` then have two axes, `b`
+    /// holds `E` matrices, and the bias is `[E, 1, N]`.
+    ///
+    /// Group `e` is the rows `starts[e]..starts[e + 1]`, for an input `starts` of `i32` or `i64`,
+    /// `[E + 1]`. It is a fault unless they begin at 0, never fall, and end within `a`. Rows after
+    /// the last group are 0.
+    #[must_use]
+    pub fn grouped(self, is_grouped: bool) -> Self {
+        Self { is_grouped, ..self }
+    }
+
+    /// Says whether an `a` of `f32` may be rounded for a `b` of `bf16`, on a chip where
+    /// [that is faster](Chip::has_fast_bf16).
+    #[must_use]
+    pub fn round_activations(self, rounds_activations: bool) -> Self {
+        Self {
+            rounds_activations,
+            ..self
+        }
+    }
+
+    /// The type in which the cube gets `a`.
+    fn left_type(&self, chip: &Chip) -> DType {
+        let rounds = Self::CAN_ROUND && self.rounds_activations && chip.has_fast_bf16();
+        if rounds { W::DTYPE } else { A::DTYPE }
+    }
+
+    const CAN_ROUND: bool = matches!((A::DTYPE, W::DTYPE), (DType::F32, DType::Bf16));
+
+    /// The kernel for factors of other types. Kernels that convert theirs share its code.
+    fn with_factors<L, R>(&self) -> Matmul<T, R, L> {
+        Matmul {
+            transpose_a: self.transpose_a,
+            layout: self.layout,
+            activation: self.activation,
+            tiling: self.tiling,
+            is_grouped: self.is_grouped,
+            rounds_activations: false,
+            elements: PhantomData,
+        }
+    }
+
+    fn multiply<B: Backend>(
         &self,
         plan: &MatmulPlan,
         pipe: &Pipe<B>,
-        b: Global<B, R, A>,
+        a: Global<B, A>,
+        b: Global<B, W>,
     ) -> Result<()> {
-        let (a, out) = (pipe.input::<T>("a")?, pipe.output::<T>("out")?);
-        let factors = Factors::new(pipe, (a, self.transpose_a), (b, self.layout), &out)?;
-        let addends = Addends::<B, T>::declare(pipe, out.matrix_shape()[1], out.extents())?;
+        let out = pipe.output::<T>("out")?;
+        let is_packed = self.layout == WeightLayout::Panels;
+        let groups = self
+            .is_grouped
+            .then(|| Groups::declare(pipe, plan, &out, is_packed));
+        let groups = groups.transpose()?;
+        let count = groups.map(|groups| groups.count);
+        let (a, b) = ((a, self.transpose_a), (b, self.layout));
+        let factors = Factors::with_groups(pipe, a, b, &out, count)?;
+        let addends = match groups {
+            Some(groups) => groups.addends(pipe)?,
+            None => Addends::<B, T>::declare(pipe, out.matrix_shape()[1], out.extents())?,
+        };
         plan.require_route(pipe, factors.inner())?;
 
-        let blocks = plan.blocks(pipe, &out, factors.inner());
+        let blocks = match groups {
+            Some(groups) => groups
+                .prepare(pipe, &out)
+                .map(|()| Schedule::Groups(groups))?,
+            None => Schedule::Strips(plan.blocks(pipe, &out, factors.inner())),
+        };
         let band_tile @ [_, cols] = plan.band_tile();
         let new_epilogue = || Epilogue::new(pipe, band_tile, self.activation, PerCol, &addends);
 
@@ -115,9 +180,9 @@ impl<T: Float, W: Float> Matmul<T, W> {
             Route::Cube => {
                 let k_loop = factors.k_loop(pipe, plan.tiling);
                 let cube_bias = addends.bias.map(|bias| CubeBias::new(pipe, bias, cols));
-                pipe.cube_phase(blocks.count(), |cube| {
-                    cube.for_tiles(blocks, |cube, block| {
-                        let bias = cube_bias.as_ref().map(|it| it.fetch(cube, block.cols()));
+                pipe.cube_phase(blocks.tasks(), |cube| {
+                    blocks.run(cube, |cube, block| {
+                        let bias = cube_bias.as_ref().map(|it| it.fetch(cube, block));
                         let start = bias.as_ref().map_or(Start::zero(), Start::bias);
                         let (a, b) = factors.operands(block, inner);
                         let sums = k_loop.product(cube, a, b, start);
@@ -139,11 +204,13 @@ impl<T: Float, W: Float> Matmul<T, W> {
             Route::Vector => {
                 let zeros = pipe.scratch::<f32>("sums", band_tile);
                 let epilogue = new_epilogue();
-                let blocks = out.blocks(band_tile);
-                pipe.vector_phase(blocks.count(), |vector| {
-                    vector.for_tiles(blocks, |vector, block| {
-                        let sums = vector.set(zeros.corner(block.shape()), 0.0);
-                        epilogue.store_block(vector, &out, block, sums);
+                pipe.vector_phase(blocks.tasks(), |vector| {
+                    blocks.run(vector, |vector, block| {
+                        vector.for_each(block.rows().tiles(band_tile[0]), |vector, rows| {
+                            let band = block.with_rows(rows);
+                            let sums = vector.set(zeros.corner(band.shape()), 0.0);
+                            epilogue.store_block(vector, &out, band, sums);
+                        })
                     })
                 })
             }
@@ -151,12 +218,15 @@ impl<T: Float, W: Float> Matmul<T, W> {
     }
 }
 
-impl<T: Float, W: Float> Kernel for Matmul<T, W> {
+impl<T: Float, W: Float, A: Float> Kernel for Matmul<T, W, A> {
     type Plan = MatmulPlan;
 
     /// Each layout has its own name, as in BLAS, since square factors fit them all.
     fn name(&self) -> &str {
         match (self.transpose_a, self.layout) {
+            (false, WeightLayout::Plain) if self.is_grouped => "grouped_matmul",
+            (false, WeightLayout::Transposed) if self.is_grouped => "grouped_matmul_nt",
+            (false, WeightLayout::Panels) if self.is_grouped => "grouped_matmul_packed",
             (false, WeightLayout::Plain) => "matmul",
             (false, WeightLayout::Transposed) => "matmul_nt",
             (false, WeightLayout::Panels) => "matmul_packed",
@@ -167,7 +237,7 @@ impl<T: Float, W: Float> Kernel for Matmul<T, W> {
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<MatmulPlan> {
-        let mut plan = MatmulPlan::new(self, T::DTYPE, chip, shapes)?;
+        let mut plan = MatmulPlan::new(self, self.left_type(chip), chip, shapes)?;
         plan.small = self.plan_small(chip, shapes);
         Ok(plan)
     }
@@ -176,29 +246,38 @@ impl<T: Float, W: Float> Kernel for Matmul<T, W> {
         if let Some(small) = plan.small {
             return self.multiply_small(small, pipe);
         }
-        let b = pipe.input::<W>("b")?;
-        if W::DTYPE == T::DTYPE || pipe.chip().multiplies(T::DTYPE, W::DTYPE) {
-            self.multiply(plan, pipe, b)
+        let (a, b) = (pipe.input::<A>("a")?, pipe.input::<W>("b")?);
+        if Self::CAN_ROUND && self.left_type(pipe.chip()) == W::DTYPE {
+            let a = converted(pipe, "converted_a", a)?;
+            self.with_factors::<W, W>().multiply(plan, pipe, a, b)
+        } else if W::DTYPE == A::DTYPE || pipe.chip().multiplies(A::DTYPE, W::DTYPE) {
+            self.multiply(plan, pipe, a, b)
         } else {
-            self.multiply(plan, pipe, converted::<B, W, T>(pipe, b)?)
+            let b = converted(pipe, "converted_b", b)?;
+            self.with_factors::<A, A>().multiply(plan, pipe, a, b)
         }
     }
 }
 
-/// A phase in which the vector cores convert `weights`, for a cube that needs operands of one type.
-fn converted<B: Backend, W: Float, T: Float>(
+/// A phase in which the vector cores convert `factor` into the workspace `name`.
+fn converted<B: Backend, From: Float, To: Float>(
     pipe: &Pipe<B>,
-    weights: Global<B, W>,
-) -> Result<Global<B, T, ReadWrite>> {
-    // The queues last for the whole kernel, and so must leave room for the epilogue's.
-    const TILE: [usize; 2] = [8, 256];
-    let converted = pipe.workspace::<T>("converted_b", weights.extents())?;
-    let input = pipe.queue::<W, VecIn>("weights", TILE);
-    let output = pipe.queue::<T, VecOut>("converted", TILE);
-    pipe.for_tiles(weights.blocks(TILE), |core, block| {
-        let weights = core.fetch(&input, weights.tile(block));
-        core.store(&output, converted.tile(block), &weights);
-        core.free(weights)
+    name: &'static str,
+    factor: Global<B, From>,
+) -> Result<Global<B, To>> {
+    // On a chip the queues last for the whole kernel, and so must leave room for the epilogue's.
+    let tile = if pipe.chip().is_cpu() {
+        [16, 2048]
+    } else {
+        [8, 256]
+    };
+    let (converted, destination) = pipe.workspace::<To>(name, factor.extents())?.split();
+    let input = pipe.queue::<From, VecIn>("factor", tile);
+    let output = pipe.queue::<To, VecOut>("converted", tile);
+    pipe.for_tiles(factor.blocks(tile), |core, block| {
+        let factor = core.fetch(&input, factor.tile(block));
+        core.store(&output, destination.tile(block), &factor);
+        core.free(factor)
     })?;
     Ok(converted)
 }

@@ -19,7 +19,7 @@ pub(super) struct SmallMatrices {
     shape: [usize; 3],
 }
 
-impl<T: Float, W: Float> Matmul<T, W> {
+impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
     /// `None` unless both factors are plain batches of small matrices, and `chip` is a CPU: the
     /// vector unit of an AI Core needs three instructions for each step of the inner length.
     pub(super) fn plan_small(&self, chip: &Chip, shapes: &Shapes) -> Option<SmallMatrices> {
@@ -50,7 +50,7 @@ impl<T: Float, W: Float> Matmul<T, W> {
         let shape = |matrix: [usize; 2]| [batch, &matrix.map(Int::from)].concat();
         pipe.require_shape(&out, &shape([m, n]))?;
         let a = pipe
-            .copy_in::<T>("a", &shape([m, k]), [pairs * m, k])?
+            .copy_in::<A>("a", &shape([m, k]), [pairs * m, k])?
             .stacked_if(true)?;
         let b = pipe
             .copy_in::<W>("b", &shape([k, n]), [pairs * k, n])?

@@ -1,11 +1,13 @@
 //! Checks that several ops make on their arguments.
 
 use std::fmt::Display;
+use std::ops::Range;
 
 use ndarray::{Dimension, IxDyn};
 use tilepipe_kernels::Activation;
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{DType, Error, Result, TensorInfo};
+use tilepipe_tile::expr::Comparison;
+use tilepipe_tile::{AnyView, DType, Error, Result, TensorInfo};
 
 use super::Tensor;
 
@@ -52,7 +54,7 @@ pub fn at_most(what: &str, found: usize, limit: usize) -> Result<()> {
     require(found <= limit, || ArgumentError::Requirement {
         what: what.into(),
         found: found.try_into().unwrap_or(i64::MAX),
-        comparison: tilepipe_tile::expr::Comparison::LessOrEqual,
+        comparison: Comparison::LessOrEqual,
         wanted: limit.try_into().unwrap_or(i64::MAX),
     })
 }
@@ -102,6 +104,34 @@ pub(super) fn output_count(found: usize, outputs: &[TensorInfo]) -> Result<()> {
 pub(crate) fn not_negative(name: &str, value: impl Copy + Display + Into<f64>) -> Result<()> {
     let is_allowed = (0.0..f64::INFINITY).contains(&value.into());
     option(name, value, is_allowed, "finite and not negative")
+}
+
+/// Refuses integers outside `allowed`. A placeholder passes.
+pub fn values_in(tensor: &Tensor<'_>, allowed: Range<usize>) -> Result<()> {
+    tensor.require_values_in(allowed)
+}
+
+/// Refuses starts that do not begin at 0, or that fall. A placeholder passes.
+pub fn starts(tensor: &Tensor<'_>) -> Result<()> {
+    let values = tensor.data.values();
+    let values: &mut dyn Iterator<Item = i64> = match &values {
+        Some(AnyView::I32(values)) => &mut values.iter().map(|&start| start.into()),
+        Some(AnyView::I64(values)) => &mut values.iter().copied(),
+        _ => return Ok(()),
+    };
+    let (mut comparison, mut wanted) = (Comparison::Equal, 0);
+    for (index, found) in values.enumerate() {
+        require(comparison.holds(found, wanted), || {
+            ArgumentError::Requirement {
+                what: format!("`{}`[{index}]", tensor.name()),
+                found,
+                comparison,
+                wanted,
+            }
+        })?;
+        (comparison, wanted) = (Comparison::GreaterOrEqual, found);
+    }
+    Ok(())
 }
 
 /// Refuses a slope or bounds that make no sense.

@@ -11,6 +11,7 @@ mod cast;
 mod conv2d;
 mod cumsum;
 mod embedding;
+mod experts;
 mod gated;
 mod kv_cache;
 mod matmul;
@@ -27,8 +28,9 @@ mod transpose;
 
 pub use self::{
     activation::*, arithmetic::*, attention::*, batch_norm::*, cast::*, conv2d::*, cumsum::*,
-    embedding::*, gated::*, kv_cache::*, matmul::*, max_pool::*, norm::*, paged_cache::*,
-    reduce::*, rope::*, sample::*, scatter_rows::*, softmax::*, top_k::*, transpose::*,
+    embedding::*, experts::*, gated::*, kv_cache::*, matmul::*, max_pool::*, norm::*,
+    paged_cache::*, reduce::*, rope::*, sample::*, scatter_rows::*, softmax::*, top_k::*,
+    transpose::*,
 };
 use crate::table::Entry;
 
@@ -42,12 +44,15 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("argmax", &ReduceOptions::of(Kind::Argmax)),
     ("attention", &AttentionOptions::WITH_LSE),
     ("cast", &CastOptions::DEFAULT),
+    ("combine_experts", &CombineExpertsOptions::DEFAULT),
     ("conv2d", &Conv2dOptions::DEFAULT),
     ("cumsum", &CumsumOptions::DEFAULT),
     ("divide", &DivideOptions::DEFAULT),
     ("embedding", &EmbeddingOptions::DEFAULT),
     ("fold_batch_norm", &FoldBatchNormOptions::DEFAULT),
     ("gated", &GatedOptions::DEFAULT),
+    ("group_by_expert", &GroupByExpertOptions::DEFAULT),
+    ("grouped_matmul", &GroupedMatmulOptions::DEFAULT),
     ("layer_norm", &NormOptions::LAYER),
     ("log_softmax", &SoftmaxOptions::LOG),
     ("matmul", &MatmulOptions::DEFAULT),

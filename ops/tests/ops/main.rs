@@ -9,6 +9,7 @@ mod calls;
 mod compare;
 mod conv2d;
 mod every_op;
+mod experts;
 mod in_place;
 mod instruction_sets;
 mod matmul;

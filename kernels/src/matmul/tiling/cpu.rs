@@ -17,8 +17,18 @@ const FEWEST_TASKS: usize = 4;
 const LONG_RUN_ROWS: usize = 32;
 /// Fewer rows than this do not repay packing `b`, so only a lack of tasks cuts them further.
 const AMPLE_ROWS: usize = 128;
+/// The most rows of a group that one task takes.
+const GROUP_ROWS: usize = 256;
 
 impl MatmulTiling {
+    /// These tiles, which suit groups of one size, for any grouping of `rows` rows.
+    pub(super) fn for_groups(self, chip: &Chip, rows: usize) -> Self {
+        match chip.is_cpu() {
+            true => Self::new([rows.min(GROUP_ROWS), self.inner, self.cols]),
+            false => self,
+        }
+    }
+
     /// Tiles whose sums stay in cache, halved until the cores can share them evenly. They are at
     /// most `widest`, the width of a panel.
     pub(super) fn for_cpu(

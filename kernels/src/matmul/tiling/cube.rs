@@ -31,10 +31,7 @@ impl MatmulPlan {
     ) -> Strips<B> {
         let MatmulTiling { rows, cols, .. } = self.tiling;
         let (matrices, shape) = (out.matrix_count(), out.matrix_shape());
-        let width = match self.narrowing {
-            Narrowing::Never => cols.into(),
-            _ => pipe.named("block_cols", self.width(pipe.chip(), matrices, shape)),
-        };
+        let width = self.block_cols(pipe, matrices, shape);
         // The part of `b` that can stay in L2 while `a` and the output pass through.
         let resident = pipe.chip().shared_cache() / 3 * 2;
         let strip = || {
@@ -49,6 +46,19 @@ impl MatmulPlan {
         Strips {
             blocks: Blocks::new(matrices, shape, (rows, width)),
             counts: (resident > 0).then(strip),
+        }
+    }
+
+    /// The width of the blocks of `matrices` results of `shape`.
+    pub(in crate::matmul) fn block_cols<B: Backend>(
+        &self,
+        pipe: &Pipe<B>,
+        matrices: Int<B>,
+        shape: [Int<B>; 2],
+    ) -> Int<B> {
+        match self.narrowing {
+            Narrowing::Never => self.tiling.cols.into(),
+            _ => pipe.named("block_cols", self.width(pipe.chip(), matrices, shape)),
         }
     }
 

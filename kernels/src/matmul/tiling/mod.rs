@@ -7,6 +7,7 @@ use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::prelude::*;
 
 use self::cube::Narrowing;
+pub(super) use self::cube::Strips;
 use super::factors::swapped_if;
 use super::small::SmallMatrices;
 use super::{Matmul, WeightLayout};
@@ -104,8 +105,8 @@ impl MatmulPlan {
     }
 
     /// For `kernel`, if the cube multiplies `dtype` for it.
-    pub(super) fn new<T: Float, W: Float>(
-        kernel: &Matmul<T, W>,
+    pub(super) fn new<T: Float, W: Float, A: Float>(
+        kernel: &Matmul<T, W, A>,
         dtype: DType,
         chip: &Chip,
         shapes: &Shapes,
@@ -118,8 +119,7 @@ impl MatmulPlan {
             _ => None,
         };
         let widest = panel.unwrap_or(usize::MAX);
-        let tiling = kernel.tiling.unwrap_or_else(|| {
-            let matrices = out.shape().iter().rev().skip(2).product();
+        let choose = |matrices, rows| {
             MatmulTiling::choose(
                 chip,
                 dtype,
@@ -128,7 +128,16 @@ impl MatmulPlan {
                 kernel.layout,
                 widest,
             )
-        });
+        };
+        let tiling = match kernel.tiling {
+            Some(tiling) => tiling,
+            None if kernel.is_grouped => {
+                let [starts] = shapes.of("starts")?;
+                let busy = starts.saturating_sub(1).min(rows).max(1);
+                choose(busy, rows.div_ceil(busy)).for_groups(chip, rows)
+            }
+            None => choose(out.shape().iter().rev().skip(2).product(), rows),
+        };
         if let Some(width) = panel.filter(|width| !width.is_multiple_of(tiling.cols)) {
             let (option, value) = ("the panel width".into(), width.to_string());
             let allowed = format!("a multiple of the tile width, {}", tiling.cols);

@@ -50,13 +50,17 @@ impl Factors {
         if !transpose_a && (is_packed || is_one_matrix) {
             fold_batch_into_rows(tensors);
         }
-        let b = tensors.push(b.view());
-        let layout = match is_packed {
-            true => WeightLayout::Panels,
-            false if self.transposes[1] ^ make_rows_contiguous(b) => WeightLayout::Transposed,
-            false => WeightLayout::Plain,
-        };
-        (transpose_a, layout)
+        (transpose_a, self.add_b(tensors))
+    }
+
+    /// Adds `b` alone, and returns its layout.
+    pub fn add_b(&self, tensors: &mut Tensors<'_>) -> WeightLayout {
+        let b = tensors.push(tensors.inputs()["b"].view());
+        match self.packed_shape {
+            Some(_) => WeightLayout::Panels,
+            None if self.transposes[1] ^ make_rows_contiguous(b) => WeightLayout::Transposed,
+            None => WeightLayout::Plain,
+        }
     }
 }
 

@@ -1,14 +1,16 @@
 //! Matrix multiplication.
 
 mod factors;
+mod grouped;
 mod int8;
 mod packed;
 mod split_k;
 
+pub use grouped::*;
 pub use int8::*;
 pub use packed::*;
 pub use split_k::*;
-use tilepipe_kernels::MatmulTiling;
+use tilepipe_kernels::{MatmulTiling, WeightLayout};
 
 use self::factors::Factors;
 use super::prelude::*;
@@ -61,17 +63,19 @@ pub fn matmul_packed<'a, T: Float, W: Float, D: Dimension>(
     a: impl Input<'a, T, Dim = D>,
     b: &'a PackedMatrix<W>,
 ) -> Matmul<'a, T, D> {
-    // No trait bound can say this and still accept both `(T, T)` and `(f32, W)` in generic code.
-    const {
-        let is_possible = matches!(T::DTYPE, DType::F32) || T::DTYPE as u8 == W::DTYPE as u8;
-        assert!(
-            is_possible,
-            "packed weights must have the type of `a`, unless that is f32"
-        );
-    }
+    const { require_weights::<T, W>() }
     let mut options = MatmulOptions::DEFAULT;
     options.packed_shape = Some(b.shape());
     Call::of(options).input("a", a).input("b", b.panels())
+}
+
+/// No trait bound can say this and still accept both `(T, T)` and `(f32, W)` in generic code.
+const fn require_weights<T: Float, W: Float>() {
+    let is_possible = matches!(T::DTYPE, DType::F32) || T::DTYPE as u8 == W::DTYPE as u8;
+    assert!(
+        is_possible,
+        "weights must have the type of `a`, unless that is f32"
+    );
 }
 
 /// The op made by [`matmul`], [`matmul_mixed`] and [`matmul_packed`].
@@ -83,6 +87,8 @@ options! {
         transpose_a: bool = false,
         transpose_b: bool = false,
         activation: Activation = Activation::None,
+        to: Option<DType> = None,
+        round_activations: bool = false,
     }
     private {
         tiling: Option<MatmulTiling> = None,
@@ -101,6 +107,24 @@ impl<'a, T: Float, D> Matmul<'a, T, D> {
         activation: Activation;
         /// Replaces the tiling that the kernel would choose.
         tiling: MatmulTiling;
+        /// Lets an f32 `a` be rounded to bf16 if the weights are bf16 and the device multiplies
+        /// that type faster: an Atlas A2, or an AMD CPU with AVX-512 BF16.
+        round_activations: bool;
+    }
+
+    /// Gives the result in `To`, which is f32 or the type of `a`. The sums of 16-bit factors are
+    /// then never rounded. The bias and the residual have that type too.
+    ///
+    /// ```
+    /// use tilepipe::{bf16, ndarray::array};
+    ///
+    /// let x = array![[256.0, 1.0]].mapv(bf16::from_f32);
+    /// assert_eq!(tilepipe::matmul(&x, x.t()).to::<f32>().bias(&[0.5]).run()?, array![[65537.5]]);
+    /// # Ok::<(), tilepipe::Error>(())
+    /// ```
+    pub fn to<To: Float>(mut self) -> Matmul<'a, To, D> {
+        self.operator.to = Some(To::DTYPE);
+        self.returning()
     }
 
     /// Adds `bias`, `[N]`, to every row of the product.
@@ -122,16 +146,31 @@ impl MatmulOptions {
         }
     }
 
-    fn launch<T: Float, W: Float, L: Launcher>(
+    /// Launches the kernel for the element types of `tensors`. With `starts` it is the grouped one.
+    fn launch<L: Launcher>(
         &self,
-        mut tensors: Tensors<'_>,
+        layouts: (bool, WeightLayout),
+        tensors: Tensors<'_>,
         to: &L,
     ) -> Result<L::Output> {
-        tensors.add(&["residual"]);
-        let (transpose_a, layout) = self.factors().add_to(&mut tensors);
-        tensors.add(&["bias"]);
-        let kernel = kernels::Matmul::<T, W>::new().transpose_a(transpose_a);
+        let [a, b] = ["a", "b"].map(|name| tensors.inputs()[name].dtype());
+        with_element!(b, W: Float => match (a, self.to) {
+            (DType::F32, _) => self.launch_as::<f32, W, f32, L>(layouts, tensors, to),
+            (_, Some(DType::F32)) => self.launch_as::<f32, W, W, L>(layouts, tensors, to),
+            _ => self.launch_as::<W, W, W, L>(layouts, tensors, to),
+        })
+    }
+
+    fn launch_as<T: Float, W: Float, A: Float, L: Launcher>(
+        &self,
+        (transpose_a, layout): (bool, WeightLayout),
+        tensors: Tensors<'_>,
+        to: &L,
+    ) -> Result<L::Output> {
+        let kernel = kernels::Matmul::<T, W, A>::new().transpose_a(transpose_a);
         let kernel = kernel.layout(layout).activation(self.activation);
+        let kernel = kernel.round_activations(self.round_activations);
+        let kernel = kernel.grouped(tensors.inputs().get("starts").is_some());
         let kernel = self.tiling.map_or(kernel, |tiling| kernel.tiling(tiling));
         to.launch(&kernel, tensors)
     }
@@ -143,8 +182,10 @@ impl Operator for MatmulOptions {
     const INPUTS: &'static [Port] = &[
         Port::float("a"),
         Port::new("b", PortKind::Weights),
-        Port::float("bias").optional(),
-        Port::float("residual").optional().in_place_of("out"),
+        Port::new("bias", PortKind::AnyFloat).optional(),
+        Port::new("residual", PortKind::AnyFloat)
+            .optional()
+            .in_place_of("out"),
     ];
 
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
@@ -152,25 +193,34 @@ impl Operator for MatmulOptions {
         inputs.require_shape("bias", &shape.slice()[shape.ndim() - 1..])?;
         inputs.require_shape("residual", shape.slice())?;
         check::activation(self.activation)?;
-        Ok(vec![inputs["a"].output("out", shape.slice())])
+        let own = inputs["a"].dtype();
+        let to = self.to.unwrap_or(own);
+        check::option(
+            "to",
+            to,
+            [DType::F32, own].contains(&to),
+            "f32 or the type of `a`",
+        )?;
+        for addend in ["bias", "residual"]
+            .into_iter()
+            .filter_map(|name| inputs.get(name))
+        {
+            check::dtype(addend.name(), addend.dtype(), to)?;
+        }
+        Ok(vec![TensorInfo::output("out", to, shape.slice())])
     }
 
-    fn dispatch<L: Launcher>(&self, tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
-        let [a, b] = ["a", "b"].map(|name| tensors.inputs()[name].dtype());
-        with_element!(b, W: Float => match a {
-            DType::F32 => self.launch::<f32, W, L>(tensors, to),
-            _ => self.launch::<W, W, L>(tensors, to),
-        })
+    fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        tensors.add(&["residual"]);
+        let layouts = self.factors().add_to(&mut tensors);
+        tensors.add(&["bias"]);
+        self.launch(layouts, tensors, to)
     }
 
     fn prepare_timing(&mut self, inputs: &mut Inputs<'_>, is_prepacked: bool) -> Result<()> {
         // A batch of matrices is no weight, and has no packed form.
         if is_prepacked && inputs["b"].rank() == 2 {
-            let is_transposed = std::mem::take(&mut self.transpose_b);
-            let (panels, shape) =
-                pack_panels(&inputs["b"].data, is_transposed, &crate::Cpu::new())?;
-            inputs.set("b".into(), Some(panels.into()));
-            self.packed_shape = Some(shape);
+            self.packed_shape = Some(pack_input(inputs, &mut self.transpose_b)?);
         }
         Ok(())
     }

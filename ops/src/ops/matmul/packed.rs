@@ -15,6 +15,9 @@ use crate::ops::prelude::*;
 /// Copies `weights`, `[K, N]`, into the order in which [`matmul_packed`](crate::matmul_packed)
 /// reads them. Every product then skips that step.
 ///
+/// A stack of matrices, `[E, K, N]`, becomes one of `[K, E·N]` in which they lie side by side, for
+/// [`grouped_matmul_packed`](crate::grouped_matmul_packed).
+///
 /// ```
 /// use tilepipe::ndarray::array;
 ///
@@ -41,7 +44,7 @@ options! {
 
 impl<W: Float> PackMatrix<'_, W> {
     setters! {
-        /// Says whether the weights are `[N, K]`.
+        /// Says whether the weights are `[N, K]` or `[E, N, K]`.
         transposed: bool;
     }
 
@@ -77,10 +80,22 @@ pub(crate) fn pack_panels(
     Ok((call.run_on(device)?.arrays.remove(0), shape))
 }
 
+/// Replaces the input `b` by its panels for the CPU, which are not transposed. Returns the shape
+/// of the matrix in them.
+pub(super) fn pack_input(inputs: &mut Inputs<'_>, transposed: &mut bool) -> Result<[usize; 2]> {
+    let transposed = std::mem::take(transposed);
+    let (panels, shape) = pack_panels(&inputs["b"].data, transposed, &crate::Cpu::new())?;
+    inputs.set("b".into(), Some(panels.into()));
+    Ok(shape)
+}
+
 impl PackMatrixOptions {
     fn matrix_shape(&self, inputs: &Inputs<'_>) -> Result<[usize; 2]> {
-        let [rows, cols] = inputs["weights"].dims()?;
-        Ok([[rows, cols], [cols, rows]][usize::from(self.transposed)])
+        let (count, [rows, cols]) = match *inputs["weights"].shape() {
+            [count, rows, cols] => (count, [rows, cols]),
+            _ => (1, inputs["weights"].dims()?),
+        };
+        Ok([[rows, count * cols], [cols, count * rows]][usize::from(self.transposed)])
     }
 }
 
@@ -98,7 +113,14 @@ impl Operator for PackMatrixOptions {
 
     fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
         let weights = &tensors.inputs()["weights"];
-        let is_transposed = self.transposed ^ make_rows_contiguous(tensors.push(weights.view()));
+        let matrix = tensors.push(weights.view());
+        let is_transposed = self.transposed ^ make_rows_contiguous(matrix);
+        if matrix.rank() == 3 {
+            match is_transposed {
+                true => matrix.flatten(0..2),
+                false => matrix.swap_axes(0, 1).flatten(1..3),
+            };
+        }
         with_element!(weights.dtype(), W: Float => {
             to.launch(&kernels::PackPanels::<W>::new().transposed(is_transposed), tensors)
         })

@@ -1,16 +1,17 @@
+mod grouped;
 mod int8;
 mod refusals;
 
 use tilepipe::kernels::MatmulTiling;
 use tilepipe::ndarray::{Array2, ArrayD, Dimension, IxDyn, array};
-use tilepipe::{Activation, Device, Float, Matmul};
+use tilepipe::{Activation, Device, Float, Matmul, bf16};
 
 use crate::activation::{self, FUNCTIONS};
-use crate::support::{Random, Strided, assert_close, pool, property};
+use crate::support::{Random, Strided, assert_close, on_every_device, pool, property};
 
-/// Random operands of `T` and `W`, and their product.
-struct Factors<T, W> {
-    a: Strided<T>,
+/// Random operands of `A` and `W`, addends of `T`, and their product.
+struct Factors<A, W, T = A> {
+    a: Strided<A>,
     b: Strided<W>,
     bias: Strided<T>,
     residual: Strided<T>,
@@ -20,7 +21,7 @@ struct Factors<T, W> {
     error: f64,
 }
 
-impl<T: Float, W: Float> Factors<T, W> {
+impl<A: Float, W: Float, T: Float> Factors<A, W, T> {
     fn new(random: &mut Random, is_b_batched: bool) -> Self {
         let rank = random.pick(&[0, 0, 1, 2]);
         let batch = random.shape(rank, 6);
@@ -44,7 +45,7 @@ impl<T: Float, W: Float> Factors<T, W> {
             [inner, cols],
             transposes[1],
         );
-        let (a, b) = (random.tensor::<T>(&a, 1.0), random.tensor::<W>(&b, 1.0));
+        let (a, b) = (random.tensor::<A>(&a, 1.0), random.tensor::<W>(&b, 1.0));
         let product = product(upright(&a, transposes[0]), upright(&b, transposes[1]));
         Self {
             bias: random.tensor(&[cols], 2.0),
@@ -155,6 +156,27 @@ fn takes_packed_weights<W: Float>(random: &mut Random, device: &impl Device) {
         check::<W, W>(random, device);
     } else {
         check::<f32, W>(random, device);
+    }
+}
+
+property!(gives_narrow_factors_an_f32_result);
+fn gives_narrow_factors_an_f32_result<T: Float>(random: &mut Random, device: &impl Device) {
+    let factors = Factors::<T, T, f32>::new(random, true);
+    let op = tilepipe::matmul(factors.a.view(), factors.b.view()).to::<f32>();
+    factors.check(random, device, op.transpose_b(factors.transposes[1]));
+}
+
+on_every_device!(rounds_activations_only_when_allowed_and_faster);
+fn rounds_activations_only_when_allowed_and_faster(device: &impl Device) {
+    let a = Array2::from_elem((3, 4), 257.0f32);
+    let packed = tilepipe::pack_matrix(&Array2::from_elem((4, 5), bf16::ONE))
+        .run()
+        .unwrap();
+    for is_allowed in [false, true] {
+        let op = tilepipe::matmul_packed(&a, &packed).round_activations(is_allowed);
+        let is_rounded = is_allowed && device.chip().has_fast_bf16();
+        let sum = if is_rounded { 1024.0 } else { 1028.0 };
+        assert_eq!(op.run_on(device).unwrap(), Array2::from_elem((3, 5), sum));
     }
 }
 
