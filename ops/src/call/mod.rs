@@ -20,7 +20,6 @@ use std::marker::PhantomData;
 pub use array::Arrays;
 pub(crate) use array::{AnyArray, aligned_zeros, exact_values, unravel};
 pub(crate) use input::Source;
-#[cfg(feature = "emulator")]
 pub use input::{InPlaceInput, Index, Input, ListOf, MixedInput, Placeholder, in_place, mixed};
 pub use kernel_call::KernelCall;
 pub use operand::Operand;
