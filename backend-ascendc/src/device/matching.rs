@@ -1,17 +1,19 @@
 //! Matching a launch's kernel and tensors with a project's.
 
-use tilepipe_lowering::lower;
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{Argument, Arguments, Chip, Error, Kernel, Result, TensorInfo};
+use tilepipe_tile::{Argument, Arguments, Error, Result, TensorInfo};
 
-use crate::project::{Parameter, Scalar};
+use crate::project::{AnyKernel, Parameter, Scalar, inputs_first};
 use crate::{Project, ProjectError};
 
-/// The values that `kernel` gives to the scalars of `project`, if it has its name and its tensors.
-pub(super) fn scalars_for<K: Kernel>(
+/// The values that `kernel` gives to the scalars of `project`, unless it computes something else.
+///
+/// `recorded` says whether the project records the options of this launch, which holds in every
+/// release.
+pub(super) fn scalars_for(
     project: &Project,
-    kernel: &K,
-    chip: &Chip,
+    kernel: &dyn AnyKernel,
+    recorded: Option<&Result<(), String>>,
     arguments: &mut Arguments<'_>,
 ) -> Result<Vec<Scalar>> {
     let (found, expected) = (project.kernel_name().into(), kernel.name().into());
@@ -19,36 +21,34 @@ pub(super) fn scalars_for<K: Kernel>(
         return Err(ProjectError::OtherKernel { found, expected }.into());
     }
     let in_kernel = |error: Error| error.in_kernel(kernel.name());
-    in_order(&project.manifest().tensors, arguments).map_err(in_kernel)?;
-    let wanted = &project.manifest().scalars;
-    if wanted.is_empty() {
-        return Ok(Vec::new());
-    }
-    let given = Scalar::all_of(&lower(kernel, chip, &arguments.shapes())?);
+    let manifest = project.manifest();
+    in_order(&manifest.tensors, arguments).map_err(in_kernel)?;
+    // A scalar's value may depend on the shapes of this launch.
+    let lower = || kernel.lower(&manifest.chip(), &inputs_first(&arguments.shapes()));
+    let lowered = (!manifest.scalars.is_empty()).then(lower).transpose()?;
+    check_options(recorded, || project.has_code_of(kernel, lowered.as_ref()))
+        .map_err(|refusal| in_kernel(refusal.into()))?;
+    let given = lowered.as_ref().map(Scalar::all_of).unwrap_or_default();
     let value = |wanted: &Scalar| {
         let is_same = |given: &&Scalar| (&given.name, given.dtype) == (&wanted.name, wanted.dtype);
         let missing = || in_kernel(ProjectError::OtherOptions.into());
         given.iter().find(is_same).cloned().ok_or_else(missing)
     };
-    wanted.iter().map(value).collect()
+    manifest.scalars.iter().map(value).collect()
 }
 
-/// Refuses a kernel that computes something else than `project`. `recorded` says whether the project
-/// records the options of this launch, which holds in every release.
-pub(super) fn check_options<K: Kernel>(
-    project: &Project,
-    kernel: &K,
+fn check_options(
     recorded: Option<&Result<(), String>>,
-) -> Result<()> {
-    let refusal = match recorded {
-        None if project.has_code_of(kernel) == Some(false) => ProjectError::OtherOptions,
+    has_same_code: impl Fn() -> Option<bool>,
+) -> Result<(), ProjectError> {
+    match recorded {
+        None if has_same_code() == Some(false) => Err(ProjectError::OtherOptions),
         // Options that give the same code differ only in their spelling, or are scalars.
-        Some(Err(reason)) if project.has_code_of(kernel) != Some(true) => ProjectError::Refused {
+        Some(Err(reason)) if has_same_code() != Some(true) => Err(ProjectError::Refused {
             reason: reason.clone(),
-        },
-        _ => return Ok(()),
-    };
-    Err(Error::from(refusal).in_kernel(kernel.name()))
+        }),
+        _ => Ok(()),
+    }
 }
 
 /// The tensors in the order of `parameters`, if they fit them.

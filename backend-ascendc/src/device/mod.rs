@@ -12,9 +12,9 @@ use std::sync::OnceLock;
 use image::Image;
 use tilepipe_tile::{Argument, Arguments, Chip, Device, Kernel, Result};
 
-use crate::project::{Scalar, scalar_lines};
+use crate::project::{AnyKernel, Scalar, emit_any, scalar_lines};
 use crate::toolchain::{Toolchain, ToolchainError};
-use crate::{Project, ProjectError, emit_for};
+use crate::{Project, ProjectError};
 
 /// The guard bytes on each side of an output on an NPU. The host model needs none: it stops the
 /// very instruction that leaves an allocation.
@@ -83,6 +83,16 @@ impl AscendC {
     /// others, launch the kernel [with the project](Self::with_project).
     pub fn run(&self, project: &Project, arguments: Arguments<'_>) -> Result<()> {
         self.run_with(project, &project.manifest().scalars, arguments)
+    }
+
+    fn launch_any(&self, kernel: &dyn AnyKernel, mut arguments: Arguments<'_>) -> Result<()> {
+        let Some(project) = &self.project else {
+            let project = emit_any(kernel, &self.chip, &arguments.shapes())?;
+            return self.run(&project, arguments);
+        };
+        let recorded = self.recorded_options.as_ref();
+        let scalars = matching::scalars_for(project, kernel, recorded, &mut arguments)?;
+        self.run_with(project, &scalars, arguments)
     }
 
     fn run_with(
@@ -161,14 +171,8 @@ impl Device for AscendC {
         &self.chip
     }
 
-    fn launch<K: Kernel>(&self, kernel: &K, mut arguments: Arguments<'_>) -> Result<()> {
-        let Some(project) = &self.project else {
-            let project = emit_for(kernel, &self.chip, &arguments.shapes())?;
-            return self.run(&project, arguments);
-        };
-        let scalars = matching::scalars_for(project, kernel, &self.chip, &mut arguments)?;
-        matching::check_options(project, kernel, self.recorded_options.as_ref())?;
-        self.run_with(project, &scalars, arguments)
+    fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()> {
+        self.launch_any(kernel, arguments)
     }
 
     fn comparing_options(

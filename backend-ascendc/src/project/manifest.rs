@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tilepipe_lowering::Program;
 use tilepipe_tile::backend::{LaunchScalar, Role};
-use tilepipe_tile::{DType, Shapes};
+use tilepipe_tile::{Chip, DType, Shapes};
 
 use super::origin::Origin;
 
@@ -95,6 +95,11 @@ impl Manifest {
             metadata: BTreeMap::new(),
             origin: Some(origin),
         }
+    }
+
+    /// The chip that the kernel was planned for.
+    pub(crate) fn chip(&self) -> Chip {
+        Chip::atlas_a2().with_cube_cores(self.cube_cores)
     }
 
     /// The cube cores that the host function launches on without asking, as that of format 1 does.

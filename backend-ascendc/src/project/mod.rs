@@ -39,6 +39,22 @@ pub struct Project {
     files: BTreeMap<String, String>,
 }
 
+/// A kernel without its type, so that only its lowering is compiled for each kernel.
+pub(crate) trait AnyKernel {
+    fn name(&self) -> &str;
+    fn lower(&self, chip: &Chip, shapes: &Shapes) -> Result<Program>;
+}
+
+impl<K: Kernel> AnyKernel for K {
+    fn name(&self) -> &str {
+        Kernel::name(self)
+    }
+
+    fn lower(&self, chip: &Chip, shapes: &Shapes) -> Result<Program> {
+        lower(self, chip, shapes)
+    }
+}
+
 /// Emits `kernel` for an Atlas A2.
 ///
 /// `shapes` fix the element types and ranks, and guide the tiling. The project serves every other
@@ -49,14 +65,22 @@ pub fn emit<K: Kernel>(kernel: &K, shapes: &Shapes) -> Result<Project> {
 
 /// Like [`emit`], for an Atlas A2 with another number of cores. Any other chip is refused.
 pub fn emit_for<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<Project> {
+    emit_any(kernel, chip, shapes)
+}
+
+pub(crate) fn emit_any(kernel: &dyn AnyKernel, chip: &Chip, shapes: &Shapes) -> Result<Project> {
     refuse_other_chips(chip, kernel.name())?;
-    // Ascend C kernels take their inputs first.
-    let mut tensors = shapes.tensors().to_vec();
-    tensors.sort_by_key(TensorInfo::is_writable);
-    let shapes = tensors.into_iter().collect();
-    let program = lower(kernel, chip, &shapes)?;
+    let shapes = inputs_first(shapes);
+    let program = kernel.lower(chip, &shapes)?;
     program.check_requirements(&mut Evaluator::new(&program.scalars, &shapes))?;
     Ok(Project::of(&program, &shapes))
+}
+
+/// The order in which Ascend C kernels take their tensors.
+pub(crate) fn inputs_first(shapes: &Shapes) -> Shapes {
+    let mut tensors = shapes.tensors().to_vec();
+    tensors.sort_by_key(TensorInfo::is_writable);
+    tensors.into_iter().collect()
 }
 
 fn refuse_other_chips(chip: &Chip, kernel: &str) -> Result<()> {

@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tilepipe_lowering::lower;
-use tilepipe_tile::{Chip, Kernel, Shapes, TensorInfo};
+use tilepipe_lowering::Program;
+use tilepipe_tile::{Shapes, TensorInfo};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{HOST, KERNEL, Manifest, Parameter, Project};
+use super::{AnyKernel, HOST, KERNEL, Manifest, Parameter, Project};
+use crate::printer;
 use crate::toolchain::tokenize;
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -28,19 +29,13 @@ pub(super) struct Origin {
 
 impl Origin {
     pub(super) fn of(shapes: &Shapes, files: &BTreeMap<String, String>) -> Self {
-        let tokens = [KERNEL, HOST]
-            .into_iter()
-            .flat_map(|name| tokenize(&files[name]));
-        let code: Vec<_> = tokens
-            .filter_map(|token| token.text.split(".rs:").next())
-            .collect();
         let sum_up = |(name, text): (&String, &String)| (name.clone(), checksum(text));
         Self {
             release: RELEASE.into(),
             shapes: (shapes.tensors().iter())
                 .map(|tensor| tensor.shape().to_vec())
                 .collect(),
-            code: checksum(code.join(" ")),
+            code: code_checksum(&files[KERNEL], &files[HOST]),
             files: files.iter().map(sum_up).collect(),
         }
     }
@@ -59,14 +54,25 @@ impl Origin {
 impl Project {
     /// Whether `kernel` is the one that was emitted, whatever has been edited since. Another release
     /// prints other code for the same kernel, so its projects cannot tell.
-    pub(crate) fn has_code_of<K: Kernel>(&self, kernel: &K) -> Option<bool> {
+    ///
+    /// `lowered` is the kernel as lowered for any shapes, if that is at hand. It settles the matter
+    /// unless those shapes call for another tiling.
+    pub(crate) fn has_code_of(
+        &self,
+        kernel: &dyn AnyKernel,
+        lowered: Option<&Program>,
+    ) -> Option<bool> {
         let Manifest {
-            origin,
-            tensors,
-            cube_cores,
-            ..
+            origin, tensors, ..
         } = &self.manifest;
         let origin = origin.as_ref().filter(|origin| origin.release == RELEASE)?;
+        let is_same = |program: &Program| {
+            let printed = printer::print(program);
+            code_checksum(&printed.kernel, &printed.host) == origin.code
+        };
+        if lowered.is_some_and(is_same) {
+            return Some(true);
+        }
         let describe = |(tensor, shape): (&Parameter, &Vec<usize>)| match tensor.is_written {
             true => TensorInfo::output(tensor.name.clone(), tensor.dtype, shape),
             false => TensorInfo::input(tensor.name.clone(), tensor.dtype, shape)
@@ -78,11 +84,19 @@ impl Project {
                 shapes = shapes.in_place(input.clone(), &tensor.name);
             }
         }
-        let chip = Chip::atlas_a2().with_cube_cores(*cube_cores);
-        let again = lower(kernel, &chip, &shapes).ok();
-        let again = again.and_then(|program| Self::of(&program, &shapes).manifest.origin);
-        Some(again.is_some_and(|again| again.code == origin.code))
+        let chip = self.manifest.chip();
+        Some(
+            kernel
+                .lower(&chip, &shapes)
+                .is_ok_and(|again| is_same(&again)),
+        )
     }
+}
+
+fn code_checksum(kernel: &str, host: &str) -> String {
+    let tokens = [kernel, host].into_iter().flat_map(tokenize);
+    let code = tokens.filter_map(|token| token.text.split(".rs:").next());
+    checksum(code.collect::<Vec<_>>().join(" "))
 }
 
 /// It is stored, so it must be the same in every release. Git may change line endings.

@@ -3,7 +3,7 @@
 use crate::command::arguments::{Emit, ShapesAlone, Source};
 use crate::command::case::Case;
 use crate::command::failure::{Failure, Outcome};
-use crate::command::print;
+use crate::command::{AnyOp, print};
 use crate::{AnyDevice, Arrays, AscendC, Chip, Project};
 
 /// Marks a project that holds all the options of its op.
@@ -29,64 +29,40 @@ pub fn emit(arguments: &Emit) -> Outcome {
     print(&format!("wrote the kernel `{name}` to {folder}"))
 }
 
-/// Runs a case on `project`.
+/// Runs a case on `project`. The device refuses options that the project was not emitted with.
 pub(super) fn run_project(source: &Source, device: AscendC, project: &Project) -> Outcome<Arrays> {
-    let device = AnyDevice::AscendC(device.with_project(project.clone()));
-    super::with_case(
-        (source, &ShapesAlone::default()),
-        "running",
-        |mut case, _| {
-            refuse_other_options(&mut case, project)?;
-            Ok(case.op()?.run_on(&device)?)
-        },
-    )
+    super::with_case((source, &ShapesAlone::default()), "running", |case, _| {
+        let op = case.op()?;
+        let device = device.clone().with_project(respelt(project.clone(), case)?);
+        Ok(op.run_on(&AnyDevice::AscendC(device))?)
+    })
 }
 
-fn project_of(case: &Case) -> Outcome<Project> {
-    Ok(case.op()?.emit_for(&Chip::atlas_a2())?)
-}
-
-/// Options are compiled into a kernel, so a project would ignore the case's without a word. Two
-/// spellings of an option agree if they emit the same source.
-fn refuse_other_options(case: &mut Case, project: &Project) -> Outcome {
-    let Some(op) = project.metadata(OP) else {
-        return Ok(());
+/// `project` with its options spelt as in `case`, if both spellings emit the same files, as `axis=1`
+/// and `axis=-1` may. The device cannot find that out for a project of another release.
+fn respelt(project: Project, mut case: Case) -> Outcome<Project> {
+    match project.metadata(OP) {
+        None => return Ok(project),
+        Some(op) if op == case.op_name => {}
+        Some(op) => {
+            let here = case.op_name;
+            let message = format!("the op is {here} here, but the project was emitted for {op}");
+            return Err(Failure::bad_input(message));
+        }
+    }
+    let own = case.op()?;
+    let noted = |key| Some((key, project.metadata(key)?.into()));
+    case.options = own.options().into_keys().filter_map(noted).collect();
+    let chip = Chip::atlas_a2();
+    let emits_the_same = |recorded: &dyn AnyOp| match [&*own, recorded].map(|op| op.emit_for(&chip))
+    {
+        [Ok(a), Ok(b)] => a.file_names().all(|name| a.file(name) == b.file(name)),
+        _ => false,
     };
-    if op != case.op_name {
-        let message = format!(
-            "the op is {} here, but the project was emitted for {op}",
-            case.op_name
-        );
-        return Err(Failure::bad_input(message));
-    }
-    let own: Vec<_> = case
-        .op_options()
-        .map(|(key, text)| (key, text.map(str::to_owned)))
-        .collect();
-    for (key, text) in own {
-        let stored = project.metadata(key);
-        if stored == text.as_deref() {
-            continue;
-        }
-        let wanted = project_of(case)?;
-        case.options.insert(key, stored.unwrap_or_default().into());
-        let found = project_of(case).ok();
-        let agree_in = |name| {
-            found
-                .as_ref()
-                .is_some_and(|found| found.file(name) == wanted.file(name))
-        };
-        if !agree_in("kernel.asc") {
-            let [stored, text] =
-                [stored, text.as_deref()].map(|text| text.unwrap_or("its default"));
-            return Err(Failure::bad_input(format!(
-                "`{key}` is {text} here, but the project was emitted with {stored}; emit it again"
-            )));
-        }
-        // The job has the scalars. The device decides whether the project can take other ones.
-        if !agree_in("demo.job") {
-            case.options.insert(key, text.unwrap_or_default());
-        }
-    }
-    Ok(())
+    let is_respelt = (case.op())
+        .is_ok_and(|recorded| recorded.options() != own.options() && emits_the_same(&*recorded));
+    let options = own.options().into_iter().filter(|_| is_respelt);
+    Ok(options.fold(project, |project, (key, text)| {
+        project.with_metadata(key, text)
+    }))
 }
