@@ -46,8 +46,15 @@ fn lower_any(
     chip: &Chip,
     shapes: &Shapes,
 ) -> Result<Program> {
-    let mut program = translate::translate(record::record(kernel, chip, shapes)?)?;
-    memory::plan(&mut program)?;
+    let recording = record::record(kernel, chip, shapes)?;
+    let planned = |hoisted_part| {
+        let mut program = translate::translate(recording.clone(), hoisted_part)?;
+        memory::plan(&mut program).map(|()| program)
+    };
+    // Hoisting must not be why a kernel does not fit.
+    let mut program = planned(2)
+        .or_else(|_| planned(16))
+        .or_else(|_| planned(usize::MAX))?;
     synchronise::synchronise(&mut program)?;
     Ok(program)
 }

@@ -10,6 +10,7 @@ use tilepipe_tile::side::SideKind;
 use tilepipe_tile::{Atomic, DType, KernelType, Site};
 
 /// The declarations, in a program that has no phases yet, and the phases as written.
+#[derive(Clone)]
 pub(super) struct Recording {
     pub(super) program: Program,
     pub(super) stated_type: Option<KernelType>,
@@ -17,6 +18,7 @@ pub(super) struct Recording {
 }
 
 /// One phase, with both sides in one sequence.
+#[derive(Clone)]
 pub(super) struct Phase {
     pub(super) site: Site,
     pub(super) side: SideKind,
@@ -129,6 +131,12 @@ impl View {
         } else {
             [rows, cols]
         }
+    }
+
+    /// Its first `cols` columns.
+    pub(super) fn with_cols(mut self, cols: Value) -> Self {
+        self.region.shape[1] = cols;
+        self
     }
 
     /// Whether both show the same elements, whatever they were sliced from.

@@ -1,6 +1,6 @@
 //! A vector statement's expression, as a graph in which equal terms are one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Value;
 use tilepipe_tile::expr::{Axis, Comparison, Instruction, Rounding};
@@ -80,8 +80,16 @@ pub(super) enum Formula {
 
 impl Formula {
     pub(super) fn operands(&self) -> Vec<Term> {
+        self.clone()
+            .operands_mut()
+            .into_iter()
+            .map(|term| *term)
+            .collect()
+    }
+
+    fn operands_mut(&mut self) -> Vec<&mut Term> {
         use Formula::*;
-        match *self {
+        match self {
             Input(_) | Float(_) | Int(_) | Scalar(_) | FloatScalar(_) | Index(_) => Vec::new(),
             Gather(_, a)
             | Unary(_, a)
@@ -94,8 +102,15 @@ impl Formula {
                 vec![a, b]
             }
             Select(mask, a, b) => vec![mask, a, b],
-            Custom(_, ref arguments) => arguments.clone(),
+            Custom(_, arguments) => arguments.iter_mut().collect(),
         }
+    }
+
+    /// The same operation on other operands.
+    pub(super) fn with_operands(&self, mut replace: impl FnMut(Term) -> Term) -> Self {
+        let mut formula = self.clone();
+        (formula.operands_mut().into_iter()).for_each(|operand| *operand = replace(*operand));
+        formula
     }
 }
 
@@ -104,6 +119,8 @@ impl Formula {
 pub(super) struct Terms {
     formulas: Vec<Formula>,
     known: HashMap<Formula, Term>,
+    /// The floats that are far too small to overflow: integers, and a few operations on those.
+    modest: HashSet<Term>,
 }
 
 impl Terms {
@@ -145,10 +162,71 @@ impl Terms {
             return operand;
         }
         let formula = self.folded(&formula).unwrap_or(formula);
-        *self.known.entry(formula).or_insert_with_key(|formula| {
+        let is_modest = self.is_modest(&formula);
+        let term = *self.known.entry(formula).or_insert_with_key(|formula| {
             self.formulas.push(formula.clone());
             Term(self.formulas.len() - 1)
-        })
+        });
+        self.modest.extend(is_modest.then_some(term));
+        term
+    }
+
+    /// Gives `term` another formula for the same values.
+    pub(super) fn replace(&mut self, term: Term, formula: Formula) {
+        self.formulas[term.0] = formula;
+    }
+
+    /// Whether `term` is a float that cannot be NaN.
+    pub(super) fn is_never_nan(&self, term: Term) -> bool {
+        self.modest.contains(&term) || self.as_float(term).is_some_and(|number| !number.is_nan())
+    }
+
+    fn is_modest(&self, formula: &Formula) -> bool {
+        match *formula {
+            Formula::ToFloat(_) => true,
+            Formula::Float(bits) => f32::from_bits(bits).abs() <= u32::MAX as f32,
+            Formula::Binary(Binary::Add | Binary::Sub | Binary::Max | Binary::Min, a, b) => {
+                self.modest.contains(&a) && self.modest.contains(&b)
+            }
+            _ => false,
+        }
+    }
+
+    /// Floats that compare as the integers `a` and `b` do, if one is made of indices.
+    ///
+    /// That one is far within the integers that floats hold exactly. If the other is rounded, it is
+    /// too far away for that to matter.
+    pub(super) fn as_comparable_floats(&mut self, [a, b]: [Term; 2]) -> Option<[Term; 2]> {
+        if !self.is_of_indices(a, 2) {
+            let is_mirrored = self.is_of_indices(b, 2);
+            let [b, a] = is_mirrored.then(|| self.as_comparable_floats([b, a]))??;
+            return Some([a, b]);
+        }
+        let mut float = |term| self.add(Formula::ToFloat(term));
+        let floats = [float(a), float(b)];
+        match *self.formula(a) {
+            // `col - row` would take a pass over the whole tile, and `row + b` only one over a column.
+            Formula::Binary(Binary::Sub, left, right) if self.is_scalar(b) => {
+                let [left, right] = [left, right].map(|term| self.add(Formula::ToFloat(term)));
+                Some([
+                    left,
+                    self.add(Formula::Binary(Binary::Add, right, floats[1])),
+                ])
+            }
+            _ => Some(floats),
+        }
+    }
+
+    /// Whether `term` is an index, or a sum or difference of indices that is at most `depth` deep.
+    /// No tile has an index of 2^19.
+    fn is_of_indices(&self, term: Term, depth: usize) -> bool {
+        match *self.formula(term) {
+            Formula::Index(_) => true,
+            Formula::Binary(Binary::Add | Binary::Sub, a, b) if depth > 0 => {
+                self.is_of_indices(a, depth - 1) && self.is_of_indices(b, depth - 1)
+            }
+            _ => false,
+        }
     }
 
     /// The operand that `formula` gives back for every input.

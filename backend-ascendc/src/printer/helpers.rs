@@ -1,6 +1,6 @@
 //! The C++ functions that a kernel may call besides the vendor's. Only those it uses are emitted.
 
-use tilepipe_lowering::Opcode;
+use tilepipe_lowering::{Form, Opcode, VectorCall};
 use tilepipe_tile::backend::Operation;
 
 pub(super) const COPY_ROWS: &str = include_str!("helpers/copy_rows.h");
@@ -9,8 +9,11 @@ pub(super) const FROM_BITS: &str = include_str!("helpers/from_bits.h");
 pub(super) const PRINT_ROWS: &str = include_str!("helpers/print_rows.h");
 
 /// The definition of a vector call that is not one of the vendor's own.
-pub(super) fn of_opcode(opcode: Opcode) -> Option<&'static str> {
-    match opcode {
+pub(super) fn of_call(call: &VectorCall) -> Option<&'static str> {
+    match call.opcode {
+        Opcode::Copy if matches!(call.form, Form::Count(_)) => {
+            Some(include_str!("helpers/copy_elements.h"))
+        }
         Opcode::MergeRuns => Some(include_str!("helpers/merge_runs.h")),
         Opcode::TakeIndices => Some(include_str!("helpers/take_indices.h")),
         Opcode::KeepLanes => Some(include_str!("helpers/keep_lanes.h")),

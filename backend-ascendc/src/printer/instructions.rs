@@ -42,7 +42,7 @@ impl Body<'_, '_> {
             Action::Load(copy) => self.row_copy(site, copy, true, None),
             Action::Store(copy, atomic) => self.row_copy(site, copy, false, *atomic),
             Action::Vector(call) => {
-                if let Some(helper) = helpers::of_opcode(call.opcode) {
+                if let Some(helper) = helpers::of_call(call) {
                     self.unit.need(helper);
                 }
                 let arguments = self.vector_arguments(call);

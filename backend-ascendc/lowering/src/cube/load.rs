@@ -1,7 +1,7 @@
 //! GM to L1.
 
 use super::layout::{self, FRACTAL, tile_of};
-use super::{CubeInstruction, MatrixLoad, Staging, instruction, whole};
+use super::{CubeInstruction, MatrixLoad, Staging, instruction, part};
 use crate::builder::Builder;
 use crate::recorded::{Transfer, View};
 use crate::{BufferKind, CoreQuery, Format, GlobalAddress, Interval, Node, Tensor, Value};
@@ -107,9 +107,14 @@ fn issue(
     step: Value,
 ) -> Result<()> {
     let site = transfer.site;
-    let emit = |builder: &mut Builder<'_>, staging| {
+    let emit = |builder: &mut Builder<'_>, staging: Option<Staging>| {
         let reads = vec![builder.global_access(&transfer.source)];
-        let writes = vec![whole(builder, load.destination.tile)];
+        // Staged copies share their workspace, so they stay in order.
+        let (region, is_exact) = (transfer.destination.region, staging.is_none());
+        let [rows, cols] =
+            [0, 1].map(|axis| is_exact.then_some([region.start[axis], region.shape[axis]]));
+        let rows = rows.filter(|_| !load.doubles_lone_row);
+        let writes = vec![part(builder, load.destination.tile, [rows, cols])];
         let load = CubeInstruction::Load(MatrixLoad { staging, ..load });
         builder.issue(instruction(site, load, reads, writes));
         Ok(())

@@ -17,7 +17,7 @@ pub(super) use multiply::product;
 
 use super::builder::Builder;
 use super::recorded::Transfer;
-use super::{Access, Action, Instruction, Tile};
+use super::{Access, Action, Instruction, Tile, Value};
 use tilepipe_tile::position::Place;
 use tilepipe_tile::{Result, Site};
 
@@ -51,10 +51,16 @@ fn instruction(
 
 /// Fractals interleave rows and columns, so any part of a tile spans nearly all of its bytes.
 fn whole(builder: &Builder<'_>, tile: Tile) -> Access {
+    part(builder, tile, [None; 2])
+}
+
+/// The same bytes, of which only these rows and columns are touched.
+fn part(builder: &Builder<'_>, tile: Tile, [rows, cols]: [Option<[Value; 2]>; 2]) -> Access {
     let bytes = 0..buffer_bytes(builder.program.buffer_of(tile));
     Access::Local {
         tile,
         bytes,
-        rows: None,
+        rows,
+        cols,
     }
 }

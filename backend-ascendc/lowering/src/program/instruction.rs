@@ -119,6 +119,8 @@ pub enum Access {
         bytes: Range<usize>,
         /// It also stays within these rows, if they are known: the first, and their number.
         rows: Option<[Value; 2]>,
+        /// The same for the columns of a copy. It may fill the last block, in which no other starts.
+        cols: Option<[Value; 2]>,
     },
     /// A channel's slot in GM.
     Slot(Tile),

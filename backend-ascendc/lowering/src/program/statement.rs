@@ -51,6 +51,14 @@ pub struct Loop<W = Instruction> {
     pub body: Vec<Statement<W>>,
 }
 
+impl<W> Loop<W> {
+    /// The first of its variables. All later ones that are in scope are defined inside it.
+    pub(crate) fn first_variable(&self) -> Variable {
+        let carried = self.carried.iter().map(|carried| carried.current);
+        carried.fold(self.index, Ord::min)
+    }
+}
+
 /// A number that a [`Loop`] hands from step to step.
 #[derive(Clone, Copy, Debug)]
 pub struct Carried {
@@ -99,6 +107,13 @@ pub struct Pipeline<W = Instruction> {
     pub consumed: Variable,
     /// The second stage.
     pub consume: Vec<Statement<W>>,
+}
+
+impl<W> Pipeline<W> {
+    /// See [`Loop::first_variable`].
+    pub(crate) fn first_variable(&self) -> Variable {
+        self.produced.min(self.consumed)
+    }
 }
 
 /// An operation on a queue.

@@ -138,6 +138,13 @@ pub struct Buffer {
     pub address: Option<usize>,
 }
 
+impl Buffer {
+    /// Its name as the start of the names of values that come from it.
+    pub fn stem(&self) -> &str {
+        self.name.trim_end_matches("_queue")
+    }
+}
+
 /// A `LocalTensor` variable, or a slot of a channel.
 ///
 /// Each `Alloc` and each `Deque` defines a new one, which is in scope to the end of its list of

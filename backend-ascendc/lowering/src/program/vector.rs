@@ -50,6 +50,8 @@ pub enum Opcode {
     Or,
     Not,
     Cast(Rounding),
+    /// Its count form is the helper function `CopyElements`.
+    Copy,
     Duplicate,
     CreateVecIndex,
     Compare(Comparison),
@@ -178,6 +180,7 @@ impl VectorCall {
     /// The function in the vendor's namespace, or the whole name of a custom instruction.
     pub fn name(&self) -> String {
         match self.opcode {
+            Opcode::Copy if matches!(self.form, Form::Count(_)) => "CopyElements".into(),
             Opcode::Cast(_) => "Cast".into(),
             Opcode::Compare(_) => "Compare".into(),
             Opcode::CompareScalar(_) => "CompareScalar".into(),
@@ -264,7 +267,14 @@ impl VectorCall {
                 [mask, repeats].into_iter().chain(rest).collect()
             }
             _ => {
+                let mut strides = strides.to_vec();
+                // The bits of a `Select` are read in one run.
+                if self.opcode == Opcode::Select {
+                    strides.remove(1);
+                    strides.resize(3, first);
+                }
                 let name = match strides.len() {
+                    2 if self.opcode == Opcode::Copy => "CopyRepeatParams",
                     2 => "UnaryRepeatParams",
                     _ => "BinaryRepeatParams",
                 };

@@ -4,15 +4,18 @@ use std::panic::Location;
 
 use super::scope::Scope;
 use super::{Recorder, Symbol};
+use crate::recorded::{Base, View};
 use crate::{
-    Buffer, BufferKind, Format, Interval, Level, Node, Program, Scalars, Tensor, TileInfo, Value,
+    Buffer, BufferKind, Format, Interval, Level, Node, Program, Scalars, Tensor, Tile, TileInfo,
+    Value,
 };
 use tilepipe_tile::backend::{
-    BufferId, BufferInfo, Host, LaunchScalar, Phase, Requirement, Role, TensorId,
+    BufferId, BufferInfo, Host, LaunchScalar, Phase, Region, Requirement, Role, TensorId,
 };
 use tilepipe_tile::error::ErrorKind;
 use tilepipe_tile::expr::Comparison;
-use tilepipe_tile::{Chip, DType, Result, Shapes, Site, TensorInfo};
+use tilepipe_tile::position::Place;
+use tilepipe_tile::{Chip, DType, Name, Result, Shapes, Site, TensorInfo};
 
 /// A program with the caller's tensors and nothing else.
 pub(super) fn empty_program(name: &str, chip: &Chip, shapes: &Shapes) -> Program {
@@ -65,7 +68,7 @@ fn add_workspace(
     TensorId(program.tensors.len() - 1)
 }
 
-pub(crate) fn add_buffer(program: &mut Program, info: &BufferInfo) {
+fn add_buffer(program: &mut Program, info: &BufferInfo) {
     let [rows, cols] = info.capacity;
     let format = Format::from(info.dtype);
     let pitch = cols
@@ -107,6 +110,41 @@ pub(crate) fn add_buffer(program: &mut Program, info: &BufferInfo) {
             window: None,
             slot: None,
         });
+    }
+}
+
+/// Declares a scratch tile of one row for the lowering's own use.
+pub(crate) fn add_scratch_line(
+    program: &mut Program,
+    name: Name,
+    site: Site,
+    dtype: DType,
+    length: usize,
+) -> View {
+    let (tile, place) = (Tile(program.tiles.len() as u32), Place::VecCalc);
+    let info = BufferInfo {
+        name,
+        site,
+        dtype,
+        place,
+        route: None,
+        capacity: [1, length],
+        count: 1,
+        depth: 0,
+        first_slot: 0,
+    };
+    add_buffer(program, &info);
+    let (shape, start) = (program.tile(tile).shape, [program.scalars.constant(0); 2]);
+    View {
+        base: Base::Tile(tile),
+        region: Region {
+            start,
+            shape,
+            limit: shape,
+        },
+        dtype,
+        place,
+        is_transposed: false,
     }
 }
 

@@ -166,8 +166,12 @@ impl Lanes for Tracer<'_> {
         self.terms.borrow().as_int(a)
     }
 
-    /// The chip can only test integers for equality.
+    /// The chip can only test integers for equality, so indices are compared as floats.
     fn compare_int(self, comparison: Comparison, a: Term, b: Term) -> Term {
+        let floats = self.terms.borrow_mut().as_comparable_floats([a, b]);
+        if let Some([a, b]) = floats {
+            return self.compare(comparison, a, b);
+        }
         let opposite = |comparison| self.not(self.compare_int(comparison, a, b));
         let equals_b = |a| self.compare(Comparison::Equal, a, b);
         match comparison {

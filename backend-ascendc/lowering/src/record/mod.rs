@@ -15,7 +15,7 @@ mod units;
 
 use std::cell::{Cell, RefCell};
 
-pub(crate) use self::host::add_buffer;
+pub(crate) use self::host::add_scratch_line;
 use self::scope::{Scope, Scopes};
 use self::symbol::{OpenProgram, Symbol};
 use super::recorded::{Phase, Recording, Work};

@@ -55,9 +55,11 @@ impl Extent {
         (0..rank).map(along).collect()
     }
 
-    /// The rows of a tile. Its columns do not count, since an instruction may cover whole rows.
-    pub(super) fn of_tile(scalars: &mut Scalars, [first, count]: [Value; 2]) -> Vec<Self> {
-        vec![Self::between(scalars, first, count)]
+    /// The rows or the columns of a tile, from the first and their number.
+    pub(super) fn of_tile(scalars: &mut Scalars, span: Option<[Value; 2]>) -> Self {
+        span.map_or(Self::Any, |[first, count]| {
+            Self::between(scalars, first, count)
+        })
     }
 
     fn between(scalars: &mut Scalars, start: Value, length: Value) -> Self {

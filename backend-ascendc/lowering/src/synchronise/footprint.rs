@@ -124,9 +124,14 @@ fn footprint(
     pipe: Pipe,
     touch: Touch,
 ) -> Option<Footprint> {
-    let (tile, bytes, rows) = match access {
-        Access::Local { tile, bytes, rows } => (*tile, bytes.clone(), *rows),
-        Access::Slot(tile) => (*tile, ALL_BYTES, None),
+    let (tile, bytes, spans) = match access {
+        Access::Local {
+            tile,
+            bytes,
+            rows,
+            cols,
+        } => (*tile, bytes.clone(), [*rows, *cols]),
+        Access::Slot(tile) => (*tile, ALL_BYTES, [None; 2]),
         Access::Global { matrix, region } => {
             let tensor = program.tensor(matrix.tensor);
             let rank = tensor.extents.len();
@@ -154,8 +159,6 @@ fn footprint(
         pipe,
         touch,
         bytes,
-        extents: rows.map_or(Vec::new(), |rows| {
-            Extent::of_tile(&mut program.scalars, rows)
-        }),
+        extents: (spans.map(|span| Extent::of_tile(&mut program.scalars, span))).into(),
     })
 }

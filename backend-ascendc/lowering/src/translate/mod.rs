@@ -10,14 +10,16 @@ use tilepipe_tile::Result;
 use tilepipe_tile::position::Place;
 use tilepipe_tile::side::SideKind;
 
-pub(super) fn translate(recording: Recording) -> Result<Program> {
+/// Values that are hoisted out of loops may take one in `hoisted_part` of UB's spare bytes.
+pub(super) fn translate(recording: Recording, hoisted_part: usize) -> Result<Program> {
     let Recording {
         mut program,
         stated_type,
-        phases,
+        mut phases,
     } = recording;
     launch::decide(&mut program, stated_type, &phases)?;
     let distances = vector::declare_distances(&mut program, &phases);
+    vector::hoist(&mut program, &mut phases, hoisted_part);
     for phase in &phases {
         let cube = side_of(&mut program, phase, SideKind::Cube, None)?;
         let vector = side_of(&mut program, phase, SideKind::Vector, distances)?;

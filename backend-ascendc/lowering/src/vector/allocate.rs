@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::chunks::Chunks;
-use super::plane::{Plane, REPEAT};
+use super::masks::BitOrder;
+use super::plane::{LANES, Plane, REPEAT};
 use super::reduce;
 use super::task::Task;
 use super::virtual_code::{Content, Domain, Home, Register, RegisterInfo, Step, VirtualCode};
@@ -164,11 +165,16 @@ impl Allocator<'_> {
         let lanes = match info.domain {
             Domain::Cols => chunks.cols,
             Domain::Rows => chunks.band,
-            Domain::Full => chunks.rows.saturating_mul(chunks.pitch),
+            // A comparison reads the last row up to a whole repeat.
+            Domain::Full if self.code.bit_order == BitOrder::Strips => {
+                chunks.lanes() + chunks.pitch.next_multiple_of(LANES) - chunks.pitch
+            }
+            Domain::Full => chunks.lanes(),
         };
         // A kernel with tiles this large is refused anyway, and the sums must not wrap before.
         let lanes = lanes.min(u32::MAX as usize);
         match info.content {
+            Content::Bits if info.domain == Domain::Full => self.code.bit_order.bytes(chunks),
             Content::Bits => lanes.div_ceil(8 * BLOCK) * BLOCK,
             Content::Blocks => lanes.next_multiple_of(8) * BLOCK,
             Content::PartialBlocks => reduce::partial_block_bytes(lanes),

@@ -46,6 +46,12 @@ impl Chunks {
         (self.rows <= MOST_REPEATS || is_one_run).then_some(Self { band, ..self })
     }
 
+    /// The elements of a temporary.
+    pub(super) fn lanes(self) -> usize {
+        // A kernel with tiles this large is refused anyway, and sums must not wrap before.
+        self.rows.saturating_mul(self.pitch).min(u32::MAX as usize)
+    }
+
     /// Whether a chunk of `plane` is laid out as a temporary is.
     pub(super) fn is_dense(self, plane: &Plane) -> bool {
         self.rows == 1 || plane.starts_row && plane.pitch == self.pitch

@@ -16,6 +16,8 @@ pub(super) struct Remote {
     pub(super) site: Site,
     pub(super) rows: Strided,
     access: Access,
+    /// The first and the number of the tile's columns.
+    cols: [Value; 2],
     is_load: bool,
     atomic: Option<Atomic>,
 }
@@ -33,6 +35,7 @@ pub(crate) fn copy(builder: &mut Builder<'_>, transfer: &Transfer) -> Result<()>
         site: transfer.site,
         rows: builder.strided(far),
         access: builder.global_access(far),
+        cols: [near.region.start[1], near.region.shape[1]],
         is_load,
         atomic: transfer.atomic,
     };
@@ -106,7 +109,10 @@ impl Remote {
             rows,
             cols,
         };
-        let (near, far) = (vec![plane.access()], vec![self.access]);
+        let (near, far) = (
+            vec![plane.access_within(Some(self.cols))],
+            vec![self.access],
+        );
         let (pipe, reads, writes, action) = match self.is_load {
             true => (Pipe::Mte2, far, near, Action::Load(copy)),
             false => (Pipe::Mte3, near, far, Action::Store(copy, self.atomic)),

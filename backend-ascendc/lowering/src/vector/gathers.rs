@@ -6,13 +6,12 @@
 use super::plane::Plane;
 use super::task::{self, Task};
 use crate::builder::Builder;
-use crate::record::add_buffer;
-use crate::recorded::{Assignment, Base, Gather, Input, Phase, View, Work};
+use crate::record::add_scratch_line;
+use crate::recorded::{Assignment, Gather, Input, Phase, View, Work};
 use crate::terms::{Binary, Formula, Terms};
 use crate::{Action, Format, Immediate, Instruction, Pipe, Program, Statement, Value, walk};
-use tilepipe_tile::backend::{BufferId, BufferInfo, Region, Spread};
+use tilepipe_tile::backend::Spread;
 use tilepipe_tile::expr::{Axis, Reduction};
-use tilepipe_tile::position::Place;
 use tilepipe_tile::{DType, Result};
 
 /// The scratch tile has a block for the greatest distance, and then that of each row.
@@ -33,32 +32,14 @@ pub(crate) fn declare_distances(program: &mut Program, phases: &[Phase]) -> Opti
         });
     }
     let (rows, site) = tallest?;
-    let (buffer, dtype, place) = (program.buffers.len(), DType::F32, Place::VecCalc);
-    let info = BufferInfo {
-        name: "gather_check".into(),
+    let length = rows.saturating_add(FIRST_ROW);
+    Some(add_scratch_line(
+        program,
+        "gather_check".into(),
         site,
-        dtype,
-        place,
-        route: None,
-        capacity: [1, rows.saturating_add(FIRST_ROW)],
-        count: 1,
-        depth: 0,
-        first_slot: 0,
-    };
-    add_buffer(program, &info);
-    let tile = program.scratch_tile(BufferId(buffer as u32))?;
-    let (shape, start) = (program.tile(tile).shape, [program.scalars.constant(0); 2]);
-    Some(View {
-        base: Base::Tile(tile),
-        region: Region {
-            start,
-            shape,
-            limit: shape,
-        },
-        dtype,
-        place,
-        is_transposed: false,
-    })
+        DType::F32,
+        length,
+    ))
 }
 
 /// Makes the kernel stop if an index of `gather`, which is part of `assignment`, is outside its table.

@@ -13,7 +13,9 @@ mod chunks;
 mod columns;
 mod copy;
 mod gathers;
+mod hoist;
 mod lines;
+mod masks;
 mod nest;
 mod operation;
 mod plane;
@@ -27,6 +29,7 @@ mod virtual_code;
 pub(super) use columns::single_width_tiles;
 pub(super) use copy::copy;
 pub(super) use gathers::declare_distances;
+pub(super) use hoist::hoist;
 pub(super) use lines::lines;
 
 use self::chunks::Chunks;

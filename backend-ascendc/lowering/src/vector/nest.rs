@@ -13,6 +13,7 @@
 
 use super::allocate::{Allocation, Place};
 use super::chunks::Chunks;
+use super::masks::BitOrder;
 use super::operation::{Operation, PlaneOrScalar, elements};
 use super::plane::{Length, Plane};
 use super::reduce::Reducer;
@@ -126,6 +127,8 @@ impl<'a> Nest<'a> {
             Domain::Rows => ([one, at.shape[0]], at.top),
             Domain::Full => (at.shape, at.left),
         };
+        let order = self.code.bit_order;
+        let is_strided = domain == Domain::Full && order != BitOrder::Run;
         let steps = self.code.steps.iter();
         for step in steps.filter(|step| self.code[step.result].domain == domain) {
             let operation = self.operation(builder, step, at);
@@ -137,6 +140,9 @@ impl<'a> Nest<'a> {
                     let first = Immediate::Integer(first, operation.destination.format());
                     operation.with_scalar(first).over(builder, shape)?;
                 }
+                Opcode::Compare(_) | Opcode::CompareScalar(_) | Opcode::Select if is_strided => {
+                    order.issue(builder, operation, self.chunks, shape);
+                }
                 Opcode::Compare(_) | Opcode::CompareScalar(_) => {
                     let count = count(scalars);
                     let whole_repeats = scalars.round_up(count, operation.lanes());
@@ -147,7 +153,10 @@ impl<'a> Nest<'a> {
                     operation.over_halves(builder, Format::I16, shape)?;
                 }
                 Opcode::And | Opcode::Or | Opcode::Not => {
-                    let count = count(scalars);
+                    let count = match is_strided {
+                        true => scalars.value(8 * order.bytes(self.chunks)),
+                        false => count(scalars),
+                    };
                     let words = scalars.div_ceil(count, BITS_PER_WORD);
                     operation.count(builder, words);
                 }

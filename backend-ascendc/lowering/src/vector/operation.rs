@@ -33,17 +33,6 @@ pub(super) struct Operation {
     pub(super) sources: Vec<PlaneOrScalar>,
 }
 
-/// The instruction and the scalar that leave every value of `format` as it is.
-pub(super) fn identity(scalars: &mut Scalars, format: Format) -> (Opcode, Immediate) {
-    let zero = scalars.constant(0);
-    match format {
-        // Adding 0 would lose the sign of a zero.
-        Format::F32 => (Opcode::Muls, Immediate::Float(1.0, format)),
-        Format::I32 | Format::U32 => (Opcode::Adds, Immediate::Integer(zero, Format::I32)),
-        _ => (Opcode::Adds, Immediate::Integer(zero, Format::I16)),
-    }
-}
-
 /// The cast to the nearest value of `to`, in a mode that the chip has for this pair.
 pub(super) fn cast(from: Format, to: Format) -> Opcode {
     Opcode::Cast(match (from, to) {
@@ -65,13 +54,12 @@ impl Operation {
     }
 
     /// A copy, or a cast if the formats differ.
-    pub(super) fn moving(scalars: &mut Scalars, site: Site, to: Plane, from: Plane) -> Self {
-        if to.format() != from.format() {
-            return Self::new(site, cast(from.format(), to.format()), to, &[from]);
-        }
-        let (opcode, scalar) = identity(scalars, to.format());
-        let [to, from] = [to, from].map(|plane| plane.seen_as(scalar.format()));
-        Self::new(site, opcode, to, &[from]).with_scalar(scalar)
+    pub(super) fn moving(site: Site, to: Plane, from: Plane) -> Self {
+        let opcode = match to.format() == from.format() {
+            true => Opcode::Copy,
+            false => cast(from.format(), to.format()),
+        };
+        Self::new(site, opcode, to, &[from])
     }
 
     pub(super) fn with_scalar(mut self, scalar: Immediate) -> Self {
@@ -111,11 +99,8 @@ impl Operation {
         [rows, cols]: [Length; 2],
     ) -> Result<()> {
         let scalars = builder.scalars();
-        self.destination = self.destination.reinterpreted(scalars, half);
-        for source in &mut self.sources {
-            if let PlaneOrScalar::Plane(plane) = source {
-                *plane = plane.reinterpreted(scalars, half);
-            }
+        for plane in self.planes_mut() {
+            *plane = plane.reinterpreted(scalars, half);
         }
         let halves = scalars.mul(cols.value, 2);
         let halves = Length::new(scalars, halves, 2 * cols.most);
@@ -166,18 +151,7 @@ impl Operation {
         let can_overshoot = lanes == LANES
             && self.destination.is_open
             && (self.planes()).all(|plane| plane.is_roomy || plane.is_broadcast);
-        let stride = |plane: Plane| match plane.is_broadcast {
-            true => Stride {
-                block: 0,
-                repeat: 0,
-            },
-            // The narrow side of a cast has fewer blocks in a repeat.
-            false => Stride {
-                repeat: lanes / plane.format().per_block(),
-                ..ADJACENT
-            },
-        };
-        let strides: Vec<_> = self.planes().map(stride).collect();
+        let strides: Vec<_> = self.planes().map(|plane| along_row(plane, lanes)).collect();
         let issue = |builder: &mut Builder<'_>, col, mask, repeats| {
             let (row, count, sweep) = rows.sweep(builder, "row", 1);
             let form = Form::Repeat {
@@ -261,6 +235,30 @@ impl Operation {
             PlaneOrScalar::Scalar(_) => None,
         });
         [self.destination].into_iter().chain(sources)
+    }
+
+    /// The same, to change them.
+    pub(super) fn planes_mut(&mut self) -> impl Iterator<Item = &mut Plane> {
+        let sources = self.sources.iter_mut().filter_map(|operand| match operand {
+            PlaneOrScalar::Plane(plane) => Some(plane),
+            PlaneOrScalar::Scalar(_) => None,
+        });
+        [&mut self.destination].into_iter().chain(sources)
+    }
+}
+
+/// The strides for repeats of `lanes` that follow each other in a row.
+pub(super) fn along_row(plane: Plane, lanes: usize) -> Stride {
+    match plane.is_broadcast {
+        true => Stride {
+            block: 0,
+            repeat: 0,
+        },
+        // The narrow side of a cast has fewer blocks in a repeat.
+        false => Stride {
+            repeat: lanes / plane.format().per_block(),
+            ..ADJACENT
+        },
     }
 }
 

@@ -134,7 +134,13 @@ impl Plane {
     }
 
     pub(super) fn access(&self) -> Access {
+        self.access_within(None)
+    }
+
+    /// The access of a copy that stays within these columns of a tile. A temporary has none.
+    pub(super) fn access_within(&self, cols: Option<[Value; 2]>) -> Access {
         Access::Local {
+            cols: self.rows.and(cols),
             tile: self.local.tile,
             bytes: self.bytes[0]..self.bytes[1],
             rows: self.rows,

@@ -121,10 +121,19 @@ impl Reducer {
         }
         let blocks = folded.moved(builder.scalars(), rows.most, 0);
         self.blocks(builder, blocks, folded, rows.value);
-        // The last repeat writes up to seven results too many, so they go by way of a temporary.
+        // The last repeat writes up to seven results too many.
         let repeats = builder.scalars().div_ceil(rows.value, BLOCKS);
-        self.blocks(builder, folded, blocks, repeats);
-        Operation::moving(builder.scalars(), self.site, results, folded).count(builder, rows.value);
+        let is_harmless = results.is_open || builder.scalars().is_multiple_of(rows.value, BLOCKS);
+        if is_harmless
+            && builder
+                .scalars()
+                .is_multiple_of(results.local.offset, BLOCKS)
+        {
+            self.blocks(builder, results, blocks, repeats);
+        } else {
+            self.blocks(builder, folded, blocks, repeats);
+            Operation::moving(self.site, results, folded).count(builder, rows.value);
+        }
         Ok(())
     }
 

@@ -4,7 +4,7 @@
 //! last block. Anything else goes through temporaries with a block for each element or row.
 
 use super::copy::Remote;
-use super::operation::{Operation, identity};
+use super::operation::Operation;
 use super::plane::{Length, Plane};
 use super::temporaries::{self, Stack};
 use crate::builder::Builder;
@@ -190,12 +190,11 @@ impl Stage {
         from: Plane,
         shape: [Length; 2],
     ) -> Result<()> {
-        if self.format != Format::I64 {
-            return Operation::moving(builder.scalars(), self.site, to, from).over(builder, shape);
+        let moving = Operation::moving(self.site, to, from);
+        match self.format {
+            Format::I64 => moving.over_halves(builder, Format::I32, shape),
+            _ => moving.over(builder, shape),
         }
-        let (opcode, scalar) = identity(builder.scalars(), Format::I32);
-        let moving = Operation::new(self.site, opcode, to, &[from]).with_scalar(scalar);
-        moving.over_halves(builder, Format::I32, shape)
     }
 
     /// Short rows in `format`.

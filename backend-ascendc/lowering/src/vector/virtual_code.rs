@@ -1,5 +1,6 @@
 //! A statement as a list of instructions on virtual registers, which have no place in UB yet.
 
+use super::masks::BitOrder;
 use super::plane::Plane;
 use crate::{Format, Immediate, Opcode, Value};
 
@@ -96,6 +97,8 @@ pub(super) struct VirtualCode {
     pub(super) steps: Vec<Step>,
     /// The register that is reduced, and where the results of this piece of the columns go.
     pub(super) reduced: Option<[Register; 2]>,
+    /// That of the masks over [`Domain::Full`].
+    pub(super) bit_order: BitOrder,
 }
 
 impl VirtualCode {
@@ -110,6 +113,12 @@ impl VirtualCode {
 
     pub(super) fn reduces(&self) -> bool {
         self.reduced.is_some()
+    }
+
+    /// How many steps pass over every element.
+    pub(super) fn full_steps(&self) -> usize {
+        let is_full = |step: &&Step| self[step.result].domain == Domain::Full;
+        self.steps.iter().filter(is_full).count()
     }
 
     /// Orders the steps as the loops run them.

@@ -48,7 +48,7 @@ fn a_ragged_load_keeps_what_follows_it_in_its_block() {
         };
     }
     assert_eq!(listing(&loading!(13).unwrap()), "Load Store");
-    assert_eq!(listing(&loading!(16).unwrap()), "Load Load Muls Store");
+    assert_eq!(listing(&loading!(16).unwrap()), "Load Load Copy Store");
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn columns_that_lie_apart_go_through_blocks() {
             core.copy(out.matrix(0).corner([2, 32]).step_by([1, 2]), &tile);
         })
     });
-    let expected = "CreateVecIndex Muls Load Gather Adds Brcb Store";
+    let expected = "CreateVecIndex Muls Load Gather CopyElements Brcb Store";
     assert_eq!(listing(&program.unwrap()), expected);
 }
 

@@ -4,6 +4,7 @@
 #[path = "../../../../tile/tests/common/kernel.rs"]
 mod common;
 mod copies;
+mod loops;
 mod memory;
 mod recording;
 mod statements;

@@ -42,11 +42,28 @@ listings! {
         a: f32 = TILE, b: f32 = TILE; |core| core.set(a, select(!b.gt(0.0), 1.0, a));
     integers_are_ordered_by_their_maximum: "Maxs CompareScalar Select",
         a: f32 = TILE, i: i32 = TILE; |core| core.set(a, select(i.le(5), a, 0.0));
+    a_causal_mask_takes_two_passes: "CreateVecIndex CreateVecIndex Adds Brcb Compare* Select*",
+        a: f32 = TILE; |core| core.set(a, select((col_index() - row_index()).le(5), a, 0.0));
+    a_value_for_each_row_is_compared_where_it_lies: "Brcb Compare* Select*",
+        a: f32 = TILE, rows: f32 = [1, 32]; |core| core.set(a, select(a.ge(rows.per_row()), a, 0.0));
+    so_it_is_with_long_rows: "Brcb Compare* Select*",
+        a: f32 = [2, 4096], rows: f32 = [1, 2];
+        |core| core.set(a, select(a.ge(rows.per_row()), a, 0.0));
+    indices_take_the_opposite_comparison: "CreateVecIndex CompareScalar* Select*",
+        a: f32 = TILE; |core| core.set(a, select(col_index().gt(5), 0.0, a));
+    what_may_be_nan_does_not: "CompareScalar Not Select",
+        a: f32 = TILE; |core| core.set(a, select(a.gt(5.0), 0.0, a));
+    a_difference_swaps_the_arms: "CompareScalar Select",
+        a: f32 = TILE, b: f32 = TILE; |core| core.set(a, select(a.differs(5.0), a, b));
+    a_copy_does_no_arithmetic: "CopyElements",
+        a: bf16 = TILE, b: bf16 = TILE; |core| core.set(a, b);
+    one_row_of_indices_is_made_in_place: "CreateVecIndex Adds",
+        a: i32 = [1, 100]; |core| core.set(a, col_index() + 7);
     a_slice_of_columns_spares_its_neighbours: "Exp",
         a: f32 = TILE; |core| core.set(a.cols(8..40), a.cols(8..40).exp());
     a_gather_runs_row_by_row: "CreateVecIndex Muls Muls Gather*",
         a: f32 = TILE, table: f32 = [32, 256]; |core| core.set(a, table.gather(col_index() * 2));
-    many_rows_are_reduced_by_blocks: "Max BlockReduceMax BlockReduceMax Muls",
+    many_rows_are_reduced_by_blocks: "Max BlockReduceMax BlockReduceMax",
         a: f32 = TILE, rows: f32 = [1, 32]; |core| core.row_max(rows, a);
     a_few_short_rows_are_reduced_at_once: "WholeReduceSum",
         a: f32 = [4, 50], rows: f32 = [1, 4]; |core| core.row_sum(rows, a);
@@ -55,7 +72,7 @@ listings! {
     columns_are_reduced_in_their_results: "Duplicate Min*",
         a: f32 = TILE, cols: f32 = [1, 128]; |core| core.col_min(cols, a);
     a_stored_value_is_reduced_before_it_is_narrowed:
-        "Exp Cast Add BlockReduceSum BlockReduceSum Muls",
+        "Exp Cast Add BlockReduceSum BlockReduceSum",
         a: f32 = TILE, b: f16 = TILE, rows: f32 = [1, 32];
         |core| core.set_and_reduce(b, Sum, PerRow, rows, a.exp());
 }

@@ -46,9 +46,8 @@ impl Analysis<'_> {
     }
 
     pub(super) fn repeated(&mut self, repeated: &Loop, before: Pending) -> Pending {
-        let carried = repeated.carried.iter().map(|carried| carried.current);
         let stepping = Stepping {
-            first: carried.fold(repeated.index, Ord::min),
+            first: repeated.first_variable(),
             indices: vec![repeated.index],
             step: repeated.step,
         };
@@ -101,7 +100,7 @@ impl Analysis<'_> {
     /// stage can also follow itself.
     pub(super) fn pipeline(&mut self, pipeline: &Pipeline, before: Pending) -> Pending {
         let stepping = Stepping {
-            first: pipeline.produced.min(pipeline.consumed),
+            first: pipeline.first_variable(),
             indices: vec![pipeline.produced, pipeline.consumed],
             step: self.program.scalars.constant(1),
         };

@@ -172,7 +172,7 @@ impl Writer {
         from: Plane,
         shape: [Length; 2],
     ) -> Result<()> {
-        Operation::moving(builder.scalars(), self.site, to, from).over(builder, shape)
+        Operation::moving(self.site, to, from).over(builder, shape)
     }
 }
 

@@ -140,7 +140,7 @@ impl Writer {
         self.operation(Opcode::Add, work, &[work, carry])
             .over(builder, shape)?;
         let last = work.moved(builder.scalars(), last, 0);
-        Operation::moving(builder.scalars(), self.site, carry, last).count(builder, cols.value);
+        Operation::moving(self.site, carry, last).count(builder, cols.value);
         Ok(work)
     }
 }

@@ -11,7 +11,8 @@ mod results;
 use std::collections::HashMap;
 
 use super::chunks::Chunks;
-use super::operation::{cast, identity};
+use super::masks::BitOrder;
+use super::operation::cast;
 use super::task::Task;
 use super::virtual_code::{
     Argument, Content, Domain, Home, Register, RegisterInfo, Step, VirtualCode,
@@ -19,7 +20,21 @@ use super::virtual_code::{
 use crate::terms::Term;
 use crate::{Format, Opcode, Scalars};
 
+/// With the order of mask bits that takes the fewest steps.
 pub(super) fn instructions(scalars: &mut Scalars, task: &Task<'_>, chunks: Chunks) -> VirtualCode {
+    let plain = with_order(scalars, task, chunks, BitOrder::Run);
+    let has_masks = plain.registers().any(|each| each.content == Content::Bits);
+    let strided = BitOrder::strided(task, chunks).filter(|_| has_masks);
+    let strided = strided.map(|order| with_order(scalars, task, chunks, order));
+    (strided.filter(|strided| strided.full_steps() < plain.full_steps())).unwrap_or(plain)
+}
+
+fn with_order(
+    scalars: &mut Scalars,
+    task: &Task<'_>,
+    chunks: Chunks,
+    bit_order: BitOrder,
+) -> VirtualCode {
     let mut selector = Selector {
         scalars,
         task,
@@ -27,9 +42,11 @@ pub(super) fn instructions(scalars: &mut Scalars, task: &Task<'_>, chunks: Chunk
         float: Format::F32,
         code: VirtualCode::default(),
         known: HashMap::new(),
+        masks: HashMap::new(),
         inputs: HashMap::new(),
         blocks: HashMap::new(),
     };
+    selector.code.bit_order = bit_order;
     selector.statement();
     selector.code.complete()
 }
@@ -42,6 +59,8 @@ struct Selector<'a> {
     float: Format,
     code: VirtualCode,
     known: HashMap<(Term, Domain), Argument>,
+    /// The bits where a term is true, or false.
+    masks: HashMap<(Term, bool, Domain), Register>,
     /// By slot.
     inputs: HashMap<usize, Register>,
     /// What `Brcb` made of each register of [`Domain::Rows`].
@@ -139,14 +158,11 @@ impl Selector<'_> {
     /// A new register with the values of `argument`, over `domain`.
     fn copy(&mut self, argument: Argument, domain: Domain) -> Register {
         let format = self.format(argument);
-        if let Argument::Scalar(_) = argument {
-            return self.step(Opcode::Duplicate, (domain, format), &[argument]);
-        }
-        let (opcode, scalar) = identity(self.scalars, format);
-        let result = self.register(domain, format, Content::Elements);
-        let step = self.push(opcode, result, &[argument, Argument::Scalar(scalar)]);
-        step.seen_as = Some(scalar.format());
-        result
+        let opcode = match argument {
+            Argument::Scalar(_) => Opcode::Duplicate,
+            Argument::Register(_) => Opcode::Copy,
+        };
+        self.step(opcode, (domain, format), &[argument])
     }
 
     /// `argument` in a register, which may have fewer lanes than `domain`.

@@ -30,7 +30,7 @@ impl Selector<'_> {
         terms.map(|term| self.number(term, user))
     }
 
-    fn immediate(&mut self, term: Term) -> Option<Immediate> {
+    pub(super) fn immediate(&mut self, term: Term) -> Option<Immediate> {
         Some(match *self.task.formula(term) {
             Formula::Float(bits) => Immediate::Float(f32::from_bits(bits), self.float),
             Formula::Int(number) => Immediate::Integer(self.scalars.value(number), Format::I32),
@@ -90,11 +90,7 @@ impl Selector<'_> {
                 let operands = self.numbers([a, b], domain);
                 self.binary(binary, operands, domain)
             }
-            Formula::Select(mask, a, b) => {
-                let mask = self.mask(mask, domain);
-                let arms = self.numbers([a, b], domain);
-                self.select(mask, arms)
-            }
+            Formula::Select(mask, a, b) => self.choose(mask, [a, b], domain),
             Formula::Custom(instruction, ref terms) => self.custom(instruction, terms, domain),
             _ => unreachable!("the term is a number by type, and not a scalar"),
         }

@@ -94,10 +94,16 @@ impl Selector<'_> {
     /// Whether the step that gives `value` can put it into `destination` itself.
     fn can_write(&self, value: Register, destination: &Plane) -> bool {
         let last = self.code.steps.last().filter(|step| step.result == value);
-        let last = last.filter(|_| self.code[value].domain == Domain::Full);
-        last.is_some_and(|step| match step.opcode {
-            Opcode::Select => self.chunks.can_fill(destination),
-            _ => step.works_in_place() || !self.task.reads_destination(),
+        last.is_some_and(|step| match (self.code[value].domain, step.opcode) {
+            (Domain::Full, Opcode::Select) => self.can_select_into(destination),
+            (Domain::Full, _) => step.works_in_place() || !self.task.reads_destination(),
+            // The values for each column are all that a statement of one row has.
+            (Domain::Cols, _) => {
+                self.scalars.as_constant(self.task.shape[0].value) == Some(1)
+                    && self.task.results.is_none()
+                    && !self.task.reads_destination()
+            }
+            (Domain::Rows, _) => false,
         })
     }
 
