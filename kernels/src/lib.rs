@@ -28,7 +28,7 @@ mod window;
 mod with_scalar;
 
 pub use activation::{Activate, Activation};
-pub use attention::{Attention, AttentionTiling, Causal};
+pub use attention::{Attention, AttentionTiling, Causal, MergeAttention};
 pub use batch_norm::FoldBatchNorm;
 pub use binary::{
     ActivatedTimes, Add, Arithmetic, Binary, BinaryFunction, Divide, Gated, Minus, Multiply, Over,

@@ -1,64 +1,56 @@
-//! The running total of weighted values, and how it is written: at once, or merged across splits.
+//! The running total of weighted values, and how it becomes the output.
 
+use tilepipe_tile::Readable;
+use tilepipe_tile::position::{Carries, CopiesTo, InUb};
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::{CopyOut, OnlineSoftmax};
 
-use super::schedule::{Queries, Schedule};
+use super::queries::Queries;
+use super::schedule::Schedule;
 use super::tiling::AttentionPlan;
 
+/// Each vector core has the totals of its own share of a task's rows.
 pub(super) struct Totals<B: Backend, T> {
-    pub(super) width: usize,
+    pub(super) softmax: OnlineSoftmax<B>,
     total: Scratch<B, f32>,
-    out: Global<B, T, Write>,
-    out_queue: Queue<B, T, VecOut>,
+    width: usize,
+    parts: Queue<B, f32, VecIn>,
+    out: CopyOut<B, T>,
     lse: Option<CopyOut<B, f32>>,
-    partials: Option<Partials<B>>,
-}
-
-/// The partial results of each task, when several share the keys of one block of queries.
-struct Partials<B: Backend> {
-    /// `[task, row, Dv]`
-    totals: Global<B, f32, ReadWrite>,
-    /// `[task, 2, row]`: maxima and sums. Their logarithm would lose the sum beside a huge maximum.
-    statistics: Global<B, f32, ReadWrite>,
-    total_queue: Queue<B, f32, VecIn>,
-    statistics_queue: Queue<B, f32, VecIn>,
+    sinks: Option<(Global<B, f32>, Scratch<B, f32>)>,
+    scale: RuntimeFloat<B>,
 }
 
 impl<B: Backend, T: Float> Totals<B, T> {
     pub(super) fn declare(
         plan: &AttentionPlan,
         pipe: &Pipe<'_, B>,
-        schedule: &Schedule<B>,
+        schedule: &Schedule<'_, B>,
+        scale: RuntimeFloat<B>,
     ) -> Result<Self> {
-        let ([batches, heads, queries, _], width) = (schedule.shape, plan.value_size);
-        let share = plan.tiling.queries.div_ceil(pipe.sub_cores());
-        let tile = [share, width.max(1)];
+        let (share, width) = (plan.share(pipe), plan.value_size);
+        let strip = [plan.strip, width.max(1)];
         let out = pipe.output("out")?;
-        pipe.require_shape(&out, &[batches, heads, queries, width.into()])?;
+        schedule.require_rows(pipe, &out, Some(width))?;
         let lse = pipe.optional_output("lse")?;
-        lse.iter()
-            .try_for_each(|lse| pipe.require_shape(lse, &[batches, heads, queries]))?;
-        let partials = plan.splitting.map(|_| -> Result<_> {
-            let (tasks, rows) = (schedule.tasks(), plan.tiling.queries.into());
-            Ok(Partials {
-                totals: pipe.workspace("partial_totals", &[tasks, rows, width.into()])?,
-                statistics: pipe.workspace("partial_statistics", &[tasks, 2.into(), rows])?,
-                total_queue: pipe.queue("partial_total_queue", Buffers::single(tile)),
-                statistics_queue: pipe
-                    .queue("partial_statistics_queue", Buffers::single([2, share])),
-            })
-        });
+        (lse.iter()).try_for_each(|lse| schedule.require_rows(pipe, lse, None))?;
+        let sinks = pipe.optional_input("sinks")?;
+        (sinks.iter()).try_for_each(|sinks| pipe.require_shape(sinks, &[schedule.shape[1]]))?;
         Ok(Self {
+            softmax: OnlineSoftmax::new(pipe, share, scale, 1),
+            total: pipe.scratch("total", [share, width.max(1)]),
             width,
-            total: pipe.scratch("total", tile),
-            out,
-            out_queue: pipe.queue("out_queue", Buffers::single(tile)),
+            parts: pipe.queue("products", Buffers::new(plan.product_buffers, strip)),
+            out: CopyOut {
+                tensor: out,
+                queue: pipe.queue("out_queue", Buffers::new(plan.product_buffers, strip)),
+            },
             lse: lse.map(|tensor| CopyOut {
                 tensor,
                 queue: pipe.queue("lse_queue", Buffers::single([1, share])),
             }),
-            partials: partials.transpose()?,
+            sinks: sinks.map(|sinks| (sinks, pipe.scratch("sink", [2, share]))),
+            scale,
         })
     }
 
@@ -66,105 +58,107 @@ impl<B: Backend, T: Float> Totals<B, T> {
         self.total.corner((rows, self.width))
     }
 
-    pub(super) fn reset(&self, vector: Core<'_, B, Vector>, queries: &Queries<B>) {
-        vector.set(self.total(vector.share(queries.count).len()), 0.0);
+    /// Starts rows that have seen no key yet.
+    pub(super) fn reset(&self, vector: Core<'_, B, Vector>, rows: Int<B>) {
+        self.softmax.reset(vector);
+        vector.set(self.total(rows), 0.0);
     }
 
-    pub(super) fn finish(
+    /// Takes in the weighted values of some more keys, with the maximum and sum of their weights.
+    pub(super) fn add<P, A: Readable>(
         &self,
         vector: Core<'_, B, Vector>,
-        task: Int<B>,
-        queries: &Queries<B>,
-        softmax: &OnlineSoftmax<B>,
-    ) {
-        let Some(partials) = &self.partials else {
-            return self.write(vector, queries, softmax);
-        };
-        let mine = vector.share(queries.count);
-        let statistics = partials.statistics.at([task]).cols(mine);
-        vector.copy(
-            partials.totals.at([task]).rows(mine),
-            self.total(mine.len()),
-        );
-        vector.copy(statistics.row(0), softmax.maximum(mine.len()));
-        vector.copy(statistics.row(1), softmax.sum(mine.len()));
-    }
-
-    /// The second phase, if keys were split: the same online softmax, over the splits.
-    pub(super) fn merge_splits(
-        &self,
-        pipe: &Pipe<'_, B>,
-        schedule: &Schedule<B>,
-        softmax: &OnlineSoftmax<B>,
-    ) -> Result<()> {
-        let Some(partials) = &self.partials else {
-            return Ok(());
-        };
-        let cores = pipe.cores_for(schedule.query_blocks, partials.totals.element_count());
-        pipe.mixed_phase(cores, |core| {
-            core.for_tiles(schedule.query_blocks, |core, block| {
-                let queries = schedule.query_block(block);
-                core.vector(|vector| {
-                    softmax.reset(vector);
-                    self.reset(vector, &queries);
-                    vector.for_each(schedule.splits, |vector, split| {
-                        let task = block * schedule.splits + split;
-                        self.merge(vector, partials, task, &queries, softmax);
-                    });
-                    self.write(vector, &queries, softmax);
-                });
+        is_first: RuntimeBool<B>,
+        statistics: [View<'_, B, f32, VecCalc>; 2],
+        part: View<'_, B, f32, P, A>,
+    ) where
+        P: CopiesTo<VecIn, Side = Vector> + Carries<f32, f32>,
+    {
+        let rows = part.shape()[0];
+        let (total, strips) = (self.total(rows), rows.tiles(self.parts.capacity()[0]));
+        let start = |vector: Core<'_, B, Vector>| {
+            self.softmax.start(vector, statistics);
+            vector.for_each(strips, |vector, strip| {
+                let part = vector.fetch(&self.parts, part.rows(strip));
+                vector.set(total.rows(strip), &part);
+                vector.free(part)
             });
-        })
-    }
-
-    fn merge(
-        &self,
-        vector: Core<'_, B, Vector>,
-        partials: &Partials<B>,
-        task: Int<B>,
-        queries: &Queries<B>,
-        softmax: &OnlineSoftmax<B>,
-    ) {
-        let mine = vector.share(queries.count);
-        let statistics = vector.fetch(
-            &partials.statistics_queue,
-            partials.statistics.at([task]).cols(mine),
-        );
-        let partial = vector.fetch(&partials.total_queue, partials.totals.at([task]).rows(mine));
-        let factor = softmax.merge(vector, 0.into(), [statistics.row(0), statistics.row(1)]);
-        let (total, correction) = (
-            self.total(mine.len()),
-            softmax.correction(0.into(), mine.len()),
-        );
-        vector.set(
-            total,
-            total.mul_add(correction.per_row(), &partial * factor.per_row()),
-        );
-        vector.free((statistics, partial));
+        };
+        vector.branch(is_first, start, |vector| {
+            let factor = self.softmax.merge(vector, 0.into(), statistics);
+            let correction = self.softmax.correction(0.into(), rows);
+            vector.for_each(strips, |vector, strip| {
+                let (part, total) = (
+                    vector.fetch(&self.parts, part.rows(strip)),
+                    total.rows(strip),
+                );
+                let [factor, correction] =
+                    [factor, correction].map(|all| all.cols(strip).per_row());
+                vector.set(total, total.mul_add(correction, &part * factor));
+                vector.free(part)
+            });
+        });
     }
 
     /// `out = total / sum`
-    fn write(&self, vector: Core<'_, B, Vector>, queries: &Queries<B>, softmax: &OnlineSoftmax<B>) {
-        let mine = vector.share(queries.count);
+    pub(super) fn write(&self, vector: Core<'_, B, Vector>, queries: &Queries<B>) {
+        let rows = queries.count;
+        let sink = self.load_sinks(vector, queries);
         if let Some(lse) = &self.lse {
-            vector.store(
-                &lse.queue,
-                queries.elements_of(lse).cols(mine),
-                softmax.log_sum_exp(mine.len()),
-            );
+            queries.with_elements(vector, &lse.tensor, &|vector, elements| {
+                let plain = self.softmax.log_sum_exp(rows);
+                match sink {
+                    None => vector.store(&lse.queue, elements, plain),
+                    Some([sink, spare]) => {
+                        vector.store(
+                            &lse.queue,
+                            elements,
+                            log_add_exp(vector.set(spare, plain), sink),
+                        );
+                    }
+                }
+            });
         }
-        let sum = softmax.sum(mine.len());
-        let factor = vector.set(sum, sum.recip()).per_row();
-        // A row that saw no key has an infinite factor, and gives zeros whatever `v` holds.
-        let value = select(
-            factor.differs(f32::INFINITY),
-            self.total(mine.len()) * factor,
-            0.0,
-        );
-        vector.store(
-            &self.out_queue,
-            queries.rows_of(&self.out).rows(mine),
-            value,
-        );
+        let (maximum, sum) = (self.softmax.maximum(rows), self.softmax.sum(rows));
+        // A row that saw no key gives zeros.
+        let has_keys = sum.differs(0.0);
+        let factor = match sink {
+            None => vector.set(sum, select(has_keys, sum.recip(), 0.0)),
+            Some([sink, _]) => {
+                let with_sink = sum + (sink - maximum * self.scale).exp();
+                vector.set(sum, select(has_keys, with_sink.recip(), 0.0))
+            }
+        };
+        queries.with_rows(vector, &self.out.tensor, &|vector, out| {
+            vector.for_each(rows.tiles(self.out.queue.capacity()[0]), |vector, strip| {
+                let value = self.total(rows).rows(strip) * factor.cols(strip).per_row();
+                vector.store(&self.out.queue, out.rows(strip), value);
+            });
+        });
     }
+
+    /// The sink of each row's head, and a spare line as long.
+    fn load_sinks(
+        &self,
+        vector: Core<'_, B, Vector>,
+        queries: &Queries<B>,
+    ) -> Option<[View<'_, B, f32, VecCalc>; 2]> {
+        let (sinks, tile) = self.sinks.as_ref()?;
+        let lines @ [tile, _] = [0, 1].map(|line| tile.row(line).corner((1, queries.count)));
+        vector.branch(
+            queries.are_heads,
+            |vector| vector.copy(tile, sinks.cols(Span::new(queries.head, queries.count))),
+            |vector| _ = vector.set(tile, vector.read(sinks, [queries.head])),
+        );
+        Some(lines)
+    }
+}
+
+/// `ln(exp(a) + exp(b))`, without overflow.
+pub(super) fn log_add_exp<'a, B: Backend, P: InUb>(
+    a: View<'a, B, f32, P>,
+    b: View<'a, B, f32, P>,
+) -> impl FloatExpr<B> + use<'a, B, P> {
+    // A finite maximum keeps two minus infinities from computing ∞ − ∞.
+    (a.max(b).max(f32::MIN)).share(move |top| top + ((a - top).exp() + (b - top).exp()).ln())
 }

@@ -1,281 +1,310 @@
 //! Which queries a task takes, and which keys they can see.
+//!
+//! How a sequence is cut into tasks and blocks follows from its own lengths alone, so its result
+//! does not depend on the rest of the batch.
 
-use tilepipe_tile::Indices;
-use tilepipe_tile::Spans;
-use tilepipe_tile::expr::Comparison::{Equal, GreaterOrEqual};
+use tilepipe_tile::expr::Comparison::{Equal, GreaterOrEqual, LessOrEqual};
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::{Indices, Spans};
 
+use super::Causal;
+use super::hidden_blocks::HiddenBlocks;
+use super::queries::Queries;
 use super::tiling::AttentionPlan;
-use super::{Attention, Causal};
 
-/// Further than any key can be from a query, and small enough never to overflow.
-const FURTHEST: usize = 1 << 48;
+/// Splits are multiples of this many keys, so that they cut no page of the usual sizes short.
+const SPLIT_UNIT: usize = 16;
 
-/// Multiply-adds that cost about as much as light vector work on one element.
-const MULTIPLIES_PER_ELEMENT: usize = 16;
-
-pub(super) struct Schedule<B: Backend> {
-    /// `[B, Hq, Lq, Lk]`
+pub(super) struct Schedule<'p, B: Backend> {
+    pub(super) plan: &'p AttentionPlan,
+    /// `[B, Hq, Lq, Lk]`. On a paged cache, `Lq` counts the queries of all sequences.
     pub(super) shape: [Int<B>; 4],
-    /// How far before and after its position a query sees.
-    pub(super) reach: [Option<usize>; 2],
-    kv_lens: Option<Indices<B>>,
-    ends_at_last_key: bool,
-    folds_heads: bool,
-    keys_per_block: usize,
-    group: Int<B>,
-    /// Blocks of rows: of queries, or of one group's heads when they are folded.
+    pub(super) kv_heads: Int<B>,
+    pub(super) group: Int<B>,
+    pub(super) kv_lens: Option<Indices<B>>,
+    pub(super) q_starts: Option<Indices<B>>,
+    pub(super) hidden: Option<HiddenBlocks<B>>,
+    /// The most keys of any sequence.
+    longest: Int<B>,
+    /// The cores that tasks are dealt to in turn, unless they steal them.
+    pub(super) dealt_cores: Option<usize>,
+}
+
+/// One sequence of the batch, cut into blocks of queries.
+pub(super) struct Member<B: Backend> {
+    index: Int<B>,
+    queries: Span<B>,
+    keys: Int<B>,
+    pub(super) folds_heads: RuntimeBool<B>,
+    /// The rows of each matrix: its queries, or one group's heads if those are folded.
     row_blocks: Spans<B>,
-    /// The order of the row blocks is reversed after this many matrices, to even out the cores' loads.
-    turn: Option<Int<B>>,
-    pub(super) query_blocks: Int<B>,
+    matrices: Int<B>,
+}
+
+/// A block of queries, with the keys that some of them can see or one split of those.
+pub(super) struct Task<B: Backend> {
+    /// None, if the keys have too few splits to need this task.
+    pub(super) queries: Queries<B>,
+    pub(super) keys: Span<B>,
+    /// Its number among the batch's blocks of queries that may be split.
+    pub(super) block: Int<B>,
+    pub(super) split: Int<B>,
     pub(super) splits: Int<B>,
-    elements: Int<B>,
 }
 
-/// The rows of one task: consecutive queries of a head, or one query in consecutive heads of a
-/// group, which share their keys.
-pub(super) struct Queries<B: Backend> {
-    batch: Int<B>,
-    kv_head: Int<B>,
-    head: Int<B>,
-    query: Int<B>,
-    pub(super) count: Int<B>,
-    pub(super) are_heads: bool,
-}
-
-/// The blocks of keys that some of a task's queries can see.
-pub(super) struct Keys<B: Backend> {
-    matrix: [Int<B>; 2],
-    blocks: Spans<B>,
-    position: Int<B>,
-}
-
-/// One of [`Keys`].
-pub(super) struct KeyBlock<B: Backend> {
-    matrix: [Int<B>; 2],
-    pub(super) step: Int<B>,
-    pub(super) span: Span<B>,
-    /// Where the task's first query stands among all keys.
-    pub(super) position: Int<B>,
-}
-
-impl<B: Backend> Schedule<B> {
+impl<'p, B: Backend> Schedule<'p, B> {
     pub(super) fn new<T: Float>(
-        kernel: &Attention<T>,
-        plan: &AttentionPlan,
+        plan: &'p AttentionPlan,
         pipe: &Pipe<'_, B>,
-        [q, k, v]: [&Global<B, T>; 3],
+        q: &Global<B, T>,
+        [sequences, kv_heads, keys]: [Int<B>; 3],
     ) -> Result<Self> {
-        let ([batches, heads, queries, _], [_, kv_heads, keys, _]) = (q.shape()?, k.shape()?);
-        pipe.require_shape(q, &[batches, heads, queries, plan.head_size.into()])?;
-        pipe.require_shape(k, &[batches, kv_heads, keys, plan.head_size.into()])?;
-        pipe.require_shape(v, &[batches, kv_heads, keys, plan.value_size.into()])?;
+        let (heads, queries, q_starts, kv_lens) = if plan.options.is_paged {
+            let ([queries, heads, _], starts) = (q.shape()?, pipe.indices("q_starts")?);
+            starts.require_shape(pipe, &[sequences + 1])?;
+            pipe.require(
+                "the queries without a sequence",
+                sequences.equals(0).select(queries, 0),
+                Equal,
+                0,
+            )?;
+            (heads, queries, Some(starts), Some(pipe.indices("kv_lens")?))
+        } else {
+            let [_, heads, queries, _] = q.shape()?;
+            (heads, queries, None, pipe.optional_indices("kv_lens")?)
+        };
+        (kv_lens.iter()).try_for_each(|lengths| lengths.require_shape(pipe, &[sequences]))?;
         pipe.require("the head size", plan.head_size.into(), GreaterOrEqual, 1)?;
         let group = pipe.named("group", heads / kv_heads.max(1));
+        let left_over = heads - group * kv_heads;
         pipe.require(
             "the query heads left over by the key heads",
-            heads - group * kv_heads,
+            left_over,
             Equal,
             0,
         )?;
-        let kv_lens = pipe.optional_indices("kv_lens")?;
-        kv_lens
-            .iter()
-            .try_for_each(|lengths| lengths.require_shape(pipe, &[batches]))?;
-
-        let (rows, others) = if plan.folds_heads {
-            (group, kv_heads * queries)
-        } else {
-            (queries, heads)
-        };
-        let row_blocks = rows.tiles(plan.tiling.queries);
-        pipe.named("row_blocks", row_blocks.count());
-        let query_blocks = pipe.named("query_blocks", batches * others * row_blocks.count());
-        let splits = plan.splitting.map_or(1.into(), |splitting| {
-            let wanted = Int::from(splitting.tasks).div_ceil(query_blocks.max(1));
-            pipe.named("splits", wanted.min(keys / splitting.keys).max(1))
-        });
-        let [left, right] = kernel
-            .window
-            .map(|side| side.filter(|&side| side < FURTHEST));
-        let is_causal = kernel.causal != Causal::None;
-        let is_uneven = is_causal && !plan.folds_heads && !pipe.chip().steals_tasks();
-        // A row of keys costs its trip from memory even if few queries use it.
-        let row_cost = (queries * group).max(8) * (plan.head_size + plan.value_size);
-        Ok(Self {
-            shape: [batches, heads, queries, keys],
-            reach: [left, if is_causal { Some(0) } else { right }],
-            kv_lens,
-            ends_at_last_key: kernel.causal == Causal::BottomRight,
-            folds_heads: plan.folds_heads,
-            keys_per_block: plan.tiling.keys,
+        let chip = pipe.chip();
+        let schedule = Self {
+            plan,
+            shape: [sequences, heads, queries, keys],
+            kv_heads,
             group,
-            row_blocks,
-            turn: is_uneven.then(|| pipe.named("turn", period(pipe.chip(), row_blocks.count()))),
-            query_blocks,
-            splits,
-            elements: batches * kv_heads * keys * row_cost / MULTIPLIES_PER_ELEMENT,
-        })
-    }
-
-    /// Each block of queries is one task for each split of its keys.
-    pub(super) fn tasks(&self) -> Int<B> {
-        self.query_blocks * self.splits
-    }
-
-    pub(super) fn cores(&self, pipe: &Pipe<'_, B>) -> Int<B> {
-        pipe.cores_for(self.tasks(), self.elements)
-    }
-
-    pub(super) fn queries(&self, task: Int<B>) -> Queries<B> {
-        self.query_block(task / self.splits)
-    }
-
-    pub(super) fn query_block(&self, index: Int<B>) -> Queries<B> {
-        let [_, heads, queries, _] = self.shape;
-        let count = self.row_blocks.count();
-        let (place, rest) = (index % count, index / count);
-        // Later queries see more keys. Starting with them leaves the short tasks for the end.
-        let from_last = count - 1 - place;
-        let block = (self.turn).map_or(from_last, |turn| {
-            (rest / turn % 2).equals(0).select(from_last, place)
-        });
-        let rows = self.row_blocks.get(block);
-        let (batch, head, query) = if self.folds_heads {
-            let first_head = rest / queries * self.group;
-            (
-                first_head / heads,
-                first_head % heads + rows.start(),
-                rest % queries,
-            )
-        } else {
-            (rest / heads, rest % heads, rows.start())
+            kv_lens,
+            q_starts,
+            hidden: None,
+            longest: plan.longest.map_or(keys, |longest| keys.min(longest)),
+            dealt_cores: (!chip.steals_tasks()).then(|| chip.cube_cores()),
         };
-        let kv_head = head / self.group;
-        Queries {
-            batch,
-            kv_head,
-            head,
-            query,
-            count: rows.len(),
-            are_heads: self.folds_heads,
-        }
+        schedule.require_rows(pipe, q, Some(plan.head_size))?;
+        Ok(schedule)
     }
 
-    /// Leaves out the keys that causality, the window or `kv_lens` hide from all of `queries`.
-    pub(super) fn keys(
+    /// Refuses a tensor unless it has a row of `width` for each query, or else one element.
+    pub(super) fn require_rows<T: Element, A>(
         &self,
-        core: Core<'_, B, Mixed>,
-        queries: &Queries<B>,
-        task: Int<B>,
-    ) -> Keys<B> {
-        let [_, _, query_count, key_count] = self.shape;
-        let length = self
-            .kv_lens
-            .map_or(key_count, |lengths| lengths.read(core, [queries.batch]));
-        let position = if self.ends_at_last_key {
-            queries.query + length - query_count
-        } else {
-            queries.query
+        pipe: &Pipe<'_, B>,
+        tensor: &Global<B, T, A>,
+        width: Option<usize>,
+    ) -> Result<()> {
+        let ([sequences, heads, queries, _], last) = (self.shape, width.unwrap_or(0).into());
+        let shape = match self.q_starts {
+            Some(_) => &[queries, heads, last][..],
+            None => &[sequences, heads, queries, last],
         };
-        let past_last = if queries.are_heads {
-            position + 1
-        } else {
-            position + queries.count
-        };
-        let start = self.reach[0].map_or(0.into(), |left| (position - left).max(0));
-        let end = self.reach[1].map_or(length, |right| (past_last + right).min(length));
-        let mine = Span::between(start, end).piece(task % self.splits, self.splits);
-        Keys {
-            matrix: [queries.batch, queries.kv_head],
-            blocks: mine.tiles(self.keys_per_block),
-            position,
+        pipe.require_shape(tensor, &shape[..shape.len() - usize::from(width.is_none())])
+    }
+
+    pub(super) fn member<S>(&self, core: Core<'_, B, S>, index: Int<B>) -> Member<B> {
+        let [_, _, queries, capacity] = self.shape;
+        let queries = self.q_starts.map_or(Span::new(0, queries), |starts| {
+            let [start, end] = [index, index + 1].map(|entry| starts.read(core, [entry]));
+            core.require("an entry of `q_starts`", end, GreaterOrEqual, start);
+            core.require("an entry of `q_starts`", end, LessOrEqual, queries);
+            Span::new(start, end - start)
+        });
+        let keys = self.kv_lens.map_or(capacity, |lengths| {
+            let length = lengths.read(core, [index]);
+            core.require("an entry of `kv_lens`", length, GreaterOrEqual, 0);
+            core.require("an entry of `kv_lens`", length, LessOrEqual, capacity);
+            length
+        });
+        self.cut(index, queries, keys)
+    }
+
+    fn cut(&self, index: Int<B>, queries: Span<B>, keys: Int<B>) -> Member<B> {
+        let count = queries.len();
+        let folds_heads = (self.plan.folds_heads).map_or(count.lt(self.group.max(2)), Into::into);
+        Member {
+            index,
+            queries,
+            keys,
+            folds_heads,
+            row_blocks: folds_heads
+                .select(self.group, count)
+                .tiles(self.plan.tiling.queries),
+            matrices: folds_heads.select(self.kv_heads * count, self.shape[1]),
         }
     }
+
+    /// The longest sequence whose keys may be split. On a paged cache that is one which is decoding.
+    pub(super) fn splittable(&self) -> Member<B> {
+        let queries = self.q_starts.map_or(self.shape[2], |_| 1.into());
+        self.cut(0.into(), Span::new(0, queries), self.longest)
+    }
+
+    /// A bound on the keys that one of `member`'s blocks of queries sees.
+    pub(super) fn most_visible(&self, member: &Member<B>) -> Int<B> {
+        let [Some(left), Some(right)] = self.plan.reach else {
+            return member.keys;
+        };
+        let positions = member.folds_heads.select(1, member.rows());
+        member.keys.min(positions + left + right)
+    }
+
+    /// Among how many tasks a block of `member`'s queries shares `visible` keys.
+    fn splits(&self, member: &Member<B>, visible: Int<B>) -> Int<B> {
+        let Some(splitting) = self.plan.splitting else {
+            return 1.into();
+        };
+        let longest = self.splittable();
+        let wanted = Int::from(splitting.tasks).div_ceil(longest.blocks().max(1));
+        let shortest = (longest.rows() * splitting.keys_per_row).max(splitting.keys);
+        let splits = wanted
+            .min(visible.min(self.most_visible(&longest)) / shortest)
+            .max(1);
+        member
+            .queries
+            .len()
+            .equals(longest.queries.len())
+            .select(splits, 1)
+    }
+
+    pub(super) fn most_splits(&self, member: &Member<B>) -> Int<B> {
+        self.splits(member, member.keys)
+    }
+
+    /// The blocks of queries that may be split, their most splits, and their most rows.
+    pub(super) fn split_shape(&self) -> [Int<B>; 3] {
+        let longest = self.splittable();
+        let splits = self.most_splits(&longest);
+        let blocks = splits.gt(1).select(self.shape[0] * longest.blocks(), 0);
+        [blocks, splits, longest.rows()]
+    }
+
+    /// The first task of one of those blocks.
+    pub(super) fn first_split<S>(&self, core: Core<'_, B, S>, block: Int<B>) -> Task<B> {
+        let each = self.splittable().blocks();
+        let member = self.member(core, block / each);
+        let splits = self.most_splits(&member);
+        self.task(core, &member, splits, block % each)
+    }
+
+    /// Task `number` of `member`, which has `slots` tasks for each block of queries.
+    pub(super) fn task<S>(
+        &self,
+        core: Core<'_, B, S>,
+        member: &Member<B>,
+        slots: Int<B>,
+        number: Int<B>,
+    ) -> Task<B> {
+        // Neighbouring tasks take the same keys of neighbouring heads, which may share their pages.
+        let (block, split) = match self.plan.splitting {
+            Some(_) => (
+                number % member.blocks().max(1),
+                number / member.blocks().max(1),
+            ),
+            None => (number, 0.into()),
+        };
+        let queries = self.queries(member, block);
+        let past_last = queries.position + queries.are_heads.select(1, queries.count);
+        let [left, right] = self.plan.reach;
+        let start = left.map_or(0.into(), |left| (queries.position - left).max(0));
+        let end = right.map_or(member.keys, |right| (past_last + right).min(member.keys));
+        let mut visible = Span::between(start, end);
+        if let Some(hidden) = &self.hidden {
+            visible = hidden.trim(core, &queries, visible);
+        }
+        // Where `slots` was fixed for a whole buffer, the keys that are there may need fewer.
+        let is_fixed_for_buffer = self.q_starts.is_none() && self.kv_lens.is_some();
+        let splits = match is_fixed_for_buffer || self.hidden.is_some() {
+            true => self.splits(member, visible.len()).min(slots),
+            false => slots,
+        };
+        let keys = match self.plan.splitting {
+            Some(_) => part(visible, split, split_size(visible.len(), splits)),
+            None => visible,
+        };
+        Task {
+            queries: Queries {
+                count: split.lt(splits).select(queries.count, 0),
+                ..queries
+            },
+            keys,
+            block: member.index * member.blocks() + block,
+            split,
+            splits,
+        }
+    }
+
+    fn queries(&self, member: &Member<B>, block: Int<B>) -> Queries<B> {
+        let (count, queries) = (member.row_blocks.count().max(1), member.queries.len());
+        let (place, matrix) = (block % count, block / count);
+        // Later queries see more keys. Starting with them leaves the short tasks for the end.
+        let mut row_block = count - 1 - place;
+        if let Some(cores) = self
+            .dealt_cores
+            .filter(|_| self.plan.options.causal != Causal::None)
+        {
+            let turn = (member.index * member.matrices + matrix) / period(cores, count);
+            row_block = (turn % 2).equals(0).select(row_block, place);
+        }
+        let (rows, folds) = (member.row_blocks.get(row_block), member.folds_heads);
+        let head = folds.select(matrix / queries.max(1) * self.group + rows.start(), matrix);
+        let query = folds.select(matrix % queries.max(1), rows.start());
+        let ends_at_last_key = self.plan.options.causal == Causal::BottomRight;
+        Queries {
+            sequence: member.index,
+            kv_head: head / self.group,
+            head,
+            query: member.queries.start() + query,
+            position: if ends_at_last_key {
+                query + member.keys - queries
+            } else {
+                query
+            },
+            count: rows.len(),
+            are_heads: folds,
+            is_packed: self.q_starts.is_some(),
+        }
+    }
+}
+
+impl<B: Backend> Member<B> {
+    pub(super) fn blocks(&self) -> Int<B> {
+        self.matrices * self.row_blocks.count()
+    }
+
+    /// The rows of its tallest block.
+    fn rows(&self) -> Int<B> {
+        self.row_blocks.get(0.into()).len()
+    }
+}
+
+/// Part number `index` of `span`, cut into parts of `size`. It is empty beyond the end.
+pub(super) fn part<B: Backend>(span: Span<B>, index: Int<B>, size: Int<B>) -> Span<B> {
+    let skipped = (index * size).min(span.len());
+    Span::new(span.start() + skipped, (span.len() - skipped).min(size))
+}
+
+pub(super) fn split_size<B: Backend>(keys: Int<B>, splits: Int<B>) -> Int<B> {
+    keys.div_ceil(splits).div_ceil(SPLIT_UNIT) * SPLIT_UNIT
 }
 
 /// After how many matrices of `blocks` row blocks each core gets the same rows again, when tasks
 /// are dealt in turn. Unless the order changes then, the same cores always get the long causal rows.
-fn period<B: Backend>(chip: &Chip, blocks: Int<B>) -> Int<B> {
-    let cores = chip.cube_cores();
+fn period<B: Backend>(cores: usize, blocks: Int<B>) -> Int<B> {
     let divisors = (2..=cores).filter(|&divisor| cores.is_multiple_of(divisor));
     divisors.fold(cores.into(), |period, divisor| {
         (blocks % divisor).equals(0).select(cores / divisor, period)
     })
-}
-
-impl<B: Backend> Queries<B> {
-    /// These queries' rows of a `[B, Hq, Lq, _]` tensor.
-    pub(super) fn rows_of<T: Element, A>(
-        &self,
-        tensor: &Global<B, T, A>,
-    ) -> View<'static, B, T, Gm, A> {
-        if self.are_heads {
-            tensor
-                .across([1, 3], [self.batch, self.query])
-                .rows(Span::new(self.head, self.count))
-        } else {
-            tensor
-                .at([self.batch, self.head])
-                .rows(Span::new(self.query, self.count))
-        }
-    }
-
-    /// These queries' elements of a `[B, Hq, Lq]` tensor, as one row.
-    pub(super) fn elements_of<T: Element, A>(
-        &self,
-        tensor: &Global<B, T, A>,
-    ) -> View<'static, B, T, Gm, A> {
-        if self.are_heads {
-            tensor
-                .across([2, 1], [self.batch])
-                .row(self.query)
-                .cols(Span::new(self.head, self.count))
-        } else {
-            tensor
-                .at([self.batch])
-                .row(self.head)
-                .cols(Span::new(self.query, self.count))
-        }
-    }
-}
-
-impl<B: Backend> Clone for Keys<B> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<B: Backend> Copy for Keys<B> {}
-
-impl<B: Backend> Sequence<B> for Keys<B> {
-    type Item = KeyBlock<B>;
-
-    fn count(self) -> Int<B> {
-        self.blocks.count()
-    }
-
-    fn get(self, step: Int<B>) -> KeyBlock<B> {
-        KeyBlock {
-            matrix: self.matrix,
-            step,
-            span: self.blocks.get(step),
-            position: self.position,
-        }
-    }
-}
-
-impl<B: Backend> KeyBlock<B> {
-    pub(super) fn count(&self) -> Int<B> {
-        self.span.len()
-    }
-
-    /// These keys' rows of `k` or `v`.
-    pub(super) fn rows_of<T: Element>(
-        &self,
-        tensor: &Global<B, T>,
-    ) -> View<'static, B, T, Gm, Read> {
-        tensor.at(self.matrix).rows(self.span)
-    }
 }

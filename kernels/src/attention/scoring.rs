@@ -1,13 +1,13 @@
 //! From `q·k` to a score: the scale, the softcap, the mask, and the edges of what is visible.
 
-use tilepipe_tile::expr::RuntimeFloat;
+use tilepipe_tile::position::InUb;
 use tilepipe_tile::prelude::*;
 
-use super::Attention;
-use super::schedule::{KeyBlock, Queries, Schedule};
+use super::queries::Queries;
+use super::schedule::Schedule;
 use super::tiling::AttentionPlan;
 
-const HIDDEN: f32 = f32::NEG_INFINITY;
+pub(super) const HIDDEN: f32 = f32::NEG_INFINITY;
 
 /// A slice of UB must start on a 32-byte boundary, and a whole cache line suits the CPU.
 const ALIGNED_COLUMNS: usize = 16;
@@ -18,11 +18,11 @@ pub(super) struct Scoring<B: Backend, T> {
     softcap: Option<RuntimeFloat<B>>,
     /// Whether the softmax applies the scale.
     defers_scale: bool,
-    mask: Mask<B, T>,
+    pub(super) mask: Mask<B, T>,
     reach: [Option<usize>; 2],
 }
 
-enum Mask<B: Backend, T> {
+pub(super) enum Mask<B: Backend, T> {
     None,
     Visible(Global<B, bool>, Queue<B, bool, VecIn>),
     Additive(Global<B, T>, Queue<B, T, VecIn>),
@@ -30,16 +30,13 @@ enum Mask<B: Backend, T> {
 
 impl<B: Backend, T: Float> Scoring<B, T> {
     pub(super) fn declare(
-        kernel: &Attention<T>,
         plan: &AttentionPlan,
         pipe: &Pipe<'_, B>,
-        schedule: &Schedule<B>,
+        schedule: &Schedule<'_, B>,
     ) -> Result<Self> {
-        let buffers = Buffers::single([
-            plan.tiling.queries.div_ceil(pipe.sub_cores()),
-            plan.tiling.keys,
-        ]);
-        let mask = match pipe.dtype_of("mask") {
+        let options = &plan.options;
+        let buffers = Buffers::single([plan.strip, plan.most_keys()]);
+        let mask = match pipe.dtype_of("mask").filter(|_| !options.is_paged) {
             None => Mask::None,
             Some(DType::Bool) => Mask::Visible(
                 mask_tensor(pipe, schedule)?,
@@ -50,12 +47,12 @@ impl<B: Backend, T: Float> Scoring<B, T> {
                 pipe.queue("mask_queue", buffers),
             ),
         };
-        let scale = kernel
+        let scale = options
             .scale
             .unwrap_or((plan.head_size as f64).sqrt().recip() as f32);
         let defers_scale =
-            scale > 0.0 && kernel.softcap.is_none() && !matches!(mask, Mask::Additive(..));
-        let scale = match kernel.softcap {
+            scale > 0.0 && options.softcap.is_none() && !matches!(mask, Mask::Additive(..));
+        let scale = match options.softcap {
             None => pipe.scalar("scale", scale)?,
             Some(cap) => pipe.scalar("scale_over_softcap", scale / cap)?,
         };
@@ -65,10 +62,10 @@ impl<B: Backend, T: Float> Scoring<B, T> {
         }
         Ok(Self {
             scale,
-            softcap: (kernel.softcap.map(|cap| pipe.scalar("softcap", cap))).transpose()?,
+            softcap: (options.softcap.map(|cap| pipe.scalar("softcap", cap))).transpose()?,
             defers_scale,
             mask,
-            reach: schedule.reach,
+            reach: plan.reach,
         })
     }
 
@@ -81,15 +78,14 @@ impl<B: Backend, T: Float> Scoring<B, T> {
         }
     }
 
-    /// Turns this vector core's rows of `q·kᵀ` into scores, in place.
-    pub(super) fn adjust(
+    /// Turns `q·kᵀ` for these queries and keys into scores, in place.
+    pub(super) fn adjust<P: InUb>(
         &self,
         vector: Core<'_, B, Vector>,
-        scores: View<'_, B, f32, VecIn>,
+        scores: View<'_, B, f32, P>,
         queries: &Queries<B>,
-        keys: &KeyBlock<B>,
+        keys: Span<B>,
     ) {
-        let mine = vector.share(queries.count);
         if let Some(cap) = self.softcap {
             vector.set(scores, (scores * self.scale).tanh() * cap);
         } else if !self.defers_scale {
@@ -97,58 +93,79 @@ impl<B: Backend, T: Float> Scoring<B, T> {
         }
         match &self.mask {
             Mask::None => {}
-            Mask::Visible(mask, queue) => {
-                let visible = vector.fetch(queue, queries.rows_of(mask).rows(mine).cols(keys.span));
+            Mask::Visible(mask, queue) => queries.with_rows(vector, mask, &|vector, rows| {
+                let visible = vector.fetch(queue, rows.cols(keys));
                 vector.set(scores, select(&visible, scores, HIDDEN));
                 vector.free(visible);
-            }
-            Mask::Additive(mask, queue) => {
-                let term = vector.fetch(queue, queries.rows_of(mask).rows(mine).cols(keys.span));
+            }),
+            Mask::Additive(mask, queue) => queries.with_rows(vector, mask, &|vector, rows| {
+                let term = vector.fetch(queue, rows.cols(keys));
                 // Adding minus infinity would not hide a score that is NaN or infinite.
                 vector.set(scores, select(term.differs(HIDDEN), scores + &term, HIDDEN));
                 vector.free(term);
-            }
+            }),
         }
-        // Folded heads stand at one position, so the schedule has already left out what they miss.
-        if !queries.are_heads {
-            self.hide_edges(
-                vector,
-                scores,
-                keys.position + mine.start() - keys.span.start(),
-            );
-        }
+        hide_edges(vector, scores, self.reach, queries, keys);
     }
 
-    /// Row `r` stands at column `diagonal + r`. Touches only columns that some row cannot see.
-    fn hide_edges(
-        &self,
-        vector: Core<'_, B, Vector>,
-        scores: View<'_, B, f32, VecIn>,
-        diagonal: Int<B>,
-    ) {
-        let [rows, cols] = scores.shape();
-        let distance = col_index() - row_index();
-        if let Some(left) = self.reach[0] {
-            let first_seen = diagonal - left;
-            let edge = scores.cols(Span::new(0, (first_seen + rows - 1).min(cols)));
-            vector.when(edge.shape()[1].gt(0), |vector| {
-                vector.set(edge, select(distance.ge(first_seen), edge, HIDDEN));
-            });
+    /// Whether a task with these queries may read a key that one of them cannot see.
+    pub(super) fn may_hide(&self, queries: &Queries<B>) -> RuntimeBool<B> {
+        match self.mask {
+            Mask::None => !queries.are_heads & (self.reach != [None; 2]),
+            _ => true.into(),
         }
-        if let Some(right) = self.reach[1] {
-            let last_seen = diagonal + right;
-            let start = (last_seen + 1).max(0) / ALIGNED_COLUMNS * ALIGNED_COLUMNS;
-            let edge = scores.cols(start..cols);
-            vector.when((last_seen + 1).lt(cols), |vector| {
+    }
+}
+
+/// Hides what lies beyond each row's reach. Only the few columns that an edge crosses need a test
+/// for each score.
+fn hide_edges<B: Backend, P: InUb>(
+    vector: Core<'_, B, Vector>,
+    scores: View<'_, B, f32, P>,
+    [left, right]: [Option<usize>; 2],
+    queries: &Queries<B>,
+    keys: Span<B>,
+) {
+    let [rows, cols] = scores.shape();
+    // Row `r` stands at column `diagonal + r`.
+    let diagonal = queries.position - keys.start();
+    let aligned = |col: Int<B>| col.max(0) / ALIGNED_COLUMNS * ALIGNED_COLUMNS;
+    let distance = col_index() - row_index();
+    let hide = |vector: Core<'_, B, Vector>, start: Int<B>, end: Int<B>| {
+        vector.when(start.lt(end), |vector| {
+            vector.set(scores.cols(start..end), HIDDEN);
+        });
+    };
+    // Folded heads stand at one position, so the schedule has already left out what they miss.
+    let has_edges = !queries.are_heads;
+    if let Some(left) = left {
+        let first_seen = diagonal - left;
+        let (start, end) = (aligned(first_seen), (first_seen + rows - 1).min(cols));
+        vector.when(has_edges & end.gt(0), |vector| {
+            hide(vector, 0.into(), start.min(cols));
+            vector.when(start.lt(end), |vector| {
+                let edge = scores.cols(start..end);
+                vector.set(edge, select(distance.ge(first_seen - start), edge, HIDDEN));
+            });
+        });
+    }
+    if let Some(right) = right {
+        let last_seen = diagonal + right;
+        let start = aligned(last_seen + 1);
+        let past_edge = aligned(last_seen + rows + (ALIGNED_COLUMNS - 1));
+        vector.when(has_edges & (last_seen + 1).lt(cols), |vector| {
+            vector.when(start.lt(past_edge), |vector| {
+                let edge = scores.cols(start..past_edge.min(cols));
                 vector.set(edge, select(distance.le(last_seen - start), edge, HIDDEN));
             });
-        }
+            hide(vector, past_edge, cols);
+        });
     }
 }
 
 fn mask_tensor<B: Backend, M: Element>(
     pipe: &Pipe<'_, B>,
-    schedule: &Schedule<B>,
+    schedule: &Schedule<'_, B>,
 ) -> Result<Global<B, M>> {
     let mask = pipe.input("mask")?;
     pipe.require_shape(&mask, &schedule.shape)?;

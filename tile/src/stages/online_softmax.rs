@@ -43,6 +43,17 @@ impl<B: Backend> OnlineSoftmax<B> {
         core.set(&self.sum, 0.0);
     }
 
+    /// Starts new rows from the [`maximum`](Self::maximum) and [`sum`](Self::sum) of their first part.
+    #[track_caller]
+    pub fn start<P: InUb>(
+        &self,
+        core: Core<'_, B, Vector>,
+        [maximum, sum]: [View<'_, B, f32, P>; 2],
+    ) {
+        core.set(&self.maximum, maximum);
+        core.set(&self.sum, sum);
+    }
+
     /// Takes in block number `step` of the scores, and writes its `weights`.
     #[track_caller]
     pub fn absorb<P: InUb, Q: InUb>(

@@ -1,12 +1,11 @@
 //! Attention's plan: block sizes from the shapes and the chip's memories.
 
 mod chip;
+mod cpu;
 
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::side::SideKind;
 
-use super::{Attention, Causal};
-use crate::MatmulTiling;
+use super::{Causal, Options};
 
 /// The block sizes of [`Attention`], to override its own choice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,113 +47,154 @@ impl AttentionTiling {
     }
 }
 
+/// Further than any key can be from a query, and small enough never to overflow.
+const FURTHEST: usize = 1 << 48;
+
 /// All that attention fixes before it runs.
 #[derive(Clone, Copy, Debug)]
 pub struct AttentionPlan {
+    pub(super) options: Options,
     pub(super) tiling: AttentionTiling,
     pub(super) head_size: usize,
     pub(super) value_size: usize,
-    /// Whether a task's rows are the heads of a group, so that decoding reads K and V once.
-    pub(super) folds_heads: bool,
+    /// The typical `Lk`.
+    pub(super) keys: usize,
+    /// How far before and after its position a query sees.
+    pub(super) reach: [Option<usize>; 2],
+    /// Whether a task's rows are the heads of a group, unless each sequence decides that itself.
+    pub(super) folds_heads: Option<bool>,
+    /// The keys in a block, when heads are folded.
+    pub(super) folded_keys: usize,
+    /// The side of the squares in which the cube takes K and V.
+    pub(super) piece: usize,
+    /// The rows that a vector core takes at a time.
+    pub(super) strip: usize,
+    pub(super) q_buffers: usize,
+    pub(super) product_buffers: usize,
+    /// The keys that the slow path takes at a time.
+    pub(super) repaired_keys: usize,
     pub(super) splitting: Option<Splitting>,
+    pub(super) skips_hidden_blocks: bool,
+    /// The most keys of any sequence, if the plan is for one launch.
+    pub(super) longest: Option<usize>,
 }
 
-/// When queries are too few to occupy the cores, their keys are split too.
+/// When a sequence's queries are too few to occupy the cores, its keys are split too.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Splitting {
-    /// Split until there are this many tasks,
+    /// Split until the sequence has this many tasks,
     pub(super) tasks: usize,
-    /// but leave each at least this many keys.
+    /// but leave each at least this many keys,
     pub(super) keys: usize,
+    /// and this many for each of its rows, whose results must be merged.
+    pub(super) keys_per_row: usize,
 }
 
 /// The typical shapes that a plan is made for.
 struct AttentionSizes {
-    matrices: usize,
+    options: Options,
+    sequences: usize,
+    heads: usize,
     group: usize,
-    queries: usize,
+    /// In each sequence, unless they differ.
+    queries: Option<usize>,
     keys: usize,
     head_size: usize,
     value_size: usize,
+    /// The bytes of an element of `out`, of K and V, and of the mask.
     element: usize,
+    cached_element: usize,
     mask_element: usize,
-    /// How many keys a query sees, if causality or a window makes a band of them.
-    band: Option<usize>,
 }
 
 impl AttentionPlan {
-    pub(super) fn new<T: Float>(
-        kernel: &Attention<T>,
+    pub(super) fn new(
+        options: &Options,
+        [dtype, cached]: [DType; 2],
         chip: &Chip,
         shapes: &Shapes,
     ) -> Result<Self> {
-        let [batches, heads, queries, head_size] = shapes.of("q")?;
-        let [_, kv_heads, keys, value_size] = shapes.of("v")?;
-        let is_banded = kernel.causal != Causal::None || kernel.window != [None; 2];
+        let (sequences, heads, queries, head_size, [kv_heads, keys, value_size]);
+        if options.is_paged {
+            let (page, cached_heads, width, pages);
+            [_, heads, head_size] = shapes.of("q")?;
+            [_, page, cached_heads, width] = shapes.of("v_cache")?;
+            [sequences, pages] = shapes.of("block_table")?;
+            [kv_heads, keys, value_size] = [cached_heads, page.saturating_mul(pages), width];
+            queries = None;
+        } else {
+            let length;
+            [sequences, heads, length, head_size] = shapes.of("q")?;
+            match shapes.find("v_transposed") {
+                Some(_) => [_, kv_heads, value_size, keys] = shapes.of("v_transposed")?,
+                None => [_, kv_heads, keys, value_size] = shapes.of("v")?,
+            }
+            queries = Some(length);
+        }
         let sizes = AttentionSizes {
-            matrices: batches.saturating_mul(kv_heads),
+            options: *options,
+            sequences,
+            heads,
             group: (heads / kv_heads.max(1)).max(1),
             queries,
             keys,
             head_size,
             value_size,
-            element: size_of::<T>(),
+            element: dtype.size(),
+            cached_element: cached.size(),
             mask_element: shapes.find("mask").map_or(0, |mask| mask.dtype().size()),
-            band: is_banded
-                .then(|| kernel.window[0].map_or(keys, |left| left.saturating_mul(2).min(keys))),
         };
-        let plan = if chip.is_cpu() {
+        Ok(if chip.is_cpu() {
             sizes.for_cpu(chip)
         } else {
             sizes.for_chip(chip)
-        };
-        Ok(Self {
-            tiling: kernel.tiling.unwrap_or(plan.tiling),
-            ..plan
         })
+    }
+
+    /// The most keys in a block.
+    pub(super) fn most_keys(&self) -> usize {
+        self.tiling.keys.max(self.folded_keys)
+    }
+
+    /// The most rows of a task that one vector core has.
+    pub(super) fn share<B: Backend>(&self, pipe: &Pipe<'_, B>) -> usize {
+        self.tiling.queries.div_ceil(pipe.sub_cores())
     }
 }
 
 impl AttentionSizes {
-    fn for_cpu(&self, chip: &Chip) -> AttentionPlan {
-        let folds_heads = self.queries < self.group;
-        let (rows, others) = if folds_heads {
-            (self.group, self.queries)
-        } else {
-            (self.queries, self.group)
-        };
-        // Short blocks waste less beyond the diagonal. Tall ones spread the cost of packing K and V,
-        // which only matters once those are too large for the device to keep packed.
-        let cache = chip.core_cache();
-        let per_row =
-            size_of::<f32>().saturating_mul(self.head_size.saturating_add(self.value_size));
-        let stay_packed = self.keys.saturating_mul(per_row) <= 3 * cache;
-        let tallest = match self.band {
-            Some(band) if stay_packed && band == self.keys => (band / 10).clamp(48, 96),
-            Some(band) => (band / 10).clamp(48, 192),
-            None => 192,
-        };
-        let blocks = rows.div_ceil(tallest).max(1);
-        let queries = rows
-            .div_ceil(blocks)
-            .next_multiple_of(chip.multiply_block()[0])
-            .min(rows.max(1));
-        // The scores, the weights and a block each of K and V fit the second-level cache.
-        let per_key = per_row.saturating_add(2 * size_of::<f32>() * queries);
-        let panel = MatmulTiling::panel_width(chip);
-        let keys = (cache * 7 / 8 / per_key / panel).clamp(1, 8) * panel;
-        let splitting = Splitting {
-            tasks: chip.reduction_tasks(SideKind::Mixed),
-            keys: 512,
-        };
-        let tasks = self.matrices.saturating_mul(others).saturating_mul(blocks);
-        let splits = tasks < splitting.tasks && self.keys >= 2 * splitting.keys;
+    /// A plan that takes each block whole, and never splits the keys.
+    fn plan(&self, tiling: AttentionTiling) -> AttentionPlan {
+        let Options { causal, window, .. } = self.options;
+        let [left, right] = window.map(|side| side.filter(|&side| side < FURTHEST));
         AttentionPlan {
-            tiling: AttentionTiling::new(queries.max(1), keys),
+            options: self.options,
+            tiling,
             head_size: self.head_size,
             value_size: self.value_size,
-            folds_heads,
-            splitting: splits.then_some(splitting),
+            keys: self.keys,
+            reach: [
+                left,
+                if causal == Causal::None {
+                    right
+                } else {
+                    Some(0)
+                },
+            ],
+            folds_heads: None,
+            folded_keys: tiling.keys,
+            piece: tiling.keys.max(self.width()),
+            strip: tiling.queries,
+            q_buffers: 1,
+            product_buffers: 1,
+            repaired_keys: tiling.keys,
+            splitting: None,
+            skips_hidden_blocks: false,
+            longest: None,
         }
+    }
+
+    fn width(&self) -> usize {
+        self.head_size.max(self.value_size).max(1)
     }
 }

@@ -1,6 +1,10 @@
+mod hidden;
+mod merge;
+mod paged;
 mod particular;
 mod reference;
 mod refusals;
+mod tasks;
 
 use reference::Options;
 use tilepipe::{Causal, Device, Float};
@@ -32,8 +36,11 @@ fn random_shapes(random: &mut Random) -> [[usize; 4]; 3] {
     ]
 }
 
-fn random_options(random: &mut Random, batch: usize, keys: usize) -> Options {
+fn random_options(random: &mut Random, [batch, heads, keys]: [usize; 3]) -> Options {
     let lengths = (0..batch).map(|_| random.below(keys + 1) as i32).collect();
+    let sinks = (0..heads)
+        .map(|_| random.pick(&[-3.0, 0.5, 4.0, f32::NEG_INFINITY]))
+        .collect();
     let side = |random: &mut Random| {
         let reach = random.below(keys + 1);
         random
@@ -46,6 +53,7 @@ fn random_options(random: &mut Random, batch: usize, keys: usize) -> Options {
         softcap: random.one_in(4).then(|| random.pick(&[0.5, 30.0])),
         window: [side(random), side(random)],
         kv_lens: random.one_in(3).then_some(lengths),
+        sinks: random.one_in(4).then_some(sinks),
     }
 }
 
@@ -57,7 +65,7 @@ fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
     let q = random.tensor::<T>(&shapes[0], sharpness);
     let [k, v] = [1, 2].map(|at| random.tensor::<T>(&shapes[at], 1.0));
     let added_error = 2e-6 * f64::from(sharpness - 1.0);
-    let options = random_options(random, batch, keys);
+    let options = random_options(random, [batch, heads, keys]);
     let mask_shape = [batch, heads, queries, keys].map(|length| random.pick(&[1, length, length]));
     let mask_shape = &mask_shape[random.below(4)..];
     let visible = random.tensor_of(mask_shape, |random| !random.one_in(3));
@@ -84,6 +92,7 @@ fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
         .kv_lens
         .iter()
         .fold(op, tilepipe::Attention::kv_lens);
+    op = options.sinks.iter().fold(op, tilepipe::Attention::sinks);
     let (op, mask) = match random.below(4) {
         0 => (op.mask(visible.view()), Some(visible.exact().ln())),
         1 => (op.mask(bias.view()), Some(bias.exact())),

@@ -1,12 +1,12 @@
 //! Cases that random ones would not hit.
 
 use tilepipe::ndarray::{Array, Array3, Array4, Axis, array, s};
-use tilepipe::{Causal, Device};
+use tilepipe::{Causal, Device, bf16};
 
 use super::reference::{self, Options};
 use crate::support::{Random, assert_close, on_every_device, pool};
 
-fn noise(shape: [usize; 4], seed: u64) -> Array4<f32> {
+pub fn noise(shape: [usize; 4], seed: u64) -> Array4<f32> {
     let mut random = Random::seeded(seed);
     Array::from_shape_simple_fn(shape, || random.0.f32() * 2.0 - 1.0)
 }
@@ -26,6 +26,40 @@ fn a_transposed_view_is_not_read_as_contiguous(device: &impl Device) {
         tilepipe::attention(&q, &k, v).run_on(device).unwrap(),
         from_copy
     );
+}
+
+on_every_device!(keys_and_values_may_have_a_column_for_each_key);
+fn keys_and_values_may_have_a_column_for_each_key(device: &impl Device) {
+    let (q, stored) = (noise([1, 2, 20, 24], 1), noise([1, 2, 24, 150], 2));
+    let kv = stored.view().permuted_axes([0, 1, 3, 2]);
+    let out = tilepipe::attention(&q, kv, kv)
+        .causal(Causal::BottomRight)
+        .run_on(device);
+    let options = Options {
+        causal: Causal::BottomRight,
+        ..Options::default()
+    };
+    let exact = [q.view(), kv, kv].map(|x| x.mapv(f64::from).into_dyn());
+    let (expected, _) = reference::attention(exact, None, &options);
+    assert_close(out.unwrap().into_dyn().view(), &expected, 2e-6);
+}
+
+on_every_device!(f32_queries_attend_to_a_16_bit_latent_cache);
+fn f32_queries_attend_to_a_16_bit_latent_cache(device: &impl Device) {
+    let (q, k) = (
+        noise([2, 20, 1, 160], 1),
+        noise([2, 1, 70, 160], 2).mapv(bf16::from_f32),
+    );
+    let v = k.slice(s![.., .., .., ..144]);
+    let out = tilepipe::attention_mixed(&q, &k, v).run_on(device).unwrap();
+    let [k, v] = [k.view(), v].map(|x| x.mapv(f64::from).into_dyn());
+    let (expected, _) = reference::attention(
+        [q.mapv(f64::from).into_dyn(), k, v],
+        None,
+        &Options::default(),
+    );
+    let tolerance = if device.chip().is_cpu() { 2e-6 } else { 4e-3 };
+    assert_close(out.into_dyn().view(), &expected, tolerance);
 }
 
 on_every_device!(slices_of_a_fused_array_work_in_place);

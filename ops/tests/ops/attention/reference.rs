@@ -3,13 +3,14 @@
 use tilepipe::Causal;
 use tilepipe::ndarray::{Array3, Array4, ArrayD, Ix4, s};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub causal: Causal,
     pub scale: Option<f32>,
     pub softcap: Option<f32>,
     pub window: [Option<usize>; 2],
     pub kv_lens: Option<Vec<i32>>,
+    pub sinks: Option<Vec<f32>>,
 }
 
 impl Options {
@@ -61,11 +62,9 @@ pub fn attention(
             .filter(|&j| options.is_visible(i, j, queries, keys) && mask[[b, h, i, j]].is_finite())
             .map(score)
             .collect();
-        *lse = scores
-            .iter()
-            .map(|(_, score)| score.exp())
-            .sum::<f64>()
-            .ln();
+        let sink = options.sinks.as_ref().map(|sinks| f64::from(sinks[h]));
+        let all = scores.iter().map(|&(_, score)| score).chain(sink);
+        *lse = all.map(f64::exp).sum::<f64>().ln();
         let mut row = out.slice_mut(s![b, h, i, ..]);
         for (j, score) in scores {
             row.scaled_add((score - *lse).exp(), &v.row(j));

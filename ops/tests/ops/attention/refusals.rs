@@ -81,7 +81,8 @@ fn sequences_longer_than_a_position_can_count() {
 fn masks_of_another_shape_or_type() {
     let x = zeros([2, 1, 5, 8]);
     let error = refused(attention(&x, &x, &x).mask(&Array2::from_elem((2, 5), true)));
-    let message = "`mask` has shape [2, 5], which does not broadcast to [2, 1, 5, 5]";
+    let message = "the shape of `mask` is [2, 5], but must be one that broadcasts to [2, 1, 5, 5]: \
+         give a tokenizer's mask as bool [2, 1, 1, 5], or its lengths as `kv_lens`";
     assert_eq!(error.to_string(), message);
     let error = refused(attention(&x, &x, &x).mask(&[f16::ZERO; 5]));
     assert_eq!(

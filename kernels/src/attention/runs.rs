@@ -1,0 +1,232 @@
+//! Which core runs which tasks, and the steps that it takes through their keys.
+
+use tilepipe_tile::Indices;
+use tilepipe_tile::expr::Comparison::Equal;
+use tilepipe_tile::prelude::*;
+use tilepipe_tile::side::SideKind;
+
+use super::queries::Queries;
+use super::schedule::{Member, Schedule, Task, part, split_size};
+
+/// Multiply-adds that cost about as much as light vector work on one element.
+const MULTIPLIES_PER_ELEMENT: usize = 16;
+
+/// Tasks that pass through one pipeline, each in the same number of steps.
+pub(super) struct Run<'a, B: Backend> {
+    schedule: &'a Schedule<'a, B>,
+    tasks: Int<B>,
+    task: FindTask<'a, B>,
+    steps_per_task: Int<B>,
+    keys_per_step: Int<B>,
+}
+
+/// One block of a task's keys, which may be empty.
+pub(super) struct Step<B: Backend> {
+    pub(super) task: Task<B>,
+    pub(super) keys: Span<B>,
+    /// Counts through the whole run.
+    pub(super) number: Int<B>,
+    pub(super) is_first: RuntimeBool<B>,
+    pub(super) is_last: RuntimeBool<B>,
+}
+
+/// The tasks that a core takes from sequences like `member`, which have `splits`.
+struct Share<'a, B: Backend> {
+    member: &'a Member<B>,
+    splits: Int<B>,
+    count: Int<B>,
+    task: FindTask<'a, B>,
+}
+
+type FindTask<'a, B> = &'a (dyn Fn(Core<'_, B, Mixed>, Int<B>) -> Task<B> + Sync);
+type Attend<'a, B> = &'a (dyn Fn(Core<'_, B, Mixed>, &Run<'_, B>) + Sync);
+
+impl<B: Backend> Schedule<'_, B> {
+    /// Runs a phase that gives `attend` all the tasks.
+    pub(super) fn for_runs(&self, pipe: &Pipe<'_, B>, attend: Attend<'_, B>) -> Result<()> {
+        if let Some(starts) = &self.q_starts {
+            return self.for_ragged_runs(pipe, starts, attend);
+        }
+        let member = &self.splittable();
+        let splits = pipe.named("splits", self.most_splits(member));
+        let each = pipe.named("sequence_tasks", member.blocks() * splits);
+        let tasks = pipe.named("tasks", self.shape[0] * each);
+        let cores = pipe.cores_for(tasks, self.elements(self.shape[0] * self.shape[2]));
+        let lanes = pipe.named(
+            "lanes",
+            self.dealt_cores.map_or(tasks, |cores| tasks.min(cores)),
+        );
+        pipe.mixed_phase(cores, |core| {
+            core.for_tiles(lanes, |core, lane| {
+                let task = &|core: Core<'_, B, Mixed>, turn: Int<B>| {
+                    let number = lane + turn * lanes;
+                    self.task(
+                        core,
+                        &self.member(core, number / each),
+                        splits,
+                        number % each,
+                    )
+                };
+                let count = (tasks - lane).div_ceil(lanes);
+                self.run(
+                    core,
+                    &Share {
+                        member,
+                        splits,
+                        count,
+                        task,
+                    },
+                    attend,
+                );
+            });
+        })
+    }
+
+    /// Only `q_starts` tells how many tasks a sequence has. So each lane of work walks through all
+    /// sequences, and takes its share of each one's tasks.
+    fn for_ragged_runs(
+        &self,
+        pipe: &Pipe<'_, B>,
+        starts: &Indices<B>,
+        attend: Attend<'_, B>,
+    ) -> Result<()> {
+        let lanes = pipe.named("lanes", self.ragged_lanes(pipe));
+        let [sequences, _, queries, _] = self.shape;
+        pipe.mixed_phase(lanes, |core| {
+            let [first, last] = [0.into(), sequences].map(|entry| starts.read(core, [entry]));
+            core.require("the first of `q_starts`", first, Equal, 0);
+            core.require("the last of `q_starts`", last, Equal, queries);
+            core.for_tiles(lanes, |core, lane| {
+                let [_] = core.fold(sequences, [lane], |core, index, [place]| {
+                    let member = &self.member(core, index);
+                    let splits = self.most_splits(member);
+                    let tasks = member.blocks() * splits;
+                    let (each, extra) = (tasks / lanes, tasks % lanes);
+                    let (first, stride) = match self.dealt_cores {
+                        Some(_) => (place, lanes),
+                        // Neighbouring tasks share their keys, and so a CPU's caches.
+                        None => (place * each + place.min(extra), 1.into()),
+                    };
+                    let task = &|core: Core<'_, B, Mixed>, turn: Int<B>| {
+                        self.task(core, member, splits, first + turn * stride)
+                    };
+                    let count = each + place.lt(extra).select(1, 0);
+                    self.run(
+                        core,
+                        &Share {
+                            member,
+                            splits,
+                            count,
+                            task,
+                        },
+                        attend,
+                    );
+                    // The lanes that got one task more are the last to get another.
+                    [(place + lanes - extra) % lanes]
+                });
+            });
+        })
+    }
+
+    fn ragged_lanes(&self, pipe: &Pipe<'_, B>) -> Int<B> {
+        let ([sequences, heads, queries, _], chip) = (self.shape, pipe.chip());
+        let decoding = self.splittable();
+        let each = decoding.blocks() * self.most_splits(&decoding);
+        let tasks =
+            each * sequences + (queries - 1).max(0).div_ceil(self.plan.tiling.queries) * heads;
+        // Many more lanes than a sequence has tasks would spend their time walking.
+        let worthwhile = (4 * tasks / sequences.max(1)).max(chip.host_cores());
+        let busy = chip.busy_tasks(SideKind::Mixed);
+        let lanes = self.dealt_cores.map_or(worthwhile.min(busy), Int::from);
+        pipe.cores_for(lanes.min(tasks), self.elements(queries))
+    }
+
+    /// Where there is a pipeline, tasks of about one length share it, so that it never drains.
+    fn run(&self, core: Core<'_, B, Mixed>, share: &Share<'_, B>, attend: Attend<'_, B>) {
+        let (plan, member) = (self.plan, share.member);
+        let keys_per_step = member
+            .folds_heads
+            .select(plan.folded_keys, plan.tiling.keys);
+        let steps = |keys: Int<B>| keys.div_ceil(keys_per_step).max(1);
+        let run = |core: Core<'_, B, Mixed>, tasks, task: FindTask<'_, B>, steps_per_task| {
+            attend(
+                core,
+                &Run {
+                    schedule: self,
+                    tasks,
+                    task,
+                    steps_per_task,
+                    keys_per_step,
+                },
+            );
+        };
+        let knows_lengths = self.q_starts.is_some() || self.kv_lens.is_none();
+        if plan.tiling.lead == 0 || !knows_lengths || self.hidden.is_some() {
+            return core.for_each(share.count, |core, turn| {
+                let task = (share.task)(core, turn);
+                let same = &|_: Core<'_, B, Mixed>, _| Task {
+                    queries: Queries { ..task.queries },
+                    ..task
+                };
+                run(
+                    core,
+                    task.queries.count.min(1),
+                    same,
+                    steps(task.keys.len()),
+                );
+            });
+        }
+        let most_steps = steps(split_size(self.most_visible(member), share.splits));
+        let is_triangle = plan.reach[0].is_some() != plan.reach[1].is_some();
+        let are_alike = member.folds_heads | !is_triangle | most_steps.le(plan.tiling.lead);
+        let runs = are_alike.select(share.count.min(1), share.count);
+        core.for_each(runs, |core, first| {
+            let task = &|core: Core<'_, B, Mixed>, turn| (share.task)(core, first + turn);
+            let own_steps = steps((share.task)(core, first).keys.len());
+            run(
+                core,
+                are_alike.select(share.count, 1),
+                task,
+                are_alike.select(most_steps, own_steps),
+            );
+        });
+    }
+
+    /// The cost of the launch, if it has this many queries in each head.
+    fn elements(&self, queries: Int<B>) -> Int<B> {
+        // A key costs its trip from memory even if few queries use it, and a task costs some keys.
+        let rows = (queries * self.group).max(self.shape[0] * 8);
+        let keys = self.most_visible(&self.splittable()) + 32;
+        let width = self.plan.head_size + self.plan.value_size;
+        self.kv_heads * rows * keys * width / MULTIPLIES_PER_ELEMENT
+    }
+}
+
+impl<B: Backend> Run<'_, B> {
+    pub(super) fn steps(&self) -> Int<B> {
+        self.tasks * self.steps_per_task
+    }
+
+    pub(super) fn step(&self, core: Core<'_, B, Mixed>, number: Int<B>) -> Step<B> {
+        let (turn, index) = (number / self.steps_per_task, number % self.steps_per_task);
+        let task = (self.task)(core, turn);
+        let mut keys = part(task.keys, index, self.keys_per_step);
+        if let Some(hidden) = &self.schedule.hidden {
+            let is_seen = hidden.sees_any(core, &task.queries, keys);
+            keys = Span::new(keys.start(), is_seen.select(keys.len(), 0));
+        }
+        Step {
+            task,
+            keys,
+            number,
+            is_first: index.equals(0),
+            is_last: index.equals(self.steps_per_task - 1),
+        }
+    }
+}
+
+impl<B: Backend> Step<B> {
+    pub(super) fn has_scores(&self) -> RuntimeBool<B> {
+        self.keys.len().gt(0)
+    }
+}

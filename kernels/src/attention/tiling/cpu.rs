@@ -1,0 +1,117 @@
+//! Attention's block sizes on a CPU.
+
+use tilepipe_tile::prelude::*;
+
+use super::{AttentionPlan, AttentionSizes, AttentionTiling, Causal, Splitting};
+use crate::MatmulTiling;
+
+/// Few rows make few scores, so their blocks can be long.
+const FOLDED_KEYS: usize = 1024;
+
+/// With fewer rows a product is computed another way, and would be rounded differently.
+const SHORTEST_BLOCK: usize = 24;
+
+/// The same on every CPU, since splits change the rounding.
+const SPLITTING: Splitting = Splitting {
+    tasks: 64,
+    keys: 320,
+    keys_per_row: 16,
+};
+
+/// Searching a mask pays from the first of these numbers of keys, and is exact up to the second.
+const SEARCHED_KEYS: std::ops::Range<usize> = 256..1 << 24;
+
+impl AttentionSizes {
+    pub(super) fn for_cpu(&self, chip: &Chip) -> AttentionPlan {
+        let folds_heads = self.queries.map(|queries| queries < self.group.max(2));
+        let rows = match folds_heads {
+            Some(true) => Some(self.group),
+            _ => self.queries,
+        };
+        let tallest = self.tallest_block(chip);
+        let even = |rows: usize, blocks: usize| {
+            let height = rows.div_ceil(blocks.max(1));
+            (height.next_multiple_of(chip.multiply_block()[0])).clamp(1, rows.max(1))
+        };
+        let height = rows.map_or(tallest, |rows| even(rows, rows.div_ceil(tallest)));
+        // The scores, the weights and a block each of K and V fit the second-level cache.
+        let per_key = self
+            .bytes_per_key()
+            .saturating_add(2 * size_of::<f32>() * height);
+        let panel = MatmulTiling::panel_width(chip);
+        let keys = (chip.core_cache() * 7 / 8 / per_key / panel).clamp(1, 8) * panel;
+        let longest = self
+            .options
+            .longest
+            .map_or(self.keys, |longest| longest.min(self.keys));
+        let shortest_split = SPLITTING
+            .keys
+            .max(SPLITTING.keys_per_row * rows.map_or(1, |_| height));
+        let splits = longest >= 2 * shortest_split;
+
+        // Shorter blocks give a large CPU enough tasks. If all see the same keys, and none gets
+        // very short, each row is still computed in the same way.
+        let mut tiling = AttentionTiling::new(height, keys);
+        let has_equal_blocks = self.band().is_none() && !self.searches_mask() && !splits;
+        if let Some(rows) = rows.filter(|_| has_equal_blocks && folds_heads == Some(false)) {
+            let matrices = self.sequences.saturating_mul(self.heads).max(1);
+            let wanted = chip
+                .host_cores()
+                .div_ceil(matrices)
+                .min(rows / SHORTEST_BLOCK);
+            let is_tall = |height: usize| (rows - 1) % height + 1 >= SHORTEST_BLOCK;
+            let heights =
+                (rows.div_ceil(height) + 1..=2 * wanted).map(|blocks| rows.div_ceil(blocks));
+            for shorter in heights.filter(|&shorter| is_tall(shorter) && is_tall(height)) {
+                if rows.div_ceil(tiling.queries) < wanted {
+                    tiling.queries = shorter;
+                }
+            }
+        }
+        let is_decoding = self.options.tiling.is_none() && self.group <= SHORTEST_BLOCK;
+        let plain = self.plan(self.options.tiling.unwrap_or(tiling));
+        let folded_keys = if is_decoding {
+            FOLDED_KEYS
+        } else {
+            plain.tiling.keys
+        };
+        AttentionPlan {
+            folds_heads,
+            folded_keys,
+            piece: plain.piece.max(folded_keys),
+            splitting: splits.then_some(SPLITTING),
+            skips_hidden_blocks: self.searches_mask(),
+            longest: Some(longest),
+            ..plain
+        }
+    }
+
+    /// Short blocks waste less beyond the diagonal. Tall ones spread the cost of packing K and V,
+    /// which matters unless the device can keep those packed.
+    fn tallest_block(&self, chip: &Chip) -> usize {
+        let stay_packed = self.keys.saturating_mul(self.bytes_per_key()) <= 3 * chip.core_cache();
+        match self.band() {
+            _ if self.options.is_paged => 96,
+            Some(band) if stay_packed && band == self.keys => (band / 10).clamp(48, 96),
+            Some(band) => (band / 10).clamp(48, 192),
+            None if self.searches_mask() && !self.options.mask_repeats[2] => 96,
+            None => 192,
+        }
+    }
+
+    /// How many keys a query sees, if causality or a window makes a band of them.
+    fn band(&self) -> Option<usize> {
+        let (causal, window) = (self.options.causal, self.options.window);
+        let width = window[0].map_or(self.keys, |left| left.saturating_mul(2).min(self.keys));
+        (causal != Causal::None || window != [None; 2]).then_some(width)
+    }
+
+    fn searches_mask(&self) -> bool {
+        self.mask_element > 0 && SEARCHED_KEYS.contains(&self.keys)
+    }
+
+    /// Of K and V, once they are packed.
+    fn bytes_per_key(&self) -> usize {
+        size_of::<f32>().saturating_mul(self.head_size.saturating_add(self.value_size))
+    }
+}
