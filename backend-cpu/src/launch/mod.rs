@@ -3,6 +3,7 @@
 mod cells;
 mod claims;
 mod coverage;
+mod helpers;
 mod shadow;
 mod tensor;
 #[cfg(test)]

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use tilepipe_tile::{Error, Result};
 
+use super::helpers::with_helpers;
+
 /// What one thread does: it runs blocks for as long as it is given one.
 type Work<'a> = &'a (dyn Fn(&mut dyn FnMut() -> Option<usize>) -> Result<()> + Sync);
 
@@ -51,12 +53,7 @@ pub fn distribute(blocks: usize, work: Work<'_>) -> Result<()> {
                 .get_or_insert(error);
         }
     };
-    rayon::in_place_scope(|scope| {
-        for thread in 1..threads {
-            scope.spawn(move |_| worker(thread));
-        }
-        worker(0);
-    });
+    with_helpers(threads, &worker);
     fault
         .into_inner()
         .unwrap_or_else(|poisoned| poisoned.into_inner())
