@@ -4,6 +4,7 @@
 //! `Emulator` (feature `emulator`) keeps them along with a chip's rules. All of tilepipe's `unsafe`
 //! code is in this crate.
 
+mod assign;
 mod caches;
 mod core;
 mod device;
@@ -22,6 +23,8 @@ mod simd;
 mod statement;
 mod tune;
 
+#[doc(hidden)]
+pub use assign::assign;
 pub use device::Cpu;
 #[cfg(feature = "emulator")]
 pub use emulator::Emulator;

@@ -57,15 +57,15 @@ pub struct Pool {
     pub packing: Workspace,
 }
 
-thread_local!(static KEPT: Cell<Option<Pool>> = const { Cell::new(None) });
+thread_local!(static KEPT: Cell<Option<Box<Pool>>> = const { Cell::new(None) });
 
 impl Pool {
     /// Takes this thread's pool. A nested launch finds none and starts its own.
-    pub fn take() -> Self {
+    pub fn take() -> Box<Self> {
         KEPT.try_with(Cell::take).ok().flatten().unwrap_or_default()
     }
 
-    pub fn give_back(mut self) {
+    pub fn give_back(mut self: Box<Self>) {
         while self.blocks.iter().map(|block| block.bytes()).sum::<usize>() > RETAINED {
             self.blocks.pop();
         }

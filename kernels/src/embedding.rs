@@ -21,6 +21,9 @@ impl<T: Float> Embedding<T> {
 /// On a chip every row is a copy of its own, so taller tiles would only leave cores idle.
 const MOST_ROWS: usize = 8;
 
+/// A CPU lists a tile's indices, and this many stay in its first-level cache.
+const MOST_CPU_ROWS: usize = 2048;
+
 impl<T: Float> Kernel for Embedding<T> {
     type Plan = [usize; 2];
 
@@ -33,8 +36,15 @@ impl<T: Float> Kernel for Embedding<T> {
         // A cast takes two more buffers and a scratch.
         let is_cast = shapes.get("out")?.dtype() != T::DTYPE;
         let bytes = 2 * size_of::<T>() + usize::from(is_cast) * 3 * size_of::<f32>();
-        let [rows, cols] = chip.elementwise_tile(width, bytes);
-        let most = if chip.is_cpu() { usize::MAX } else { MOST_ROWS };
+        let out = shapes.get("out")?;
+        let ([rows, cols], most) = match chip.is_cpu() {
+            false => (chip.elementwise_tile(width, bytes), MOST_ROWS),
+            true if is_cast => (chip.elementwise_tile(width, bytes), MOST_CPU_ROWS),
+            true => {
+                let elements = chip.streaming_elements(out.element_count());
+                (chip.even_tile(out.matrix(), elements), MOST_CPU_ROWS)
+            }
+        };
         Ok([rows.min(most), cols])
     }
 

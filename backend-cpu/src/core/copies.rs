@@ -6,7 +6,7 @@ use tilepipe_tile::expr::ScalarValue;
 use tilepipe_tile::{DType, Element, Memory, Result, Site, with_element};
 
 use super::queues::same_shape;
-use super::stacks::{InTensor, copy_part};
+use super::stacks::InTensor;
 use super::tiles::{Owner, Storage, Tiles};
 use super::{CpuCore, atomic, print};
 use crate::launch::{Access, Claimant};
@@ -136,11 +136,17 @@ impl CpuCore {
     fn load(&self, tiles: &mut Tiles, tile: TileId, transfer: &Transfer<'_, i64>) -> Result<()> {
         let view = transfer.destination;
         tiles.retired.clear();
-        let rows = match self.access(transfer.site, transfer.source, Access::Read)? {
-            (tensor, InTensor::Matrix(matrix)) => {
+        let (tensor, source) = self.access(transfer.site, transfer.source, Access::Read)?;
+        let is_plain = matches!(&source, InTensor::Matrix(it) if it.col_stride != 0 || it.cols < 2);
+        let typed = (&source, transfer.source.dtype);
+        if !is_plain && tensor.is_constant() && self.defer(tiles, (tile, view), typed)? {
+            return Ok(());
+        }
+        let rows = match source {
+            InTensor::Matrix(matrix) => {
                 return self.copy_to_tile(tiles, tile, view, Storage::in_tensor(tensor, matrix));
             }
-            (_, InTensor::Stack(rows)) => rows,
+            InTensor::Stack(rows) => rows,
         };
         let to = self.writable(tiles, &self.part(tiles, tile, &view.region)?, false)?;
         let (to, isa) = (
@@ -153,7 +159,7 @@ impl CpuCore {
         );
         // SAFETY: the shapes and types agree, and the rows are claimed. A tile that is filled by
         // copies lies in GM only if that is an output, which cannot be their source.
-        rows.for_each_part(to, |from, to| unsafe { copy_part(isa, to, from) });
+        unsafe { rows.load(isa, to) };
         Ok(())
     }
 
@@ -207,17 +213,19 @@ impl CpuCore {
     fn copy_to_tensor(&self, transfer: &Transfer<'_, i64>, from: Matrix) -> Result<()> {
         let access = transfer.atomic.map_or(Access::Write, Access::Atomic);
         let (tensor, to) = self.access(transfer.site, transfer.destination, access)?;
-        match transfer.atomic {
-            Some(mode) => {
-                let _alone = tensor.atomic_section();
-                // SAFETY: as below, and other atomic stores to these elements wait for the lock.
-                to.for_each_part(from, |to, from| unsafe { atomic::combine(mode, to, from) })
+        let _alone = transfer.atomic.map(|_| tensor.atomic_section());
+        // SAFETY: the shapes agree and `to` is claimed. A tile never shows writable GM, apart from
+        // one that `will_store` placed, which does not get here. Other atomic stores to these
+        // elements wait for the lock.
+        unsafe {
+            match (transfer.atomic, to) {
+                (None, InTensor::Matrix(to)) => copy(self.context().isa, to, from),
+                (None, InTensor::Stack(rows)) => rows.store(self.context().isa, from),
+                (Some(mode), InTensor::Matrix(to)) => atomic::combine(mode, to, from),
+                (Some(mode), InTensor::Stack(rows)) => {
+                    rows.for_each_part(from, |to, from| atomic::combine(mode, to, from))
+                }
             }
-            // SAFETY: the shapes agree and `to` is claimed. A tile never shows writable GM, apart
-            // from one that `will_store` placed, which does not get here.
-            None => to.for_each_part(from, |to, from| unsafe {
-                copy_part(self.context().isa, to, from)
-            }),
         }
         Ok(())
     }

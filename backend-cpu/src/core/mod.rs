@@ -5,6 +5,7 @@ mod atomic;
 mod control;
 mod copies;
 mod cube;
+mod deferred;
 mod faithful;
 mod fixpipe;
 mod in_place;

@@ -4,12 +4,11 @@
 use std::ops::Range;
 
 use tilepipe_tile::backend::{self, Base, IndexList, RawView, Region};
-use tilepipe_tile::{Element, Result, Site, with_element};
+use tilepipe_tile::{DType, Result, Site};
 
 use super::CpuCore;
-use crate::Isa;
 use crate::launch::{Access, Claim, StackRows, Tensor};
-use crate::matrix::{Matrix, copy};
+use crate::matrix::Matrix;
 
 /// The elements of a view of GM, checked and claimed.
 pub enum InTensor {
@@ -86,40 +85,14 @@ impl CpuCore {
             self.current.get().claim(Access::Read, site),
         )?;
         let places = (0..row.cols).map(|col| row.at(0, col));
-        Ok(with_element!(row.dtype, T => {
-            // SAFETY: the row has been checked and claimed, and this is its type.
-            places.map(|at| unsafe { at.cast::<T>().read() }.as_f64() as i64).collect()
-        }))
-    }
-}
-
-impl InTensor {
-    /// Shows `visit` each part, and the same rows of `tile`, which has the same shape.
-    #[inline(always)]
-    pub fn for_each_part(&self, tile: Matrix, mut visit: impl FnMut(Matrix, Matrix)) {
-        match self {
-            Self::Matrix(matrix) => visit(*matrix, tile),
-            Self::Stack(rows) => rows.for_each_part(tile, visit),
-        }
-    }
-}
-
-/// [`copy`], without its choice of a method where one row needs none.
-///
-/// # Safety
-///
-/// As for [`copy`].
-#[inline(always)]
-pub unsafe fn copy_part(isa: Isa, to: Matrix, from: Matrix) {
-    let is_one_run = to.rows == 1 && to.has_contiguous_rows() && from.has_contiguous_rows();
-    // SAFETY: the caller's promise.
-    unsafe {
-        if is_one_run && to.dtype == from.dtype && to.cols > 0 {
-            let bytes = to.cols * to.dtype.size();
-            from.pointer
-                .copy_to_nonoverlapping(to.pointer.cast_mut(), bytes);
-        } else {
-            copy(isa, to, from);
-        }
+        // SAFETY: the row has been checked and claimed, and each arm has its type.
+        Ok(unsafe {
+            match row.dtype {
+                DType::I64 => places.map(|at| at.cast::<i64>().read()).collect(),
+                DType::I32 => places.map(|at| at.cast::<i32>().read().into()).collect(),
+                DType::I8 => places.map(|at| at.cast::<i8>().read().into()).collect(),
+                _ => places.map(|at| at.read().into()).collect(),
+            }
+        })
     }
 }

@@ -10,7 +10,7 @@ use tilepipe_tile::{Memory, Result};
 use super::predictor::StridePredictor;
 use super::{Context, CpuCore};
 use crate::Isa;
-use crate::launch::Tensor;
+use crate::launch::{StackRows, Tensor};
 use crate::matrix::{Matrix, copy};
 use crate::pool::{Block, CACHE_LINE, Pool, is_unshared};
 use crate::rectangle::Rectangle;
@@ -51,13 +51,15 @@ pub struct Slot {
     pub shape: Option<[usize; 2]>,
     /// Of the tile's whole shape; `None` until it is first used.
     pub storage: Option<Storage>,
+    /// Rows of an input that the tile holds for as long as it has no storage.
+    pub deferred: Option<StackRows>,
     /// In the emulator, for each element: 0, or 1 more than the vector core that wrote it.
     pub writers: Vec<u8>,
 }
 
 pub struct Tiles {
     pub slots: Vec<Slot>,
-    pub pool: Pool,
+    pub pool: Box<Pool>,
     /// Storage that a write has replaced, kept alive because the same operation may still read it.
     pub retired: Vec<Storage>,
     /// `None` until the first multiply, since only multiplies prefetch by it.
@@ -138,7 +140,7 @@ impl CpuCore {
     pub(super) fn elements(&self, tiles: &mut Tiles, part: &Part<'_>) -> Result<Matrix> {
         match &tiles.slots[part.slot].storage {
             Some(storage) => Ok(part.of(storage.matrix)),
-            None => tiles.make_writable(self.context().isa, part, false),
+            None => tiles.make_writable(self.context().isa, part, true),
         }
     }
 
@@ -190,13 +192,16 @@ impl Tiles {
         self.pool.give_back();
     }
 
-    /// A new block for a tile, whose rows start on cache lines.
+    /// A new block for a tile, whose rows start on cache lines unless several fit in one.
     #[inline(always)]
     pub fn fresh(&mut self, info: &BufferInfo, [rows, cols]: [usize; 2]) -> Result<Storage> {
         let (dtype, line) = (info.dtype, CACHE_LINE / info.dtype.size());
         let lines = cols.div_ceil(line);
-        // Rows a large power of two apart would crowd into a few sets of the cache.
-        let pitch = (lines + usize::from(lines.is_multiple_of(16))).saturating_mul(line);
+        let pitch = match info.place.memory() {
+            Some(Memory::Ub) if (1..=line / 2).contains(&cols) => cols,
+            // Rows a large power of two apart would crowd into a few sets of the cache.
+            _ => (lines + usize::from(lines.is_multiple_of(16))).saturating_mul(line),
+        };
         let block = self
             .pool
             .acquire(dtype, rows.saturating_mul(pitch))
@@ -280,6 +285,9 @@ impl Tiles {
                 unsafe { copy(isa, matrix, old.matrix) };
             }
             self.retired.push(old);
+        } else if let Some(rows) = self.slots[slot].deferred.take().filter(|_| keeps) {
+            // SAFETY: as above, and an input's rows are readable throughout the launch.
+            unsafe { rows.load(isa, matrix) };
         }
         Ok(())
     }
@@ -288,7 +296,9 @@ impl Tiles {
 impl Slot {
     #[inline(always)]
     pub fn reset(&mut self, shape: Option<[usize; 2]>) {
-        (self.shape, self.storage) = (shape, None);
+        self.shape = shape;
+        self.storage = None;
+        self.deferred = None;
         self.writers.clear();
     }
 }

@@ -90,6 +90,7 @@ impl CpuCore {
             None => shape[0] as usize,
         };
         layout.partial_tables.clear();
+        layout.run_rows = 0;
         for (slot, (input, rows)) in statement.inputs.iter().zip(&mut layout.inputs).enumerate() {
             match input {
                 Input::Tile(operand, spread @ (Spread::Reinterpreted(_) | Spread::Nibbles)) => {
@@ -110,6 +111,13 @@ impl CpuCore {
                     };
                     refuse_overlap(&part, stored.as_ref().filter(|stored| !is_in_place(stored)))?;
                     refuse_overlap(&part, reduced.as_ref())?;
+                    if *spread == Spread::Full && tiles.slots[part.slot].deferred.is_some() {
+                        let run = axis.is_none().then_some(&mut layout.run_rows);
+                        if let Some(in_input) = self.read_deferred(tiles, &part, run)? {
+                            *rows = in_input;
+                            continue;
+                        }
+                    }
                     *rows = Rows::of(
                         if self.context().is_faithful && *spread == Spread::Gathered {
                             let table = self.partial_table(&tiles.slots[part.slot], &part, slot)?;

@@ -15,6 +15,9 @@ use super::window::{Window, Windows};
 /// How many bits of a task's number a cell holds itself. The rest are in a record.
 const TASK_BITS: u32 = 10;
 
+/// The most claims that are compared with each other one by one.
+const FEW: usize = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
@@ -74,6 +77,15 @@ pub struct Claim {
     pub site: Site,
 }
 
+impl Claim {
+    /// Whether the two may not share an element.
+    fn excludes(self, other: Self) -> bool {
+        let is_repeat = [self.access, other.access] == [Access::Scatter; 2];
+        let can_share = self.access == other.access && !self.access.overwrites();
+        is_repeat || !can_share && self.claimant != other.claimant
+    }
+}
+
 #[derive(Debug)]
 pub enum Refusal {
     /// The element at `index` is under an `earlier` claim.
@@ -92,8 +104,8 @@ impl From<TryReserveError> for Refusal {
 
 #[derive(Default)]
 pub struct Claims {
-    /// The first claim, until there is a second. A tiny launch then allocates nothing.
-    only: Option<(Window, Claim)>,
+    /// The first claims, while they are few and plainly apart. A small launch then needs no table.
+    few: Vec<(Window, Claim)>,
     table: Option<Box<Table>>,
 }
 
@@ -122,8 +134,12 @@ impl Claims {
         if let Some(table) = &mut self.table {
             return table.claim(windows, claim);
         }
-        if self.only.is_none() && windows.shifts == [0] {
-            self.only = Some((*windows.window, claim));
+        let is_apart = |(window, earlier): &(Window, Claim)| {
+            let mut axes = window[..shape.len()].iter().zip(windows.window);
+            axes.any(|(a, b)| a.end <= b.start || b.end <= a.start) || !earlier.excludes(claim)
+        };
+        if self.few.len() < FEW && windows.shifts == [0] && self.few.iter().all(is_apart) {
+            self.few.push((*windows.window, claim));
             return Ok(());
         }
         let mut table = Box::new(Table {
@@ -132,8 +148,8 @@ impl Claims {
             records: Vec::new(),
             places: BTreeMap::new(),
         });
-        if let Some((window, first)) = &self.only {
-            table.claim(window.into(), *first)?;
+        for (window, earlier) in &self.few {
+            table.claim(window.into(), *earlier)?;
         }
         self.table.insert(table).claim(windows, claim)
     }

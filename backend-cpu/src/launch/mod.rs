@@ -20,6 +20,7 @@ pub use tensor::{StackRows, Tensor};
 use tilepipe_tile::backend::{self, Host, KernelOn, Phase, Requirement, Role, TensorId};
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{Arguments, Chip, DType, Result, Site};
+pub use workers::distribute;
 
 use crate::Isa;
 use crate::core::{Context, CpuCore};
@@ -52,19 +53,15 @@ pub fn launch(
     chip: &Chip,
     isa: Option<Isa>,
     fidelity: Fidelity,
-    arguments: Arguments<'_>,
+    mut arguments: Arguments<'_>,
     reads: Option<&RefCell<Vec<Reads>>>,
 ) -> Result<()> {
     let isa = isa.map_or_else(detect_isa, Ok)?;
-    arguments.staged(&mut |mut arguments| {
-        let shapes = arguments.shapes();
-        // The tensors point into `arguments`, which outlives them and is not used meanwhile.
-        let launch = Launch::new(isa, fidelity, &mut arguments, reads);
-        backend::run(kernel, chip, &shapes, &launch)?;
-        launch
-            .finish()
-            .map_err(|error| error.in_kernel(kernel.kernel_name()))
-    })
+    let shapes = arguments.shapes();
+    // The tensors point into `arguments`, which outlives them and is not used meanwhile.
+    let launch = Launch::new(isa, fidelity, &mut arguments, reads);
+    backend::run(kernel, chip, &shapes, &launch)?;
+    (launch.finish()).map_err(|error| error.in_kernel(kernel.kernel_name()))
 }
 
 fn detect_isa() -> Result<Isa> {

@@ -5,7 +5,7 @@ use std::ptr;
 use tilepipe_tile::{DType, Float, with_element};
 
 use super::Matrix;
-use super::vector::{Convert, EveryOther, Transpose};
+use super::vector::{Convert, EveryOther, Fill, Transpose};
 use crate::simd::Isa;
 
 /// Copies `source` to `destination`, converting between float types. Between two 16-bit matrices
@@ -38,6 +38,8 @@ pub unsafe fn copy(isa: Isa, mut destination: Matrix, mut source: Matrix) {
             } else {
                 isa.dispatch(Convert(destination, source));
             }
+        } else if in_rows && source.col_stride == 0 && as_floats(source).dtype.is_float() {
+            isa.dispatch(Fill(as_floats(destination), as_floats(source)));
         } else if in_rows && source.col_stride == 2 && same_type && source.dtype.size() == 4 {
             isa.dispatch(EveryOther(destination, source));
         } else if in_rows && is_worth_transposing(source) {

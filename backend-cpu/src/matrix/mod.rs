@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod copy;
+mod picked;
 mod products;
 #[cfg(test)]
 pub mod testing;
@@ -10,6 +11,7 @@ mod vector;
 use std::ops::Range;
 
 pub use copy::copy;
+pub use picked::PickedRows;
 pub use products::Products;
 use tilepipe_tile::DType;
 

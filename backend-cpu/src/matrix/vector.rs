@@ -1,4 +1,4 @@
-//! Copies through SIMD registers: conversions and transposes.
+//! Copies through SIMD registers: conversions, fills and transposes.
 
 use tilepipe_tile::DType;
 
@@ -66,6 +66,42 @@ unsafe fn convert_rows<S: Simd>(simd: S, destination: Matrix, source: Matrix) {
                 let value = simd.load_float_partial(from, source.dtype, tail);
                 simd.store_float_partial(to, destination.dtype, value, tail);
             }
+        }
+    }
+}
+
+/// A copy from one float for each row to contiguous rows. Made only where [`copy`](super::copy())'s
+/// terms hold.
+pub struct Fill(pub Matrix, pub Matrix);
+
+impl Task for Fill {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let Self(to, from) = self;
+        // SAFETY: the terms on which this task is made.
+        unsafe { with_constant_types!(fill_rows(simd, to, from)) }
+    }
+}
+
+#[inline(always)]
+unsafe fn fill_rows<S: Simd>(simd: S, destination: Matrix, source: Matrix) {
+    let (cols, dtype) = (destination.cols, destination.dtype);
+    for row in 0..source.rows {
+        let to = |col: usize| destination.at(row, 0).wrapping_add(col * dtype.size());
+        // SAFETY: the source has one element for the row, and every store lies within it.
+        unsafe {
+            let first = simd.load_float_partial(source.at(row, 0), source.dtype, 1);
+            let value = simd.permute(first, first, simd.splat_int(0));
+            if cols < S::WIDTH {
+                simd.store_float_partial(to(0).cast_mut(), dtype, value, cols);
+                continue;
+            }
+            for step in 0..(cols - 1) / S::WIDTH {
+                simd.store_float(to(step * S::WIDTH).cast_mut(), dtype, value);
+            }
+            simd.store_float(to(cols - S::WIDTH).cast_mut(), dtype, value);
         }
     }
 }

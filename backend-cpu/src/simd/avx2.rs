@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use tilepipe_tile::expr::{Comparison, Lanes, Rounding};
 use tilepipe_tile::{DType, FloatType};
 
-use super::{MAX_WIDTH, Simd, Task, math, partial, register_methods};
+use super::{MAX_WIDTH, Simd, Task, math, register_methods};
 
 /// Proof that the CPU has AVX2, FMA and F16C.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,6 +23,29 @@ impl Avx2 {
     pub fn add_halves(self, value: __m256) -> __m128 {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { _mm_add_ps(self.low(value), self.high(value)) }
+    }
+
+    /// Stores the first `bytes` bytes, an even number, in pieces. AMD's masked store is microcoded,
+    /// and takes several times as long.
+    #[inline(always)]
+    unsafe fn store_start(self, mut pointer: *mut u8, mut value: __m128i, bytes: usize) {
+        // SAFETY: the caller vouches for `bytes` bytes, at most 16, which the pieces add up to.
+        unsafe {
+            if bytes == 16 {
+                return _mm_storeu_si128(pointer.cast(), value);
+            }
+            if bytes & 8 != 0 {
+                _mm_storeu_si64(pointer, value);
+                (pointer, value) = (pointer.add(8), _mm_bsrli_si128::<8>(value));
+            }
+            if bytes & 4 != 0 {
+                _mm_storeu_si32(pointer, value);
+                (pointer, value) = (pointer.add(4), _mm_bsrli_si128::<4>(value));
+            }
+            if bytes & 2 != 0 {
+                _mm_storeu_si16(pointer, value);
+            }
+        }
     }
 
     register_methods! {
@@ -218,13 +241,18 @@ impl Simd for Avx2 {
         // SAFETY: the caller vouches for `count` elements, and no other is touched.
         unsafe {
             if matches!(dtype, DType::F32) {
-                _mm256_maskload_ps(pointer.cast(), self.to_bits(self.first_lanes(count)))
-            } else {
-                self.load_float(
-                    partial::read(pointer, count * dtype.size()).as_ptr().cast(),
-                    dtype,
-                )
+                return _mm256_maskload_ps(pointer.cast(), self.to_bits(self.first_lanes(count)));
             }
+            // A masked load takes whole pairs, so an odd element joins them by itself.
+            let pairs = _mm_castps_si128(self.low(self.first_lanes(count / 2)));
+            let mut halves = _mm_maskload_epi32(pointer.cast(), pairs);
+            if count % 2 == 1 {
+                let last = pointer.cast::<u16>().add(count - 1).read_unaligned();
+                let lanes = _mm_setr_epi32(0, 1, 2, 3);
+                let place = _mm_cmpeq_epi32(lanes, _mm_set1_epi32((count / 2) as i32));
+                halves = _mm_or_si128(halves, _mm_and_si128(place, _mm_set1_epi32(last.into())));
+            }
+            self.load_float((&raw const halves).cast(), dtype)
         }
     }
 
@@ -251,13 +279,15 @@ impl Simd for Avx2 {
     ) {
         // SAFETY: the caller vouches for `count` elements, and no other is touched.
         unsafe {
-            if matches!(dtype, DType::F32) {
-                _mm256_maskstore_ps(pointer.cast(), self.to_bits(self.first_lanes(count)), value);
-            } else {
-                let mut copy = partial::EMPTY;
-                self.store_float(copy.as_mut_ptr().cast(), dtype, value);
-                partial::write(pointer, &copy, count * dtype.size());
+            if !matches!(dtype, DType::F32) {
+                return self.store_start(pointer, self.narrow(value, dtype), 2 * count);
             }
+            let (mut pointer, mut half, mut count) = (pointer, self.low(value), count);
+            if count > 4 {
+                _mm_storeu_ps(pointer.cast(), half);
+                (pointer, half, count) = (pointer.add(16), self.high(value), count - 4);
+            }
+            self.store_start(pointer, _mm_castps_si128(half), 4 * count);
         }
     }
 

@@ -9,6 +9,9 @@ use tilepipe_tile::{DType, Float, with_element};
 use super::{MAX_INPUTS, PartialTable, Rows};
 use crate::simd::{MAX_WIDTH, Simd, integers};
 
+/// How many rows ahead a partial load asks for. AMD's prefetchers follow masked loads poorly.
+const ROWS_AHEAD: isize = 32;
+
 /// Made only by a sweep, at a position within its statement. It has `count` lanes, which unless
 /// `PARTIAL` are all of a register's.
 #[derive(Clone, Copy)]
@@ -19,6 +22,8 @@ pub struct Cursor<'a, S, const PARTIAL: bool> {
     pub partial_tables: &'a [PartialTable],
     pub row: usize,
     pub col: usize,
+    /// How far `col` lies into a step of two registers.
+    pub lane: usize,
     pub count: usize,
 }
 
@@ -28,8 +33,16 @@ impl<S: Simd, const PARTIAL: bool> Cursor<'_, S, PARTIAL> {
     /// `row` is a readable row of the statement's width.
     #[inline(always)]
     pub unsafe fn load(&self, row: *const u8, dtype: DType) -> S::Float {
-        let pointer = row.wrapping_add(self.col * dtype.size());
         // SAFETY: `count` elements are left in the row.
+        unsafe { self.load_at(row.wrapping_add(self.col * dtype.size()), dtype) }
+    }
+
+    /// # Safety
+    ///
+    /// `count` elements are readable at `pointer`.
+    #[inline(always)]
+    unsafe fn load_at(&self, pointer: *const u8, dtype: DType) -> S::Float {
+        // SAFETY: the caller's promise.
         unsafe {
             if PARTIAL {
                 self.simd.load_float_partial(pointer, dtype, self.count)
@@ -80,8 +93,7 @@ impl<S: Simd, const PARTIAL: bool> Cursor<'_, S, PARTIAL> {
         let input = self.inputs[slot];
         match spread {
             Spread::PerCol => input.pointer,
-            // A divisor that cannot be 0 lets the division leave the loop over the columns.
-            Spread::PerMatrix => input.row(self.row / input.cols.max(1)),
+            Spread::PerMatrix => input.repeated_row(self.row),
             _ => input.row(self.row),
         }
     }
@@ -150,7 +162,18 @@ impl<S: Simd, const PARTIAL: bool> Operands<S> for Cursor<'_, S, PARTIAL> {
                 // SAFETY: the array holds the widest register.
                 unsafe { self.simd.load_float(repeated.as_ptr().cast(), dtype) }
             }
-            // SAFETY: a full or per-column input has the statement's width.
+            Spread::Full => {
+                let input = self.inputs[slot];
+                let offset = (self.col - self.lane) * input.step + self.lane * dtype.size();
+                let pointer = input.row(self.row).wrapping_add(offset);
+                if PARTIAL {
+                    let ahead = input.pitch.wrapping_mul(ROWS_AHEAD);
+                    self.simd.prefetch(pointer.wrapping_offset(ahead));
+                }
+                // SAFETY: the input has the statement's width, or two registers and a step of 0.
+                unsafe { self.load_at(pointer, dtype) }
+            }
+            // SAFETY: the input has the statement's width.
             _ => unsafe { self.load(self.row_of(slot, spread), dtype) },
         }
     }

@@ -26,8 +26,13 @@ pub struct Rows {
     pointer: *const u8,
     /// The bytes from one row to the next, which is 0 for a single row; or the integer.
     pitch: isize,
-    /// The columns; or, once [`repeated`](Self::repeated), the statement's rows that each row serves.
     cols: usize,
+    /// The bytes from one column of floats to the next, or 0 if one step's worth serves the row.
+    step: usize,
+    /// The bytes that `pointer` moves after each of the statement's [runs](Layout::run_rows).
+    jump: isize,
+    /// Once [`repeated`](Self::repeated): 2⁶⁴ over the statement's rows that each row serves.
+    reciprocal: u64,
 }
 
 impl Rows {
@@ -35,6 +40,9 @@ impl Rows {
         pointer: std::ptr::null(),
         pitch: 0,
         cols: 0,
+        step: 0,
+        jump: 0,
+        reciprocal: 0,
     };
 
     #[inline]
@@ -49,6 +57,8 @@ impl Rows {
             pointer: matrix.pointer,
             pitch,
             cols: matrix.cols,
+            step: matrix.dtype.size(),
+            ..Self::NONE
         }
     }
 
@@ -60,13 +70,32 @@ impl Rows {
         }
     }
 
+    /// Rows of floats that are two registers long, each repeated along a row of the statement.
+    pub fn along_whole_rows(self) -> Self {
+        Self { step: 0, ..self }
+    }
+
+    /// A matrix of `rows` rows, which is followed by others that start `pitch` bytes apart.
+    pub fn jumping(self, rows: usize, pitch: isize) -> Self {
+        let jump = pitch.wrapping_sub(self.pitch.wrapping_mul(rows as isize));
+        Self { jump, ..self }
+    }
+
     /// The same rows, each for `times` consecutive rows of the statement.
     #[inline]
     pub fn repeated(self, times: usize) -> Self {
         Self {
-            cols: times,
+            reciprocal: u64::MAX / times.max(1) as u64,
             ..self
         }
+    }
+
+    /// The row that serves the statement's `row`, once [`repeated`](Self::repeated).
+    #[inline(always)]
+    fn repeated_row(self, row: usize) -> *const u8 {
+        // A division would cost more than a short row does. The reciprocal is rounded down, so this
+        // is never too large, and it is exact while `row` times the count fits 64 bits.
+        self.row((((row as u128 + 1) * u128::from(self.reciprocal)) >> 64) as usize)
     }
 
     #[inline(always)]
@@ -82,6 +111,9 @@ pub struct Layout {
     /// The rows are `matrices` times `matrix_rows`. Columns are reduced within each matrix.
     pub matrices: usize,
     pub matrix_rows: usize,
+    /// The rows of each matrix of the inputs that [jump](Rows::jumping), or 0 if none does. Only a
+    /// statement that reduces nothing has such inputs.
+    pub run_rows: usize,
     pub inputs: [Rows; MAX_INPUTS],
     pub destination: Rows,
     /// Whether stores should bypass the caches.
@@ -98,6 +130,7 @@ impl Layout {
         shape: [0; 2],
         matrices: 0,
         matrix_rows: 0,
+        run_rows: 0,
         inputs: [Rows::NONE; MAX_INPUTS],
         destination: Rows::NONE,
         is_streamed: false,

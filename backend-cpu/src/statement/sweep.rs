@@ -23,6 +23,10 @@ const ALIGNED_FROM: usize = 256;
 /// Steps that are summed before the sum joins the row's total, which bounds rounding error.
 const RUN: usize = 32;
 
+/// Rows that are walked together. Their columns' results stay in registers meanwhile, and their
+/// ragged ends share one loop.
+const BAND: usize = 8;
+
 /// Made only by [`run`](super::run), whose terms it carries.
 pub struct Sweep<'a, N, K> {
     pub layout: &'a Layout,
@@ -55,6 +59,7 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
             shape: [rows, cols],
             matrices,
             matrix_rows,
+            run_rows,
             reduced_pitch,
             inputs,
             destination,
@@ -81,13 +86,24 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
                 loops.reduce_columns(matrix * matrix_rows..(matrix + 1) * matrix_rows);
                 loops.reduced = loops.reduced.wrapping_offset(reduced_pitch);
             }
-        } else {
+        } else if const { K::REDUCE.is_some() } {
             for row in 0..rows {
-                if const { K::REDUCE.is_some() } {
-                    loops.reduce_row(row);
-                } else {
-                    loops.sweep_row(row);
+                loops.reduce_row(row);
+            }
+        } else {
+            // Each long row has its own alignment.
+            let band = if cols < ALIGNED_FROM { 2 * BAND } else { 1 };
+            let (mut top, mut end_of_run) = (0, if run_rows > 0 { run_rows } else { rows });
+            while top < rows {
+                let bottom = end_of_run.min(rows).min(top + band);
+                loops.sweep_rows(top..bottom);
+                if bottom == end_of_run {
+                    for input in &mut loops.inputs[..N::INPUTS] {
+                        input.pointer = input.pointer.wrapping_offset(input.jump);
+                    }
+                    end_of_run += run_rows;
                 }
+                top = bottom;
             }
         }
         if loops.is_streamed {
@@ -138,11 +154,12 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
             partial_tables: self.partial_tables,
             row,
             col,
+            lane: 0,
             count,
         }
     }
 
-    /// Computes two registers of elements, stores them, and adds them to their columns' results.
+    /// Computes two registers of elements, and stores them.
     #[inline(always)]
     fn step(&mut self, row: usize, col: usize) -> [S::Float; 2] {
         self.prefetch.step(self.simd);
@@ -152,19 +169,10 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
         );
         let value = self.expression.eval(&cursors);
         if let Some(dtype) = K::STORE {
-            // SAFETY: the terms of `run`. A streamed row was aligned by `sweep_row`.
+            // SAFETY: the terms of `run`. A streamed row was aligned by `sweep_rows`.
             unsafe { cursors.store(self.destination.row(row), dtype, value, self.is_streamed) };
         }
-        let value = reducible(lanes, value);
-        if const { matches!(K::REDUCE, Some((_, Axis::Col))) } {
-            // SAFETY: the terms of `run`: there is a result for each column.
-            unsafe {
-                let old = cursors.load(self.reduced, DType::F32);
-                let result = Tagged::Float(Self::combine(lanes, old, value));
-                cursors.store(self.reduced, DType::F32, result, false);
-            }
-        }
-        value
+        reducible(lanes, value)
     }
 
     /// Computes at most one register of elements, and stores them.
@@ -179,25 +187,45 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
         reducible(self.simd, value)
     }
 
-    /// The columns after the last whole step keep their results in registers: a load would stall
-    /// on the masked store of the row before.
+    /// The columns after the last whole step keep their results apart until the end: a load would
+    /// stall on the partial store of the band before.
     #[inline(always)]
     fn reduce_columns(&mut self, rows: Range<usize>) {
-        let simd = self.simd;
-        let tail = self.cols - self.cols % Self::STEP;
-        // SAFETY: the terms of `run`: there is a result for each column.
-        unsafe { std::slice::from_raw_parts_mut(self.reduced.cast(), tail) }.fill(Self::identity());
-        let mut last = [simd.splat(Self::identity()); 2];
-        for row in rows {
-            let mut col = 0;
+        let (simd, lanes) = (self.simd, Unrolled(self.simd));
+        let (identity, tail) = (
+            simd.splat(Self::identity()),
+            self.cols - self.cols % Self::STEP,
+        );
+        let (mut last, mut top) = ([identity; 2], rows.start);
+        loop {
+            let (band, mut col) = (top..rows.end.min(top + BAND), 0);
             while col < tail {
-                self.step(row, col);
+                let mut results = [identity; 2];
+                for row in band.clone() {
+                    results = Self::combine(lanes, self.step(row, col), results);
+                }
+                let cursors = Cursors::new(self.cursor(0, col, S::WIDTH));
+                // SAFETY: the terms of `run`: there is a result for each column.
+                unsafe {
+                    if top > rows.start {
+                        let above = cursors.load(self.reduced, DType::F32);
+                        results = Self::combine(lanes, results, above);
+                    }
+                    cursors.store(self.reduced, DType::F32, Tagged::Float(results), false);
+                }
                 col += Self::STEP;
             }
-            for result in &mut last[..(self.cols - tail).div_ceil(S::WIDTH)] {
-                let value = self.partial_step(row, col, (self.cols - col).min(S::WIDTH));
-                *result = Self::combine(simd, *result, value);
+            for above in &mut last[..(self.cols - tail).div_ceil(S::WIDTH)] {
+                let (mut results, count) = (identity, (self.cols - col).min(S::WIDTH));
+                for row in band.clone() {
+                    results = Self::combine(simd, self.partial_step(row, col, count), results);
+                }
+                *above = Self::combine(simd, results, *above);
                 col += S::WIDTH;
+            }
+            top = band.end;
+            if top == rows.end {
+                break;
             }
         }
         for (col, result) in (tail..self.cols).step_by(S::WIDTH).zip(last) {
@@ -208,13 +236,13 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
     }
 
     #[inline(always)]
-    fn sweep_row(&mut self, row: usize) {
+    fn sweep_rows(&mut self, rows: Range<usize>) {
         let mut head = 0;
         if let Some(dtype) = K::STORE
             && self.cols >= ALIGNED_FROM
         {
             let unit = Self::STEP.min(CACHE_LINE / dtype.size());
-            head = (self.destination.row(row).addr() / dtype.size()).wrapping_neg() % unit;
+            head = (self.destination.row(rows.start).addr() / dtype.size()).wrapping_neg() % unit;
         }
         let tail = self.cols - (self.cols - head) % Self::STEP;
         // The head and the tail share one copy of the partial step.
@@ -222,12 +250,20 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
         loop {
             while col < end {
                 let count = (end - col).min(S::WIDTH);
-                self.partial_step(row, col, count);
+                for row in rows.clone() {
+                    self.partial_step(row, col, count);
+                }
                 col += count;
             }
-            while col < tail {
-                self.step(row, col);
-                col += Self::STEP;
+            if col < tail {
+                for row in rows.clone() {
+                    let mut col = col;
+                    while col < tail {
+                        self.step(row, col);
+                        col += Self::STEP;
+                    }
+                }
+                col = tail;
             }
             if col == self.cols {
                 return;

@@ -79,8 +79,8 @@ impl<'a, S: Simd> Cursors<'a, S> {
     /// The row has two registers left from `first`.
     #[inline(always)]
     pub fn new(first: Cursor<'a, S, false>) -> Self {
-        let col = first.col + S::WIDTH;
-        Self([first, Cursor { col, ..first }])
+        let (col, lane) = (first.col + S::WIDTH, S::WIDTH);
+        Self([first, Cursor { col, lane, ..first }])
     }
 
     /// # Safety

@@ -1,12 +1,11 @@
 //! What the kernels that turn each row or column into one value share.
 
-use tilepipe_tile::Blocks;
-use tilepipe_tile::expr::{Along, Axis, Comparison};
+use tilepipe_tile::expr::{Along, Comparison};
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::{Band, CopyIn, CopyOut, Lines};
 
-use super::parts::Parts;
-use super::plan::{LEAST_PIECES, ReducePlan};
+use super::parts::{Parts, part_of};
+use super::plan::ReducePlan;
 
 /// The input `x`, read in pieces, and the output `out`, which has one `U` for each line of `x`. A
 /// line is a row or a column, as `A` says.
@@ -14,7 +13,7 @@ pub(super) struct ReduceLoops<B: Backend, T, U, A> {
     pub along: A,
     /// Absent if each line is one core's.
     pub parts: Option<Parts<B>>,
-    x: CopyIn<B, T>,
+    pub x: CopyIn<B, T>,
     lines: Lines<B, CopyIn<B, T>, A>,
     pub out: CopyOut<B, U>,
 }
@@ -38,7 +37,7 @@ impl<B: Backend, T: Float, U: Element, A: Along> ReduceLoops<B, T, U, A> {
         let parts = plan.split.map(|tasks| {
             let width = tile[Self::ACROSS];
             let worthwhile =
-                x.matrix_shape()[Self::ALONG].div_ceil(LEAST_PIECES * tile[Self::ALONG]);
+                x.matrix_shape()[Self::ALONG].div_ceil(plan.least_pieces * tile[Self::ALONG]);
             let wanted = Int::from(tasks) / out.tiles().count().max(1);
             let count = pipe.named("parts", wanted.min(worthwhile).max(1));
             Parts {
@@ -99,23 +98,11 @@ impl<B: Backend, T: Float, U: Element, A: Along> ReduceLoops<B, T, U, A> {
         parts: &Parts<B>,
         body: impl Fn(Core<'_, B, Vector>, Block<B>, Int<B>, Span<B>) + Sync,
     ) -> Result<()> {
-        let [matrices, count, lines] = parts.shape;
-        let tasks = Blocks::new(matrices, [count, lines], [1, parts.capacity[1]]);
-        let cores = pipe.cores_for(tasks.count(), self.x.element_count());
-        pipe.vector_phase(cores, |core| {
-            core.for_tiles(tasks, |core, task| {
-                let part = task.rows().start();
-                body(core, task, part, self.whole().piece(part, count));
-            })
-        })
+        parts.phase(pipe, self.whole().len(), self.x.element_count(), body)
     }
 
     /// `span` of the lines whose results are `block` of `out`.
     pub fn band(&self, block: Block<B>, span: Span<B>) -> Band<'_, B, CopyIn<B, T>, A> {
-        let part = match A::AXIS {
-            Axis::Row => Block::new(block.matrix(), block.cols(), span),
-            Axis::Col => block.with_rows(span),
-        };
-        self.lines.band(part, ())
+        self.lines.band(part_of::<B, A>(block, span), ())
     }
 }

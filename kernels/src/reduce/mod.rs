@@ -10,11 +10,12 @@ use std::marker::PhantomData;
 
 pub use argmax::Argmax;
 use loops::ReduceLoops;
-use parts::PartialResults;
+pub(crate) use parts::{PartialResults, Parts, part_of};
 use plan::ReducePlan;
-use small::SmallMatrices;
+pub(crate) use small::SmallMatrices;
 use tilepipe_tile::expr::{Along, Axis, Max, PerCol, PerRow, Reduction, Sum};
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::{CopyOut, Statistic};
 
 /// The sum, maximum, minimum or mean of each row or each column of `x` `[.., R, C]`.
 ///
@@ -51,6 +52,48 @@ impl<T: Float> Reduce<T> {
         (self.reduction == Reduction::Min).then_some(-1.0)
     }
 
+    /// Stores the results that `totals` stand for. A mean has the `length` of a line.
+    fn finish<B: Backend>(
+        &self,
+        core: Core<'_, B, Vector>,
+        (out, block): (CopyOut<B, T>, Block<B>),
+        totals: Statistic<'_, B>,
+        length: Option<Int<B>>,
+    ) {
+        match length {
+            Some(length) => out.store(core, block, totals / length.to_float()),
+            None => out.store(core, block, totals.times_some(self.sign())),
+        }
+    }
+
+    /// For `f32` lines that fit a tile: the results need no pass of their own to reach the output.
+    fn reduce_whole<B: Backend, A: Along>(
+        &self,
+        pipe: &Pipe<'_, B>,
+        loops: ReduceLoops<B, f32, f32, A>,
+    ) -> Result<()> {
+        let length = self
+            .is_mean
+            .then(|| loops.length_as_i32(pipe))
+            .transpose()?;
+        let (out, along, sign) = (loops.out, loops.along, self.sign());
+        loops.for_blocks(pipe, |core, block| {
+            let x = loops.x.fetch(core, part_of::<B, A>(block, loops.whole()));
+            core.store_with(&out.queue, out.tile(block), |out| {
+                let totals = match self.reduction {
+                    Reduction::Sum => core.reduce(Sum, along, out, &x),
+                    _ => core.reduce(Max, along, out, (&x).times_some(sign)),
+                };
+                match length {
+                    Some(length) => _ = core.set(totals, totals / length.to_float()),
+                    None if sign.is_some() => _ = core.set(totals, totals.times_some(sign)),
+                    None => {}
+                }
+            });
+            core.free(x);
+        })
+    }
+
     fn reduce<B: Backend, A: Along>(
         &self,
         pipe: &Pipe<'_, B>,
@@ -58,7 +101,7 @@ impl<T: Float> Reduce<T> {
     ) -> Result<()> {
         let total = loops.scratch(pipe, "total");
         let length = self.is_mean.then(|| loops.length_as_i32(pipe));
-        let divisor = length.transpose()?.unwrap_or(1.into());
+        let length = length.transpose()?;
         let (sign, is_sum) = (self.sign(), self.reduction == Reduction::Sum);
 
         let accumulate = |core: Core<'_, B, Vector>, block: Block<B>, span| {
@@ -69,10 +112,12 @@ impl<T: Float> Reduce<T> {
             };
         };
         let finish = |core: Core<'_, B, Vector>, block: Block<B>| {
-            let total = total.corner(block.shape());
-            loops
-                .out
-                .store(core, block, total.times_some(sign) / divisor.to_float());
+            self.finish(
+                core,
+                (loops.out, block),
+                total.corner(block.shape()),
+                length,
+            );
         };
 
         let Some(parts) = &loops.parts else {
@@ -121,6 +166,12 @@ impl<T: Float> Kernel for Reduce<T> {
     fn run<B: Backend>(&self, plan: &ReducePlan, pipe: &Pipe<'_, B>) -> Result<()> {
         if let Some(small) = plan.small {
             return self.reduce_small(small, pipe);
+        }
+        if const { size_of::<T>() == size_of::<f32>() } && plan.are_whole {
+            return match self.axis {
+                Axis::Row => self.reduce_whole(pipe, ReduceLoops::declare(pipe, PerRow, plan)?),
+                Axis::Col => self.reduce_whole(pipe, ReduceLoops::declare(pipe, PerCol, plan)?),
+            };
         }
         match self.axis {
             Axis::Row => self.reduce(pipe, ReduceLoops::declare(pipe, PerRow, plan)?),

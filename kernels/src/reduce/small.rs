@@ -5,31 +5,27 @@ use tilepipe_tile::prelude::*;
 
 use super::Reduce;
 
-/// The most rows of a matrix. Its columns are summed in order, so taller ones would lose accuracy.
-const MOST_ROWS: usize = 64;
-
-/// The most elements of a matrix. A larger one repays a tile of its own.
-const MOST_ELEMENTS: usize = 2048;
-
 /// Each task takes `matrices` matrices of at most `shape`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct SmallMatrices {
+pub(crate) struct SmallMatrices {
     matrices: usize,
     shape: [usize; 2],
 }
 
 impl SmallMatrices {
     /// `None` unless a task can have several matrices, and still leave work for every core.
-    pub(super) fn new<T: Float>(chip: &Chip, shape: &[usize]) -> Option<Self> {
-        let [
-            ref outer @ ..,
-            count,
-            rows @ 1..=MOST_ROWS,
-            cols @ 1..=MOST_ELEMENTS,
-        ] = *shape
-        else {
+    pub fn new<T: Float>(chip: &Chip, shape: &[usize]) -> Option<Self> {
+        // A taller column would lose accuracy in its sum, and a larger matrix repays its own tile.
+        let (most_rows, most_elements) = match chip.is_cpu() {
+            true => (2048, 16 << 10),
+            false => (64, 2048),
+        };
+        let [ref outer @ .., count, rows @ (1..), cols @ (1..)] = *shape else {
             return None;
         };
+        if rows > most_rows || rows.saturating_mul(cols) > most_elements {
+            return None;
+        }
         // Two buffers of the input and of the output, and the totals.
         let [height, width] = chip.elementwise_tile(cols, 4 * size_of::<T>() + size_of::<f32>());
         let all = outer
@@ -40,10 +36,36 @@ impl SmallMatrices {
             false => count.min(all.div_ceil(chip.vector_cores())),
         };
         let matrices = (height / rows).min(share);
-        (matrices > 1 && cols <= width && rows * cols <= MOST_ELEMENTS).then_some(Self {
+        (matrices > 1 && cols <= width).then_some(Self {
             matrices,
             shape: [rows, width],
         })
+    }
+
+    /// The tile that holds a task's matrices.
+    pub fn tile(self) -> [usize; 2] {
+        [self.matrices * self.shape[0], self.shape[1]]
+    }
+
+    /// The tile that holds a row for each of them.
+    pub fn results(self) -> [usize; 2] {
+        [self.matrices, self.shape[1]]
+    }
+
+    /// The rows and columns of the matrices of `x`. Refuses more rows than were planned for.
+    pub fn matrix_shape<B: Backend, T: Float>(
+        self,
+        pipe: &Pipe<'_, B>,
+        x: &Global<B, T>,
+    ) -> Result<[Int<B>; 2]> {
+        let (shape, most) = (x.matrix_shape(), self.shape[0]);
+        pipe.require(
+            "the length of the axis",
+            shape[0],
+            Comparison::LessOrEqual,
+            most,
+        )?;
+        Ok(shape)
     }
 }
 
@@ -53,25 +75,15 @@ impl<T: Float> Reduce<T> {
         plan: SmallMatrices,
         pipe: &Pipe<'_, B>,
     ) -> Result<()> {
-        let SmallMatrices {
-            matrices,
-            shape: [most_rows, most_cols],
-        } = plan;
         let x = pipe.input::<T>("x")?.streamed(true);
-        let out = pipe.copy_out::<T>("out", [matrices, most_cols])?;
-        let ([rows, cols], mut shape) = (x.matrix_shape(), x.extents().to_vec());
+        let out = pipe.copy_out::<T>("out", plan.results())?;
+        let ([rows, cols], mut shape) = (plan.matrix_shape(pipe, &x)?, x.extents().to_vec());
         shape.splice(shape.len() - 2.., [1.into(), cols]);
         pipe.require_shape(&out, &shape)?;
-        pipe.require(
-            "the length of the axis",
-            rows,
-            Comparison::LessOrEqual,
-            most_rows,
-        )?;
         let (x, out) = (x.stacked()?, out.stacked_if(true)?);
-        let queue = pipe.queue::<T, VecIn>("x", [matrices * most_rows, most_cols]);
-        let totals = pipe.scratch::<f32>("totals", [matrices, most_cols]);
-        let (sign, divisor) = (self.sign(), if self.is_mean { rows } else { 1.into() });
+        let queue = pipe.queue::<T, VecIn>("x", plan.tile());
+        let totals = pipe.scratch::<f32>("totals", plan.results());
+        let (sign, length) = (self.sign(), self.is_mean.then_some(rows));
 
         let cores = pipe.cores_for(out.tiles().count(), x.element_count());
         pipe.vector_phase(cores, |core| {
@@ -86,7 +98,7 @@ impl<T: Float> Reduce<T> {
                     _ => core.reduce_matrices(Max, count, &totals, x.view().times_some(sign)),
                 };
                 core.free(x);
-                out.store(core, block, totals.times_some(sign) / divisor.to_float());
+                self.finish(core, (out, block), totals, length);
             })
         })
     }

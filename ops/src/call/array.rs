@@ -25,14 +25,6 @@ macro_rules! any_array {
                 Self::$variant(array)
             }
         })*)*
-
-        /// Copies `values` to `target`, which has their type and shape.
-        pub(super) fn assign(target: &mut AnyViewMut<'_>, values: &AnyView<'_>) {
-            match (target, values) {
-                $($((AnyViewMut::$variant(to), AnyView::$variant(from)) => to.assign(from),)*)*
-                _ => unreachable!("the types were checked"),
-            }
-        }
     };
 }
 
@@ -41,6 +33,10 @@ tilepipe_tile::element_types!(any_array);
 impl AnyArray {
     pub fn view(&self) -> AnyView<'_> {
         with_view!(Self, self, array => Element::erase(array.view()))
+    }
+
+    pub fn view_mut(&mut self) -> AnyViewMut<'_> {
+        with_view!(Self, self, array => Element::erase_mut(array.view_mut()))
     }
 
     /// `None` if it holds another type.
@@ -98,10 +94,7 @@ impl Outputs for Arrays {
     }
 
     fn bind<'a>(&'a mut self, outputs: &[TensorInfo], to: &mut Tensors<'a>) -> Result<()> {
-        self.arrays.iter_mut().try_for_each(|array| {
-            let view = with_view!(AnyArray, array, array => Element::erase_mut(array.view_mut()));
-            bind_next(view, outputs, to)
-        })
+        (self.arrays.iter_mut()).try_for_each(|array| bind_next(array.view_mut(), outputs, to))
     }
 }
 

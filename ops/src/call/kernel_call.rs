@@ -1,9 +1,9 @@
 //! A kernel and its tensors, with nothing arranged.
 
+use tilepipe_cpu::assign;
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{Argument, Element, Kernel, Name, Result, TensorInfo};
 
-use super::array::assign;
 use super::{Arrays, Call, Input, Inputs, Launcher, Operator, Port, Tensors, check};
 
 /// Your own kernel with its tensors, which it gets as they are: an [`Op`](crate::Op) to run,

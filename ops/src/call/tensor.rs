@@ -301,7 +301,15 @@ fn first_outside<I: Copy + Into<i64>>(
     let is_wrong =
         |&value: &I| !usize::try_from(value.into()).is_ok_and(|at| allowed.contains(&at));
     // Counting indices is slow, so that is done only once an outlier has been seen.
-    values.iter().find(|value| is_wrong(value))?;
+    // The first pass has no branch, and is vectorised: an outlier sets the sign.
+    let [least, most] = [allowed.start, allowed.end].map(|end| end.min(i64::MAX as usize) as i64);
+    let signs = values.fold(0, |signs, &value| {
+        let value: i64 = value.into();
+        signs | value | value.wrapping_sub(least) | (most - 1).wrapping_sub(value)
+    });
+    if signs >= 0 {
+        return None;
+    }
     let (index, &value) = values.indexed_iter().find(|(_, value)| is_wrong(value))?;
     Some((index, value.into()))
 }

@@ -3,14 +3,14 @@
 use std::ops::{Index, IndexMut, Range};
 
 use ndarray::{ArrayViewD, ArrayViewMutD};
+use tilepipe_cpu::assign;
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{
-    AnyView, AnyViewMut, Argument, Arguments, Element, Name, Result, Shapes, TensorInfo, with_view,
+    Argument, Arguments, Element, Name, Result, Shapes, TensorInfo, with_element, with_view,
 };
 
-use super::array::assign;
 use super::output::zeros;
-use super::{Data, Inputs, Operand, Port, Tensor, check};
+use super::{AnyArray, Data, Inputs, Operand, Port, Tensor, check};
 
 /// The tensors that a kernel will get, indexed by name. The outputs come first, and an emitted
 /// kernel takes the inputs in the order they were added.
@@ -144,7 +144,10 @@ impl<'a> Tensors<'a> {
                 self.each(|operand| operand.swap_axes(axis, axis + 1));
             }
         }
-        self.collapse(0..rank);
+        // One row has nothing to join, and a decoding step is mostly such calls.
+        if !matches!(self.operands[0].shape(), [1, _]) {
+            self.collapse(0..rank);
+        }
         self.each(|operand| operand.pad_rank(2));
         Ok(())
     }
@@ -215,33 +218,30 @@ impl<'a> Tensors<'a> {
             (tensors.operands).insert(index, Operand::new(operand.name, copy));
             tensors.with_arguments(launch)
         };
-        let fits = "a stand-in has as many elements as its source";
-        match &mut elements {
-            Argument::Input(any) => with_view!(AnyView, any, view => {
-                let copy = row_major_copy(tensor, view.view())?;
-                let copy = ArrayViewD::from_shape(stand_in.strides(), &copy).expect(fits);
-                resume(Argument::Input(Element::erase(copy)))
-            }),
-            Argument::Output(any) => with_view!(AnyViewMut, any, view => {
-                let mut copy = row_major_copy(tensor, view.view())?;
-                let out = ArrayViewMutD::from_shape(stand_in.strides(), &mut copy).expect(fits);
-                resume(Argument::Output(Element::erase_mut(out)))?;
-                let result = ArrayViewD::from_shape(view.raw_dim(), &copy).expect(fits);
-                view.assign(&result);
-                Ok(())
-            }),
+        let (view, fits) = (
+            elements.view(),
+            "a stand-in has as many elements as its source",
+        );
+        let info = TensorInfo::input(tensor, view.dtype(), view.shape());
+        let mut copy: AnyArray = with_element!(view.dtype(), T => zeros::<T>(&info)?.into());
+        assign(&mut copy.view_mut(), &view);
+        let is_input = matches!(elements, Argument::Input(_));
+        resume(with_view!(AnyArray, &mut copy, copy => {
+            let (strides, copy) = (stand_in.strides(), copy.as_slice_mut().expect("it is row-major"));
+            match is_input {
+                true => Argument::Input(Element::erase(ArrayViewD::from_shape(strides, copy).expect(fits))),
+                false => Argument::Output(Element::erase_mut(ArrayViewMutD::from_shape(strides, copy).expect(fits))),
+            }
+        }))?;
+        if let Argument::Output(view) = &mut elements {
+            assign(view, &copy.view());
         }
+        Ok(())
     }
 }
 
 fn is_in_place(input: &Tensor<'_>) -> bool {
     matches!(input.data, Data::InPlace(_))
-}
-
-fn row_major_copy<T: Element>(name: String, view: ArrayViewD<'_, T>) -> Result<Vec<T>> {
-    let mut copy = zeros::<T>(&TensorInfo::input(name, T::DTYPE, view.shape()))?;
-    copy.assign(&view);
-    Ok(copy.into_raw_vec_and_offset().0)
 }
 
 impl<'a> Index<&str> for Tensors<'a> {

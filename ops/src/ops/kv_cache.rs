@@ -35,8 +35,13 @@ impl<T: Float> Clone for KvCache<T> {
         let mut copy = Self::with_value_size(shape, self.values.dim().3)
             .unwrap_or_else(|error| panic!("the cache cannot be cloned: {error}"));
         let held = (..self.len).into();
-        copy.keys.slice_axis_mut(TOKENS, held).assign(&self.keys());
-        (copy.values.slice_axis_mut(TOKENS, held)).assign(&self.values());
+        for (to, from) in [
+            (&mut copy.keys, self.keys()),
+            (&mut copy.values, self.values()),
+        ] {
+            let mut to = T::erase_mut(to.slice_axis_mut(TOKENS, held).into_dyn());
+            tilepipe_cpu::assign(&mut to, &T::erase(from.into_dyn()));
+        }
         copy.len = self.len;
         copy
     }

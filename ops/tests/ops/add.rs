@@ -88,3 +88,34 @@ fn more_than_eight_axes_work_only_if_they_merge() {
         ArgumentError::TooManyAxes { found: 10, .. }
     ));
 }
+
+/// The CPU reads these where they lie, in tiles of several matrices.
+#[test]
+fn every_broadcast_of_a_dense_batch_matches_the_reference() {
+    let random = &mut Random::seeded(3);
+    let mut dense = |shape: &[usize]| ArrayD::from_shape_simple_fn(shape, || random.0.f32());
+    for shape in [
+        [2, 150, 5, 41],
+        [1, 9, 7, 7],
+        [2, 3, 2, 300],
+        [1, 30, 40, 3],
+    ] {
+        for hidden in 0..8 {
+            let narrowed = |mask: usize| -> [usize; 4] {
+                std::array::from_fn(|axis| {
+                    if mask << 1 >> axis & 1 == 1 {
+                        1
+                    } else {
+                        shape[axis]
+                    }
+                })
+            };
+            let (a, b) = (
+                dense(&narrowed(hidden * 3 % 4 & !hidden)),
+                dense(&narrowed(hidden)),
+            );
+            let found = tilepipe::add(&a, &b).run_on(&crate::support::cpu(hidden as u64));
+            assert_eq!(found.unwrap(), &a + &b, "{:?} + {:?}", a.shape(), b.shape());
+        }
+    }
+}

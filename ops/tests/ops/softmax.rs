@@ -110,3 +110,38 @@ fn the_logarithm_takes_extreme_values_and_long_lines(device: &impl Device) {
         assert_close(found.unwrap().view(), &expected, 0.0);
     }
 }
+
+on_every_device!(a_split_line_may_have_parts_that_are_hidden_or_far_apart);
+fn a_split_line_may_have_parts_that_are_hidden_or_far_apart(device: &impl Device) {
+    let low = f32::NEG_INFINITY;
+    let rows = Array2::from_shape_fn((4, 70_001), |(row, at)| match row {
+        0 if at < 60_000 => low,
+        1 if at > 20_000 => -1e30,
+        2 if at == 50_000 => f32::NAN,
+        3 => low,
+        _ => (at % 13) as f32,
+    });
+    for (x, axis) in [(rows.t().as_standard_layout().into_owned(), 0), (rows, 1)] {
+        let found = tilepipe::softmax(&x).axis(axis as isize).run_on(device);
+        let expected = reference(x.mapv(f64::from).into_dyn(), axis);
+        assert_close(found.unwrap().into_dyn().view(), &expected, 0.0);
+    }
+}
+
+#[test]
+fn batches_of_small_matrices_match_the_reference() {
+    let random = &mut Random::seeded(2);
+    for shape in [[700, 2, 3], [9, 70, 17], [40, 5, 100], [3, 1, 2]] {
+        let (x, mut out) = (
+            random.tensor::<f32>(&shape, 8.0),
+            random.output::<f32>(&shape),
+        );
+        let (cpu, expected) = (tilepipe::Cpu::new(), reference(x.exact(), 1));
+        let op = tilepipe::softmax(x.view()).axis(1);
+        op.run_into(&cpu, out.view_mut()).unwrap();
+        out.assert_holds(&expected, 0.0);
+        let dense = x.view().as_standard_layout().into_owned();
+        let found = tilepipe::log_softmax(&dense).axis(1).run().unwrap();
+        assert_close(found.view(), &expected.ln(), 1e-6);
+    }
+}

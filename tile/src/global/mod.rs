@@ -156,14 +156,16 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
 
     /// Matrix number `index`, counting through the leading axes in row-major order.
     pub fn matrix(&self, index: impl Into<Int<B>>) -> View<'static, B, T, Gm, A> {
-        let mut coordinates = [Int::from(0); MAX_RANK];
+        let mut origin = [B::Int::constant(0); MAX_RANK];
         let mut rest = index.into();
         for axis in (1..self.leading()).rev() {
-            coordinates[axis] = rest % self.extents[axis];
+            origin[axis] = (rest % self.extents[axis]).0;
             rest = rest / self.extents[axis];
         }
-        coordinates[0] = rest;
-        self.at(&coordinates[..self.leading()])
+        if self.leading() > 0 {
+            origin[0] = rest.0;
+        }
+        self.view_from(self.last_two_axes(), origin, true)
     }
 
     /// The matrix at these coordinates, one for each leading axis.
@@ -211,6 +213,17 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
         for (axis, coordinate) in fixed.zip(coordinates) {
             origin[axis] = coordinate.0;
         }
+        self.view_from(axes, origin, fits)
+    }
+
+    /// The matrix along `axes` from `origin`. Unless the caller's coordinates `fit`, using it is a fault.
+    #[inline]
+    fn view_from(
+        &self,
+        axes: [Option<usize>; 2],
+        origin: [B::Int; MAX_RANK],
+        fits: bool,
+    ) -> View<'static, B, T, Gm, A> {
         let mut matrix = Matrix {
             tensor: self.id,
             origin,

@@ -40,6 +40,20 @@ impl Argument<'_> {
             Self::Output(view) => view.view(),
         }
     }
+
+    /// The shape and the strides.
+    fn layout(&self) -> (&[usize], &[isize]) {
+        match self {
+            Self::Input(view) => (view.shape(), view.strides()),
+            Self::Output(view) => (view.shape(), view.strides()),
+        }
+    }
+
+    /// Whether the elements along the last axis are neither adjacent nor one and the same.
+    pub(super) fn is_last_axis_strided(&self) -> bool {
+        let (shape, strides) = self.layout();
+        !matches!(strides.last(), Some(0 | 1)) && shape.last() > Some(&1) && !shape.contains(&0)
+    }
 }
 
 impl<'a> Arguments<'a> {
@@ -110,12 +124,14 @@ impl<'a> Arguments<'a> {
 
     /// The names, types and shapes, in the same order.
     pub fn shapes(&self) -> Shapes {
-        let describe = |(name, argument): (&Name, &Argument<'_>)| match argument {
-            Argument::Input(view) => TensorInfo::input(name.clone(), view.dtype(), view.shape())
-                .with_last_axis_broadcast(
-                    view.strides().last() == Some(&0) && !view.shape().contains(&0),
-                ),
-            Argument::Output(view) => TensorInfo::output(name.clone(), view.dtype(), view.shape()),
+        let describe = |(name, argument): (&Name, &Argument<'_>)| {
+            let (shape, strides) = argument.layout();
+            let mut info = match argument {
+                Argument::Input(view) => TensorInfo::input(name.clone(), view.dtype(), shape),
+                Argument::Output(view) => TensorInfo::output(name.clone(), view.dtype(), shape),
+            };
+            info.is_last_axis_strided = argument.is_last_axis_strided();
+            info.with_last_axis_broadcast(strides.last() == Some(&0) && !shape.contains(&0))
         };
         let share =
             |shapes: Shapes, (input, output): &(Name, Name)| shapes.in_place(input.clone(), output);

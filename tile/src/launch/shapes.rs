@@ -19,6 +19,8 @@ pub struct TensorInfo {
     shape: IxDyn,
     is_writable: bool,
     is_last_axis_broadcast: bool,
+    /// Whether the elements along the last axis lie apart, so that a CPU copies each tile.
+    pub(crate) is_last_axis_strided: bool,
     in_place_inputs: Vec<Name>,
 }
 
@@ -114,6 +116,7 @@ impl TensorInfo {
             shape,
             is_writable: false,
             is_last_axis_broadcast: false,
+            is_last_axis_strided: false,
             in_place_inputs: Vec::new(),
         }
     }
@@ -169,6 +172,11 @@ impl TensorInfo {
         self.shape.slice()
     }
 
+    /// The product of the lengths, or `usize::MAX` if that is more.
+    pub fn element_count(&self) -> usize {
+        (self.shape().iter()).fold(1, |count, &length| count.saturating_mul(length))
+    }
+
     /// The last two axes; an absent one counts as 1.
     pub fn matrix(&self) -> [usize; 2] {
         let mut axes = self.shape().iter().rev().copied();
@@ -181,7 +189,7 @@ impl TensorInfo {
         self.is_writable
     }
 
-    /// Whether the last axis has stride 0. Otherwise a kernel always sees stride 1 there.
+    /// Whether the last axis has stride 0. Otherwise a chip always sees stride 1 there.
     pub fn is_last_axis_broadcast(&self) -> bool {
         self.is_last_axis_broadcast
     }

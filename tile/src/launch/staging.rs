@@ -7,7 +7,7 @@ use crate::error::ArgumentError;
 use crate::{AnyView, AnyViewMut, Element, Result, with_view};
 
 impl Arguments<'_> {
-    /// For devices: calls `launch` with views whose last axis has stride 1 (or 0, for an input).
+    /// For a device that follows the chip: calls `launch` with views whose last axis has stride 1 (or 0, for an input).
     ///
     /// Any other view goes through a contiguous copy. A copied output is written back only if
     /// `launch` succeeds.
@@ -15,7 +15,7 @@ impl Arguments<'_> {
         let Some(index) = self
             .tensors
             .iter()
-            .position(|(_, argument)| needs_copy(argument))
+            .position(|(_, argument)| argument.is_last_axis_strided())
         else {
             return launch(self);
         };
@@ -38,19 +38,12 @@ impl Arguments<'_> {
             Argument::Output(mut any) => with_view!(AnyViewMut, &mut any, view => {
                 let mut copy = compact_copy(&name, view.view())?;
                 resume(Argument::Output(Element::erase_mut(copy.view_mut())))?;
-                view.assign(&copy);
+                let mut values = copy.iter();
+                (view.iter_mut()).for_each(|to| *to = *values.next().expect("the shapes agree"));
                 Ok(())
             }),
         }
     }
-}
-
-fn needs_copy(argument: &Argument<'_>) -> bool {
-    let (shape, strides) = match argument {
-        Argument::Input(view) => (view.shape(), view.strides()),
-        Argument::Output(view) => (view.shape(), view.strides()),
-    };
-    shape.last() > Some(&1) && !shape.contains(&0) && !matches!(strides.last(), Some(0 | 1))
 }
 
 fn reborrow<'a>(argument: &'a mut Argument<'_>) -> Argument<'a> {
@@ -76,8 +69,7 @@ fn compact_copy<T: Element>(name: &str, mut view: ArrayViewD<'_, T>) -> Result<A
             shape: view.shape().to_vec(),
             dtype: T::DTYPE,
         })?;
-    elements.resize(view.len(), T::default());
-    let mut copy = ArrayD::from_shape_vec(view.raw_dim(), elements).expect("the lengths agree");
-    copy.assign(&view);
-    Ok(copy)
+    // ndarray's `assign` would compile several loops for each type.
+    view.iter().for_each(|&value| elements.push(value));
+    Ok(ArrayD::from_shape_vec(view.raw_dim(), elements).expect("the lengths agree"))
 }

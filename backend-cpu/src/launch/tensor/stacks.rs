@@ -1,4 +1,5 @@
 //! Checked access to a stack: the rows of many matrices of a tensor, one under another.
+#![allow(unsafe_code)]
 
 use std::ops::Range;
 
@@ -6,12 +7,14 @@ use tilepipe_tile::Result;
 use tilepipe_tile::backend::{self, Region};
 
 use super::Tensor;
+use crate::Isa;
 use crate::launch::claims::Claim;
 use crate::launch::window::{Steps, Windows};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, PickedRows, copy};
 use crate::rectangle::{Outside, Rectangle};
 
 /// Some consecutive rows of a stack, which are not empty.
+#[derive(Clone)]
 pub struct StackRows {
     /// The matrix at coordinate 0.
     first: Matrix,
@@ -81,7 +84,11 @@ impl Tensor {
 
     fn check_indices(&self, axis: usize, indices: Vec<i64>) -> Result<Vec<usize>> {
         let limit = self.shape[axis] as i64;
-        match indices.iter().find(|index| !(0..limit).contains(index)) {
+        // Without an early exit the loop is vectorised. The sign is set if any index is outside.
+        let signs =
+            (indices.iter()).fold(0, |signs, &at| signs | at | (limit - 1).wrapping_sub(at));
+        let suspects = if signs < 0 { &indices[..] } else { &[] };
+        match suspects.iter().find(|index| !(0..limit).contains(index)) {
             Some(&start) => Outside {
                 side: 0,
                 start,
@@ -95,6 +102,78 @@ impl Tensor {
 }
 
 impl StackRows {
+    /// A stack of one matrix, which is not empty.
+    pub fn of_matrix(first: Matrix) -> Self {
+        Self {
+            first,
+            pitch: 0,
+            rows: 0..first.rows,
+            indices: None,
+        }
+    }
+
+    /// The first `cols` columns, of as many or more.
+    pub fn with_cols(mut self, cols: usize) -> Self {
+        self.first.cols = cols;
+        self
+    }
+
+    /// The first matrix and the elements from one to the next, if the rows start with a matrix and
+    /// no indices pick them.
+    pub fn whole_matrices(&self) -> Option<(Matrix, isize)> {
+        let (matrix, row) = (
+            self.rows.start / self.first.rows,
+            self.rows.start % self.first.rows,
+        );
+        (row == 0 && self.indices.is_none()).then(|| (self.matrix(matrix), self.pitch))
+    }
+
+    /// Copies the rows to `tile`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`], with these rows as the source.
+    pub unsafe fn load(&self, isa: Isa, tile: Matrix) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.picked(tile) {
+                Some(rows) => rows.copy(isa, false),
+                None => self.for_each_part(tile, |from, to| copy(isa, to, from)),
+            }
+        }
+    }
+
+    /// Copies `tile` to the rows.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`], with these rows as the destination.
+    pub unsafe fn store(&self, isa: Isa, tile: Matrix) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.picked(tile) {
+                Some(rows) => rows.copy(isa, true),
+                None => self.for_each_part(tile, |to, from| copy(isa, to, from)),
+            }
+        }
+    }
+
+    /// The rows beside those of `tile`, if each has its own index, and is a run of the same bytes.
+    fn picked(&self, tile: Matrix) -> Option<PickedRows<'_>> {
+        let table = Matrix {
+            row_stride: self.pitch,
+            ..self.first
+        };
+        let are_runs = table.has_contiguous_rows() && tile.has_contiguous_rows();
+        let is_plain = table.rows == 1 && table.dtype == tile.dtype && are_runs;
+        let indices = self.indices.as_deref().filter(|_| is_plain)?;
+        Some(PickedRows {
+            tile,
+            table,
+            indices,
+        })
+    }
+
     /// The same elements as one matrix, if the rows are evenly spaced.
     pub fn as_matrix(&self) -> Option<Matrix> {
         let (height, len) = (self.first.rows, self.rows.len());

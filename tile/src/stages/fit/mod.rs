@@ -3,6 +3,7 @@
 mod dry_run;
 
 use crate::expr::Axis;
+use crate::tiling::even_cut;
 use crate::{Chip, Kernel, Memory, Result, Shapes, TensorInfo};
 
 /// The elements of one vector repeat of `f32`. A narrower tile wastes lanes.
@@ -26,6 +27,12 @@ const SORT_BYTES: usize = 20;
 
 /// A matrix of at most this many elements costs less to compute than a tile of its own does.
 const SMALL_MATRIX: usize = 2048;
+
+/// The same on a CPU.
+const SMALL_CPU_MATRIX: usize = 16 << 10;
+
+/// Short rows are slow enough to repay a tile of this many, and their broadcasts stay in cache.
+const MOST_CPU_ROWS: usize = 4096;
 
 /// A tile, and whether it is one of a [`stacked`](crate::Global::stacked) tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,9 +102,14 @@ impl Fit<'_> {
         K: Kernel<Plan = StackedTile>,
     {
         let tensor = shapes.get(self.name())?;
+        let small = if chip.is_cpu() {
+            SMALL_CPU_MATRIX
+        } else {
+            SMALL_MATRIX
+        };
         let stacked = match *tensor.shape() {
             [ref outer @ .., count, rows, cols]
-                if count > 1 && rows.saturating_mul(cols) <= SMALL_MATRIX =>
+                if count > 1 && rows.saturating_mul(cols) <= small =>
             {
                 let shape = [outer, &[count.saturating_mul(rows), cols]].concat();
                 Some(TensorInfo::input(
@@ -109,7 +121,16 @@ impl Fit<'_> {
             _ => None,
         };
         let is_stacked = stacked.is_some();
-        let plan_for = |tile| StackedTile { tile, is_stacked };
+        // A CPU reads whole matrices where they lie, and would copy parts of them.
+        let unit = if is_stacked && chip.is_cpu() {
+            tensor.matrix()[0].max(1)
+        } else {
+            1
+        };
+        let plan_for = |[rows, cols]: [usize; 2]| StackedTile {
+            tile: [rows.next_multiple_of(unit), cols],
+            is_stacked,
+        };
         Ok(self.plan_for(
             stacked.as_ref().unwrap_or(tensor),
             kernel,
@@ -166,12 +187,29 @@ impl Fit<'_> {
             let bytes: usize = alike.map(|other| other.dtype().size()).sum();
             chip.row_tile(cols, 2 * bytes + size_of::<f32>())
         };
+        let any = |holds: fn(&TensorInfo) -> bool| shapes.tensors().iter().any(holds);
+        let in_even_bands =
+            |[height, width]: [usize; 2]| [even_cut(rows, height.min(MOST_CPU_ROWS)), width];
         match self {
-            Self::Elements(_) => chip.elementwise_tile(cols, 1),
-            Self::Rows(_) | Self::SortedRows(_) => [row_tile()[0], cols.max(1)],
-            Self::Lines(_, Axis::Row) => row_tile(),
-            // A tile's column is summed in order, so taller ones would lose accuracy.
-            Self::Lines(_, Axis::Col) => [rows.clamp(1, 256), cols.clamp(1, 256)],
+            // A transposed view is read along its columns, so its tile must be tall as well.
+            Self::Elements(_) if any(|other| other.is_last_axis_strided) => {
+                chip.column_tile([rows, cols], chip.grain(), 256)
+            }
+            // An input that is also an output is copied, so its tile must stay in cache.
+            Self::Elements(_) if any(|other| !other.in_place_inputs().is_empty()) => {
+                chip.even_tile([rows, cols], chip.grain())
+            }
+            Self::Elements(_) => {
+                let elements = chip.streaming_elements(tensor.element_count());
+                in_even_bands(chip.even_tile([rows, cols], elements))
+            }
+            Self::Rows(_) | Self::SortedRows(_) => in_even_bands([row_tile()[0], cols.max(1)]),
+            Self::Lines(_, Axis::Row) => in_even_bands(row_tile()),
+            // Whole columns stay in cache from pass to pass, but only wide pieces stream well.
+            Self::Lines(_, Axis::Col) => match chip.column_tile([rows, cols], chip.grain(), 128) {
+                whole if whole[0] >= rows => whole,
+                _ => chip.column_tile([rows, cols], chip.grain(), 1024),
+            },
         }
     }
 
