@@ -1,15 +1,15 @@
 //! The cube unit.
 #![allow(unsafe_code)]
 
-use tilepipe_tile::backend::{CubeUnit, Operand, Product};
+use tilepipe_tile::backend::{CubeUnit, Operand, Product, QuantizedProduct};
 use tilepipe_tile::error::{ChipError, ErrorKind};
-use tilepipe_tile::{DType, Result};
+use tilepipe_tile::{DType, Error, Result};
 
 use super::CpuCore;
 use super::queues::same_shape;
 use super::tiles::Owner;
 use crate::matrix::Matrix;
-use crate::multiply::{self, Start};
+use crate::multiply::{self, Start, quantized};
 
 impl CubeUnit for CpuCore {
     fn multiply(&self, product: &Product<i64>) -> Result<()> {
@@ -88,6 +88,35 @@ impl CubeUnit for CpuCore {
                 check_overflow(&part.info.name, &before, sums)
             })
         }
+    }
+
+    fn multiply_quantized(&self, product: &QuantizedProduct<i64>) -> Result<()> {
+        let tiles = &mut *self.tiles.borrow_mut();
+        let mut stored = |view| Ok::<_, Error>(self.source(tiles, product.site, view)?.matrix);
+        let weights = quantized::Weights {
+            format: product.format,
+            codes: stored(&product.codes)?,
+            scales: stored(&product.scales)?,
+            zeros: product.zeros.as_ref().map(stored).transpose()?,
+            skipped: product.skipped as usize,
+        };
+        let part = self.part(tiles, product.left.tile, &product.left.region)?;
+        let owner = tiles.slots[part.slot].storage.as_ref().map(|it| &it.owner);
+        let left = quantized::Left {
+            is_constant: matches!(owner, Some(Owner::Constant)),
+            may_round: product.may_round,
+            matrix: self.readable(tiles, &part)?,
+        };
+        let part = self.part(tiles, product.accumulator.tile, &product.accumulator.region)?;
+        let sums = self.writable(tiles, &part, false)?;
+        if sums.rows != left.matrix.rows || !weights.cover([left.matrix.cols, sums.cols]) {
+            return Err(ErrorKind::Misplaced("the codes do not match the product's shape").into());
+        }
+        let (isa, workspace) = (self.context().isa, &mut tiles.pool.packing);
+        // SAFETY: the shapes were just checked, and no other tile shares the accumulator's block.
+        // An input outlasts the phase unchanged, and `Tiles::finish` forgets it.
+        unsafe { quantized::multiply(isa, workspace, sums, left, weights) };
+        Ok(())
     }
 }
 

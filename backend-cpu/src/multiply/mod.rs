@@ -22,6 +22,7 @@ mod lookahead;
 mod orientation;
 mod panel_cache;
 mod panels;
+pub mod quantized;
 mod streamed;
 mod strip;
 #[cfg(test)]

@@ -21,6 +21,7 @@ pub struct Workspace {
     pub(super) panel_cache: PanelCache,
     is_b_constant: bool,
     pub(super) lookahead: Lookahead,
+    pub(super) quantized: super::quantized::Room,
 }
 
 impl Workspace {
@@ -46,6 +47,7 @@ impl Workspace {
     pub fn forget(&mut self) {
         self.is_b_constant = false;
         self.panel_cache.forget();
+        self.quantized.forget();
     }
 
     /// B in panels of `width` columns, valid until the next call.

@@ -9,6 +9,7 @@
 
 mod host;
 mod lines;
+mod quantized;
 mod raw;
 mod scalar;
 mod statement;
@@ -16,6 +17,7 @@ mod units;
 
 pub use host::{Host, KernelOn, LaunchScalar, Phase, Requirement, Role, run};
 pub use lines::{LineOperation, LineStatement};
+pub use quantized::QuantizedProduct;
 pub use raw::{
     Base, BufferId, BufferInfo, IndexList, Matrix, Misfit, Operand, RawView, Region, Stack,
     TensorId, TileId,

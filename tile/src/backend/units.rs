@@ -215,4 +215,9 @@ pub struct Product<I> {
 pub trait CubeUnit: Spmd {
     /// Multiplies and accumulates floats in `f32`, and `i8` in `i32`.
     fn multiply(&self, product: &Product<Self::Int>) -> Result<()>;
+
+    /// Multiplies floats by codes with scales. Only the backend of a CPU is asked to.
+    fn multiply_quantized(&self, _: &super::QuantizedProduct<Self::Int>) -> Result<()> {
+        Err(crate::error::ChipError::Unsupported("multiply floats by codes".into()).into())
+    }
 }

@@ -1,10 +1,10 @@
 //! Matrix multiplication.
 
 use super::Core;
-use crate::backend::{Operand, Product};
+use crate::backend::{Operand, Product, QuantizedProduct};
 use crate::position::{A2, B2, C2, Co1, CubeOperand};
 use crate::side::{Cube, On};
-use crate::{Backend, Element, Multiplies, RuntimeBool, Tile, View, always_copy};
+use crate::{Backend, Element, Multiplies, RuntimeBool, Site, Tile, View, always_copy};
 
 /// What a [`multiply`](Core::multiply) adds its product to, for sums of `T`.
 pub struct Start<'a, B: Backend, T = f32> {
@@ -77,6 +77,12 @@ impl<B: Backend, S> Core<'_, B, S> {
             right.view().raw.operand(),
             start,
         );
+    }
+
+    /// Runs the product that `at` makes for the caller's line.
+    #[track_caller]
+    pub(crate) fn multiply_quantized(self, at: impl FnOnce(Site) -> QuantizedProduct<B::Int>) {
+        self.attempt(|state, site| state.backend.multiply_quantized(&at(site)));
     }
 
     #[track_caller]

@@ -8,6 +8,7 @@ mod k_loop;
 mod lines;
 mod matmul;
 mod online_softmax;
+mod quantized;
 
 pub use casts::{CastIn, CastOut};
 pub use copies::{CopyIn, CopyOut, Inputs, Queued};
@@ -17,3 +18,4 @@ pub use k_loop::{KLoop, Transposed};
 pub use lines::{Band, Lines, Statistic, Total};
 pub use matmul::MatmulStage;
 pub use online_softmax::OnlineSoftmax;
+pub use quantized::{CodeFormat, Dequantize, QuantizedInput, QuantizedLoop};

@@ -39,6 +39,17 @@ pub trait ByteDots: Lanes {
     /// [`has_quads`](Self::has_quads) holds, or this is the portable set.
     unsafe fn dot_i8(self, a: Self::Int, b: Self::Int, sum: Self::Int) -> Self::Int;
 
+    /// Adds to each `i16` of `sums` the products of the two bytes in its place in `a`, which are
+    /// signed, and in `b`, which are from 0 to 15. Eight such steps from zero cannot overflow.
+    fn dot_nibbles(self, a: Self::Int, b: Self::Int, sums: Self::Int) -> Self::Int;
+
+    /// The high byte of each 16 bits, as a number from 0 to 255.
+    #[inline(always)]
+    fn high_bytes(self, words: Self::Int) -> Self::Int {
+        let shifted = self.shift_right(words, self.splat_int(8));
+        self.and_int(shifted, self.splat_int(0x00ff_00ff))
+    }
+
     /// Quads of `i8` as the `b` of [`dot_i8`](Self::dot_i8).
     fn bias_quads(self, quads: Self::Int) -> Self::Int;
 

@@ -20,6 +20,11 @@ impl ByteDots for Neon {
             // A product of two bytes fits 16 bits, and only their sum needs more.
             vpadalq_s16(sum, vmulq_s16(a, b))
         };
+        fn dot_nibbles(a: int32x4_t, b: int32x4_t, sums: int32x4_t) -> int32x4_t = {
+            let (a, b) = (vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));
+            let pairs = vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
+            vreinterpretq_s32_s16(vaddq_s16(vreinterpretq_s16_s32(sums), pairs))
+        };
     }
 
     #[inline(always)]

@@ -38,6 +38,13 @@ impl ByteDots for Portable {
         dot::<i8, u8, 4>(a, b, sum)
     }
 
+    #[inline]
+    fn dot_nibbles(self, a: Int, b: Int, sums: Int) -> Int {
+        let (a, b, sums): ([i8; 16], [i8; 16], [i16; 8]) = (cast(a), cast(b), cast(sums));
+        let product = |at: usize| i16::from(a[at]) * i16::from(b[at]);
+        cast::<[i16; 8], _>(from_fn(|at| sums[at] + product(2 * at) + product(2 * at + 1)))
+    }
+
     fn bias_quads(self, quads: Int) -> Int {
         quads.map(|quad| quad ^ i32::from_ne_bytes([0x80; 4]))
     }

@@ -1,5 +1,5 @@
 //! Pairs go through `vpmaddwd`, and quads through VNNI's `vpdpbusd`. `vpmaddubsw` would take quads
-//! on any AVX2, but it saturates.
+//! on any AVX2, but it saturates unless one factor has only 4 bits.
 //!
 //! VNNI is written as assembly, since its intrinsics would need a second copy of every task.
 
@@ -45,6 +45,9 @@ impl ByteDots for Avx2 {
     register_methods! {
         fn dot_i16(a: __m256i, b: __m256i, sum: __m256i) -> __m256i =
             _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
+        fn dot_nibbles(a: __m256i, b: __m256i, sums: __m256i) -> __m256i =
+            _mm256_add_epi16(sums, _mm256_maddubs_epi16(b, a));
+        fn high_bytes(words: __m256i) -> __m256i = _mm256_srli_epi16::<8>(words);
         fn bias_quads(quads: __m256i) -> __m256i = _mm256_xor_si256(quads, _mm256_set1_epi8(i8::MIN));
     }
 
@@ -98,6 +101,9 @@ impl ByteDots for Avx512 {
     register_methods! {
         fn dot_i16(a: __m512i, b: __m512i, sum: __m512i) -> __m512i =
             _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
+        fn dot_nibbles(a: __m512i, b: __m512i, sums: __m512i) -> __m512i =
+            _mm512_add_epi16(sums, _mm512_maddubs_epi16(b, a));
+        fn high_bytes(words: __m512i) -> __m512i = _mm512_srli_epi16::<8>(words);
         fn bias_quads(quads: __m512i) -> __m512i = _mm512_xor_si512(quads, _mm512_set1_epi8(i8::MIN));
     }
 
