@@ -17,6 +17,7 @@ mod experts;
 mod matmul;
 mod max_pool;
 mod norm;
+mod quantize;
 mod reduce;
 mod rope;
 mod sample;
@@ -39,9 +40,12 @@ pub use conv2d::{Conv2d, Conv2dTiling, PackFilters};
 pub use cumsum::Cumsum;
 pub use embedding::Embedding;
 pub use experts::{CombineExperts, GroupByExpert};
-pub use matmul::{Matmul, MatmulInt8, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout};
+pub use matmul::{
+    Matmul, MatmulInt8, MatmulQuantized, MatmulTiling, PackPanels, SplitKMatmul, WeightLayout,
+};
 pub use max_pool::MaxPool2d;
 pub use norm::Norm;
+pub use quantize::{Quantize, QuantizeWeights, QuantizedEmbedding};
 pub use reduce::{Argmax, Reduce};
 pub use rope::{Rope, RopePlan};
 pub use sample::{Sample, SamplePlan};

@@ -1,9 +1,9 @@
 //! A product whose sums go on to the vector cores, a band of rows at a time.
 
-use tilepipe_tile::Multiplies;
 use tilepipe_tile::position::Carries;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::KLoop;
+use tilepipe_tile::{Dequeued, Multiplies, QueueTile};
 
 use super::factors::Factors;
 use super::schedule::Schedule;
@@ -12,8 +12,7 @@ use super::tiling::MatmulPlan;
 pub(super) struct MixedProduct<B: Backend, L: Multiplies<R>, R> {
     factors: Factors<B, L, R>,
     k_loop: KLoop<B, L, R>,
-    channel: Queue<B, L::Sum, CubeToVector>,
-    landing: Queue<B, L::Sum, VecIn>,
+    handover: Handover<B, L::Sum>,
 }
 
 impl<B: Backend, L: Multiplies<R>, R: Element> MixedProduct<B, L, R>
@@ -25,8 +24,7 @@ where
         Self {
             factors,
             k_loop: factors.k_loop(pipe, plan.tiling),
-            channel: pipe.queue("sums_channel", [rows, cols]),
-            landing: pipe.queue("sums", plan.band_tile()),
+            handover: Handover::declare(pipe, [rows, cols], plan.band_tile()),
         }
     }
 
@@ -43,26 +41,58 @@ where
                 core.cube(|cube| {
                     let (a, b) = self.factors.operands(block, inner);
                     let sums = self.k_loop.product(cube, a, b, Start::zero());
-                    cube.send(&self.channel, block.shape(), |tile| cube.copy(tile, &sums));
-                    cube.free(sums);
+                    self.handover.send(cube, sums)
                 });
-                core.vector(|vector| {
-                    let whole = vector.deque_next(&self.channel, block.shape());
-                    let bands = vector
-                        .share(block.rows().len())
-                        .tiles(self.landing.capacity()[0]);
-                    vector.for_each(bands, |vector, band| {
-                        let sums = vector.fetch(&self.landing, whole.rows(band));
-                        finish(
-                            vector,
-                            block.with_rows(block.rows().slice(band)),
-                            sums.view(),
-                        );
-                        vector.free(sums)
-                    });
-                    vector.free(whole)
-                });
+                self.handover.receive(core, block, &finish)
             })
+        })
+    }
+}
+
+/// Carries a block's sums from the cube to its vector cores.
+pub(super) struct Handover<B: Backend, S> {
+    channel: Queue<B, S, CubeToVector>,
+    landing: Queue<B, S, VecIn>,
+}
+
+impl<B: Backend, S: Element> Handover<B, S>
+where
+    Co1: Carries<S, S>,
+{
+    pub fn declare(pipe: &Pipe<B>, block: [usize; 2], band: [usize; 2]) -> Self {
+        Self {
+            channel: pipe.queue("sums_channel", block),
+            landing: pipe.queue("sums", band),
+        }
+    }
+
+    pub fn send(&self, cube: Core<B, Cube>, sums: QueueTile<B, S, Co1, Dequeued>) {
+        cube.send(&self.channel, sums.shape(), |tile| cube.copy(tile, &sums));
+        cube.free(sums);
+    }
+
+    /// Gives `finish` each band of `block`, with its sums.
+    pub fn receive(
+        &self,
+        core: Core<B, Mixed>,
+        block: Block<B>,
+        finish: &(impl Fn(Core<B, Vector>, Block<B>, View<B, S, VecIn>) + Sync),
+    ) {
+        core.vector(|vector| {
+            let whole = vector.deque_next(&self.channel, block.shape());
+            let bands = vector
+                .share(block.rows().len())
+                .tiles(self.landing.capacity()[0]);
+            vector.for_each(bands, |vector, band| {
+                let sums = vector.fetch(&self.landing, whole.rows(band));
+                finish(
+                    vector,
+                    block.with_rows(block.rows().slice(band)),
+                    sums.view(),
+                );
+                vector.free(sums)
+            });
+            vector.free(whole)
         })
     }
 }

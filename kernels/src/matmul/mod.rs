@@ -6,6 +6,7 @@ mod groups;
 mod int8;
 mod mixed;
 mod pack;
+mod quantized;
 mod schedule;
 mod small;
 mod split_k;
@@ -16,6 +17,7 @@ use std::marker::PhantomData;
 pub use factors::WeightLayout;
 pub use int8::MatmulInt8;
 pub use pack::PackPanels;
+pub use quantized::MatmulQuantized;
 pub use split_k::SplitKMatmul;
 use tilepipe_tile::expr::PerCol;
 use tilepipe_tile::prelude::*;
@@ -29,7 +31,7 @@ use self::mixed::MixedProduct;
 use self::schedule::Schedule;
 use self::tiling::Route;
 use crate::Activation;
-use crate::epilogue::{Addends, Epilogue};
+use crate::epilogue::Epilogue;
 
 /// `out = activation(a · b + bias) + residual`, summed in `f32`.
 ///
@@ -160,18 +162,8 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
         let count = groups.map(|groups| groups.count);
         let (a, b) = ((a, self.transpose_a), (b, self.layout));
         let factors = Factors::with_groups(pipe, a, b, &out, count)?;
-        let addends = match groups {
-            Some(groups) => groups.addends(pipe)?,
-            None => Addends::<B, T>::declare(pipe, out.matrix_shape()[1], out.extents())?,
-        };
         plan.require_route(pipe, factors.inner())?;
-
-        let blocks = match groups {
-            Some(groups) => groups
-                .prepare(pipe, &out)
-                .map(|()| Schedule::Groups(groups))?,
-            None => Schedule::Strips(plan.blocks(pipe, &out, factors.inner())),
-        };
+        let (addends, blocks) = Schedule::with_addends(pipe, plan, groups, &out, factors.inner())?;
         let band_tile @ [_, cols] = plan.band_tile();
         let new_epilogue = || Epilogue::new(pipe, band_tile, self.activation, PerCol, &addends);
 
@@ -201,21 +193,29 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
                     epilogue.store_block(vector, &out, band, sums)
                 })
             }
-            Route::Vector => {
-                let zeros = pipe.scratch::<f32>("sums", band_tile);
-                let epilogue = new_epilogue();
-                pipe.vector_phase(blocks.tasks(), |vector| {
-                    blocks.run(vector, |vector, block| {
-                        vector.for_each(block.rows().tiles(band_tile[0]), |vector, rows| {
-                            let band = block.with_rows(rows);
-                            let sums = vector.set(zeros.corner(band.shape()), 0.0);
-                            epilogue.store_block(vector, &out, band, sums);
-                        })
-                    })
-                })
-            }
+            Route::Vector => without_inner_axis(pipe, band_tile, &blocks, &new_epilogue(), &out),
         }
     }
+}
+
+/// A phase for an inner length of 0, which leaves only the epilogue.
+fn without_inner_axis<B: Backend, T: Float>(
+    pipe: &Pipe<B>,
+    band_tile: [usize; 2],
+    blocks: &Schedule<B>,
+    epilogue: &Epilogue<B, T, PerCol>,
+    out: &Global<B, T, Write>,
+) -> Result<()> {
+    let zeros = pipe.scratch::<f32>("sums", band_tile);
+    pipe.vector_phase(blocks.tasks(), |vector| {
+        blocks.run(vector, |vector, block| {
+            vector.for_each(block.rows().tiles(band_tile[0]), |vector, rows| {
+                let band = block.with_rows(rows);
+                let sums = vector.set(zeros.corner(band.shape()), 0.0);
+                epilogue.store_block(vector, out, band, sums);
+            })
+        })
+    })
 }
 
 impl<T: Float, W: Float, A: Float> Kernel for Matmul<T, W, A> {

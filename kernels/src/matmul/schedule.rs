@@ -4,7 +4,8 @@ use tilepipe_tile::Settled;
 use tilepipe_tile::prelude::*;
 
 use super::groups::Groups;
-use super::tiling::Strips;
+use super::tiling::{MatmulPlan, Strips};
+use crate::epilogue::Addends;
 
 pub(super) enum Schedule<B: Backend> {
     /// Blocks that follow from the shapes.
@@ -14,6 +15,23 @@ pub(super) enum Schedule<B: Backend> {
 }
 
 impl<B: Backend> Schedule<B> {
+    /// Declares the bias and the residual of `out`, and cuts it into blocks.
+    pub fn with_addends<T: Float>(
+        pipe: &Pipe<B>,
+        plan: &MatmulPlan,
+        groups: Option<Groups<B>>,
+        out: &Global<B, T, Write>,
+        inner: Int<B>,
+    ) -> Result<(Addends<B, T>, Self)> {
+        let Some(groups) = groups else {
+            let addends = Addends::declare(pipe, out.matrix_shape()[1], out.extents())?;
+            return Ok((addends, Self::Strips(plan.blocks(pipe, out, inner))));
+        };
+        let addends = groups.addends(pipe)?;
+        groups.prepare(pipe, out)?;
+        Ok((addends, Self::Groups(groups)))
+    }
+
     /// The most blocks that there can be.
     pub fn tasks(&self) -> Int<B> {
         match self {

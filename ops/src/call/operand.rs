@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use ndarray::{ArrayViewD, Axis, IxDyn, ShapeBuilder, StrideShape};
-use tilepipe_tile::{AnyView, AnyViewMut, Argument, DType, Name, TensorInfo, with_view};
+use tilepipe_tile::{AnyView, AnyViewMut, Argument, DType, Element, Name, TensorInfo, with_view};
 
 /// An input or output of any element type, as the kernel will see it.
 ///
@@ -184,6 +184,25 @@ impl<'a> Operand<'a> {
             shape[axes.start] *= shape.drain(axes.start + 1..axes.end).product::<usize>();
             self.stand_in = Some(StandIn::row_major(&self.info(), &shape));
         }
+        self
+    }
+
+    /// Shows the elements, in row-major order, in a `shape` of the same size. Unless they are
+    /// contiguous in that order, this takes a copy.
+    pub(crate) fn reshape(&mut self, shape: &[usize]) -> &mut Self {
+        if self.stand_in.is_some() || !with_layout!(self, [&] view => view.is_standard_layout()) {
+            self.stand_in = Some(StandIn::row_major(&self.info(), shape));
+            return self;
+        }
+        let fits = "the sizes agree";
+        self.elements = self.elements.take().map(|elements| match elements {
+            Argument::Input(any) => Argument::Input(with_view!(AnyView, any, view => {
+                Element::erase(view.into_shape_with_order(shape).expect(fits))
+            })),
+            Argument::Output(any) => Argument::Output(with_view!(AnyViewMut, any, view => {
+                Element::erase_mut(view.into_shape_with_order(shape).expect(fits))
+            })),
+        });
         self
     }
 }

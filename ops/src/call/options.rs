@@ -7,7 +7,7 @@ use tilepipe_tile::expr::Reduction;
 use tilepipe_tile::{DType, Result};
 
 use super::check;
-use crate::ops::{Distance, Kind};
+use crate::ops::{ActivationRounding, Distance, Kind};
 
 /// The text of each option, by its key. One that is left out is missing, empty or Python's `None`.
 pub type OptionText = BTreeMap<&'static str, String>;
@@ -134,6 +134,21 @@ impl Field for Kind {
 
     fn write(&self, key: &'static str, text: &mut OptionText) {
         text.extend(Some(key).zip(word_for(self, &REDUCTIONS)));
+    }
+}
+
+const ROUNDINGS: [(&str, ActivationRounding); 2] = [
+    ("exact", ActivationRounding::Exact),
+    ("int8", ActivationRounding::Int8),
+];
+
+impl Field for ActivationRounding {
+    fn read(&mut self, key: &str, text: &OptionText) -> Result<()> {
+        choose(self, text, key, &ROUNDINGS)
+    }
+
+    fn write(&self, key: &'static str, text: &mut OptionText) {
+        text.extend(Some(key).zip(word_for(self, &ROUNDINGS)));
     }
 }
 

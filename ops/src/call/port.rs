@@ -28,6 +28,8 @@ pub enum PortKind {
     AnyFloat,
     /// The op's float type, or `bool`.
     Mask,
+    /// The codes of quantised weights: `u8`, or `i32` once they are packed.
+    Codes,
     /// Always this type.
     Fixed(DType),
     /// Positions along this axis of this input. A profile takes a placeholder for each in turn.
@@ -132,6 +134,8 @@ impl Port {
         };
         match (self.kind, *float) {
             (PortKind::Fixed(dtype), _) => tensor.require_dtype(dtype),
+            (PortKind::Codes, _) if found == DType::I32 => Ok(()),
+            (PortKind::Codes, _) => tensor.require_dtype(DType::U8),
             (kind, _) if kind.holds_indices() && found == DType::I64 => Ok(()),
             (kind, _) if kind.holds_indices() => tensor.require_dtype(DType::I32),
             (PortKind::Mask, _) if found == DType::Bool => Ok(()),

@@ -240,9 +240,16 @@ impl Tensor<'_> {
         check::dtype(self.name(), self.dtype(), expected)
     }
 
+    /// The elements, which a placeholder lacks.
+    pub(crate) fn require_values(&self) -> Result<AnyView<'_>> {
+        let tensor = self.name().into();
+        Ok((self.data.values()).ok_or(ArgumentError::Placeholder { tensor })?)
+    }
+
     /// Refuses indices or lengths outside `allowed`. A placeholder passes.
-    pub(super) fn require_values_in(&self, allowed: Range<usize>) -> Result<()> {
+    pub(crate) fn require_values_in(&self, allowed: Range<usize>) -> Result<()> {
         let outlier = match self.data.values() {
+            Some(AnyView::U8(values)) => first_outside(values, &allowed),
             Some(AnyView::I32(values)) => first_outside(values, &allowed),
             Some(AnyView::I64(values)) => first_outside(values, &allowed),
             _ => None,

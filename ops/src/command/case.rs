@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ndarray::ArrayD;
 use ndarray::IxDyn;
 use tilepipe_tile::{DType, TensorInfo};
 
@@ -233,6 +234,7 @@ impl Case {
             let Port { name, kind, .. } = *self.find_port(&given.name)?;
             let dtype = given.dtype.unwrap_or(match kind {
                 PortKind::Fixed(dtype) => dtype,
+                PortKind::Codes => DType::U8,
                 kind if kind.holds_indices() => DType::I32,
                 _ => shapes.dtype.unwrap_or(DType::F32),
             });
@@ -244,15 +246,18 @@ impl Case {
     }
 }
 
-/// Files give integers of every width as `i32`. An input of `i8` takes them if they all fit.
+/// Files give integers of every width as `i32`. An input of bytes takes them if they all fit.
 fn narrowed(array: AnyArray, kind: PortKind) -> AnyArray {
-    let fits = |&value: &i32| i8::try_from(value).is_ok();
-    match (kind, array.typed::<i32>()) {
-        (PortKind::Fixed(DType::I8), Some(values)) if values.iter().all(fits) => {
-            values.mapv(|value| value as i8).into()
-        }
-        _ => array,
+    fn bytes<T: TryFrom<i32> + Default>(values: &ArrayD<i32>) -> Option<ArrayD<T>> {
+        let fits = values.iter().all(|&value| T::try_from(value).is_ok());
+        fits.then(|| values.mapv(|value| T::try_from(value).unwrap_or_default()))
     }
+    let narrow = array.typed::<i32>().and_then(|values| match kind {
+        PortKind::Fixed(DType::I8) => bytes::<i8>(values).map(AnyArray::from),
+        PortKind::Fixed(DType::U8) | PortKind::Codes => bytes::<u8>(values).map(AnyArray::from),
+        _ => None,
+    });
+    narrow.unwrap_or(array)
 }
 
 /// The two parts of a key such as `atol.lse`.

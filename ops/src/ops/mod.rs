@@ -18,6 +18,7 @@ mod matmul;
 mod max_pool;
 mod norm;
 mod paged_cache;
+mod quantized;
 mod reduce;
 mod rope;
 mod sample;
@@ -29,8 +30,8 @@ mod transpose;
 pub use self::{
     activation::*, arithmetic::*, attention::*, batch_norm::*, cast::*, conv2d::*, cumsum::*,
     embedding::*, experts::*, gated::*, kv_cache::*, matmul::*, max_pool::*, norm::*,
-    paged_cache::*, reduce::*, rope::*, sample::*, scatter_rows::*, softmax::*, top_k::*,
-    transpose::*,
+    paged_cache::*, quantized::*, reduce::*, rope::*, sample::*, scatter_rows::*, softmax::*,
+    top_k::*, transpose::*,
 };
 use crate::table::Entry;
 
@@ -49,6 +50,7 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("cumsum", &CumsumOptions::DEFAULT),
     ("divide", &DivideOptions::DEFAULT),
     ("embedding", &EmbeddingOptions::DEFAULT),
+    ("embedding_quantized", &QuantizedEmbeddingOptions::DEFAULT),
     ("fold_batch_norm", &FoldBatchNormOptions::DEFAULT),
     ("gated", &GatedOptions::DEFAULT),
     ("group_by_expert", &GroupByExpertOptions::DEFAULT),
@@ -57,6 +59,7 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("log_softmax", &SoftmaxOptions::LOG),
     ("matmul", &MatmulOptions::DEFAULT),
     ("matmul_int8", &MatmulInt8Options::DEFAULT),
+    ("matmul_quantized", &MatmulQuantizedOptions::DEFAULT),
     ("matmul_split_k", &SplitKOptions::DEFAULT),
     ("max_pool2d", &MaxPool2dOptions::DEFAULT),
     ("mean", &ReduceOptions::of(Kind::Mean)),
@@ -65,6 +68,8 @@ pub static OPS: &[(&str, &dyn Entry)] = &[
     ("pack_filters", &PackFiltersOptions::DEFAULT),
     ("pack_matrix", &PackMatrixOptions::DEFAULT),
     ("paged_attention", &PagedAttentionOptions::WITH_LSE),
+    ("quantize", &QuantizeOptions::DEFAULT),
+    ("quantize_weights", &Quantization::DEFAULT),
     ("reduce", &ReduceOptions::DEFAULT),
     ("rms_norm", &NormOptions::DEFAULT),
     ("rope", &RopeOptions::DEFAULT),

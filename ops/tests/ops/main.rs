@@ -16,6 +16,7 @@ mod matmul;
 mod max_pool;
 #[cfg(feature = "emulator")]
 mod profile;
+mod quantized;
 mod ragged;
 mod rows;
 mod softmax;

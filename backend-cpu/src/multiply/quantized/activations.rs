@@ -74,7 +74,13 @@ impl Activations {
         }
         let room = self.row.reserve(row.cols);
         // SAFETY: the room was just reserved.
-        unsafe { copy(isa, Matrix::row_major(room.cast(), DType::F32, 1, row.cols, row.cols), row) };
+        unsafe {
+            copy(
+                isa,
+                Matrix::row_major(room.cast(), DType::F32, 1, row.cols, row.cols),
+                row,
+            )
+        };
         room
     }
 }
@@ -94,7 +100,12 @@ impl<M: Fixed> Task for Convert<M> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let Row { from, to, blocks, pitch } = self.0;
+        let Row {
+            from,
+            to,
+            blocks,
+            pitch,
+        } = self.0;
         for block in 0..blocks {
             // SAFETY: the terms of a `Row`.
             unsafe {
@@ -152,7 +163,12 @@ unsafe fn round<S: Simd, M: Fixed>(simd: S, from: *const f32, to: *mut f32) -> [
         let shifted = simd.mul_add(values, factor, simd.splat(ROUNDER));
         sum = simd.add(sum, simd.sub(shifted, simd.splat(ROUNDER)));
         // SAFETY: `codes` holds a block.
-        unsafe { simd.store_bytes(codes.as_mut_ptr().add(vector * S::WIDTH).cast(), simd.to_bits(shifted)) };
+        unsafe {
+            simd.store_bytes(
+                codes.as_mut_ptr().add(vector * S::WIDTH).cast(),
+                simd.to_bits(shifted),
+            )
+        };
     }
     for place in 0..BLOCK {
         let code = codes[M::METHOD.source(place)];

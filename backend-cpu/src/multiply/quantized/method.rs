@@ -124,7 +124,9 @@ impl Method {
     pub fn part<S: Simd>(self, simd: S, words: S::Int, part: usize) -> S::Int {
         let (shift, mask) = match self {
             Self::Quads8 if S::BIASES_QUADS => return words,
-            Self::Quads8 => return simd.xor_int(words, simd.splat_int(i32::from_ne_bytes([0x80; 4]))),
+            Self::Quads8 => {
+                return simd.xor_int(words, simd.splat_int(i32::from_ne_bytes([0x80; 4])));
+            }
             Self::Pairs8 if part == 1 => return simd.high_bytes(words),
             Self::Pairs8 => (0, 0x00ff_00ff),
             Self::Quads4 | Self::Nibbles4 => (4 * part, 0x0f0f_0f0f),

@@ -76,7 +76,10 @@ impl Weights {
     /// The tensors are readable, and [cover](Self::cover) that panel and this `inner` length.
     #[inline(always)]
     unsafe fn panel(&self, isa: Isa, index: usize, inner: usize, room: &mut PanelRoom) -> Panel {
-        let (words, groups) = (inner / BLOCK * self.format.bits(), inner / self.format.group());
+        let (words, groups) = (
+            inner / BLOCK * self.format.bits(),
+            inner / self.format.group(),
+        );
         let part = |matrix: Matrix, length: usize| match self.is_packed() {
             true => matrix.block(index * length..(index + 1) * length, 0..PANEL),
             false => {
@@ -110,7 +113,9 @@ unsafe fn dense(isa: Isa, matrix: Matrix, pitch: usize, room: &mut Vec<u32>) -> 
     if (matrix.cols, matrix.row_stride, matrix.col_stride) == (pitch, pitch as isize, 1) {
         return matrix;
     }
-    let Matrix { dtype, rows, cols, .. } = matrix;
+    let Matrix {
+        dtype, rows, cols, ..
+    } = matrix;
     room.resize(room.len().max((rows * pitch * dtype.size()).div_ceil(4)), 0);
     let held = Matrix::row_major(room.as_mut_ptr().cast(), dtype, rows, cols, pitch);
     // SAFETY: the room is large enough, and the caller vouches for `matrix`.
@@ -184,7 +189,13 @@ unsafe fn multiply_by(isa: Isa, method: Method, room: &mut Room, c: Matrix, a: L
             target
         } else {
             room.edge.resize(c.rows * width, 0.0);
-            Matrix::row_major(room.edge.as_mut_ptr().cast(), DType::F32, c.rows, width, width)
+            Matrix::row_major(
+                room.edge.as_mut_ptr().cast(),
+                DType::F32,
+                c.rows,
+                width,
+                width,
+            )
         };
         let sweep = Sweep {
             sums,
@@ -199,7 +210,11 @@ unsafe fn multiply_by(isa: Isa, method: Method, room: &mut Room, c: Matrix, a: L
         unsafe {
             sweep.run(isa, method);
             if sums != target {
-                copy(isa, target, sums.block(0..c.rows, kept.start - first..kept.end - first));
+                copy(
+                    isa,
+                    target,
+                    sums.block(0..c.rows, kept.start - first..kept.end - first),
+                );
             }
         }
     }

@@ -76,7 +76,8 @@ impl Sweep<'_> {
     fn run_strips<M: Fixed>(&self, isa: Isa) {
         let panel_bytes = self.blocks * M::METHOD.bits() * LINE;
         let bytes = panel_bytes * self.sums.cols / PANEL;
-        let next = (self.panels[0].codes).wrapping_add(panel_bytes * self.sums.cols.div_ceil(PANEL));
+        let next =
+            (self.panels[0].codes).wrapping_add(panel_bytes * self.sums.cols.div_ceil(PANEL));
         // Packed panels follow one another. Each strip fetches its share of the next sweep's.
         let per_row = bytes / self.sums.rows;
         for rows in strips(self.sums.rows) {
@@ -126,7 +127,13 @@ impl<M: Fixed, const R: usize, const V: usize> Task for Shaped<'_, M, R, V> {
 impl<M: Fixed, const R: usize, const V: usize> Shaped<'_, M, R, V> {
     #[inline(always)]
     unsafe fn multiply<S: Simd>(self, simd: S) {
-        let Strip { sweep, row, mut ahead, ahead_step, .. } = self.0;
+        let Strip {
+            sweep,
+            row,
+            mut ahead,
+            ahead_step,
+            ..
+        } = self.0;
         let (method, entry) = (M::METHOD, entry_words(M::METHOD));
         let (panels, scale_type) = (*sweep.panels, sweep.scale_type);
         let lane = if V * S::WIDTH < PANEL { sweep.lane } else { 0 };
@@ -157,7 +164,8 @@ impl<M: Fixed, const R: usize, const V: usize> Shaped<'_, M, R, V> {
                     let zero = match panels[panel].zeros {
                         None => simd.splat(middle),
                         Some(zeros) => {
-                            let zeros = integers::load(simd, zeros.add(group + col), DType::U8, S::WIDTH);
+                            let zeros =
+                                integers::load(simd, zeros.add(group + col), DType::U8, S::WIDTH);
                             simd.sub(simd.int_to_float(zeros), simd.splat(method.offset::<S>()))
                         }
                     };
@@ -189,7 +197,12 @@ impl<M: Fixed, const R: usize, const V: usize> Shaped<'_, M, R, V> {
 
     /// Adds the products of one word of each column. `a` is what meets it in the first row's entry.
     #[inline(always)]
-    unsafe fn add_products<S: Simd>(simd: S, sums: &mut [[S::Int; V]; R], a: *const f32, words: [S::Int; V]) {
+    unsafe fn add_products<S: Simd>(
+        simd: S,
+        sums: &mut [[S::Int; V]; R],
+        a: *const f32,
+        words: [S::Int; V],
+    ) {
         let method = M::METHOD;
         for part in 0..method.parts() {
             let mut codes = words;

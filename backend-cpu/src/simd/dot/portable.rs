@@ -42,7 +42,9 @@ impl ByteDots for Portable {
     fn dot_nibbles(self, a: Int, b: Int, sums: Int) -> Int {
         let (a, b, sums): ([i8; 16], [i8; 16], [i16; 8]) = (cast(a), cast(b), cast(sums));
         let product = |at: usize| i16::from(a[at]) * i16::from(b[at]);
-        cast::<[i16; 8], _>(from_fn(|at| sums[at] + product(2 * at) + product(2 * at + 1)))
+        cast::<[i16; 8], _>(from_fn(|at| {
+            sums[at] + product(2 * at) + product(2 * at + 1)
+        }))
     }
 
     fn bias_quads(self, quads: Int) -> Int {

@@ -16,8 +16,9 @@ pub struct Factors {
 
 impl Factors {
     pub fn product_shape(&self, inputs: &Inputs<'_>) -> Result<IxDyn> {
-        let (a, b, [transpose_a, transpose_b]) = (&inputs["a"], &inputs["b"], self.transposes);
+        let (a, [transpose_a, transpose_b]) = (&inputs["a"], self.transposes);
         let is_packed = self.packed_shape.is_some();
+        let b = if is_packed { a } else { &inputs["b"] };
         let is_allowed = !(is_packed && transpose_b);
         check::option("transpose_b", true, is_allowed, "false for packed weights")?;
         let [rows, inner] = match *a.shape() {
@@ -26,7 +27,7 @@ impl Factors {
         };
         let [b_rows, cols] =
             (self.packed_shape).map_or_else(|| matrix_shape(b, transpose_b), Ok)?;
-        let leading = check::broadcast(a, if is_packed { a } else { b }, 2)?;
+        let leading = check::broadcast(a, b, 2)?;
         if inner != b_rows {
             let b = self.packed_shape.map_or(b.shape().to_vec(), Vec::from);
             let (shapes, lengths) = ([a.shape().to_vec(), b], [inner, b_rows]);

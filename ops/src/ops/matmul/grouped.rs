@@ -2,10 +2,12 @@
 
 use ndarray::Array2;
 use tilepipe_tile::error::ArgumentError;
+use tilepipe_tile::stages::CodeFormat;
 
 use super::packed::pack_input;
-use super::{MatmulOptions, PackedMatrix, require_weights};
+use super::{MatmulOptions, PackedMatrix, Weight, require_weights};
 use crate::ops::prelude::*;
+use crate::ops::quantized::{PACKED_CODES, require_b};
 
 /// Multiplies the rows `starts[e]..starts[e + 1]` of `a`, `[T, K]`, by `b[e]`, in one launch: the
 /// experts of a mixture. `b` is `[E, K, N]`, in the type of `a`, or any float type if that is f32.
@@ -42,14 +44,16 @@ pub fn grouped_matmul<'a, T: Float, W: Float, I: Index>(
 /// assert_eq!(y, array![[10.0], [200.0]]);
 /// # Ok::<(), tilepipe::Error>(())
 /// ```
-pub fn grouped_matmul_packed<'a, T: Float, W: Float, I: Index>(
+pub fn grouped_matmul_packed<'a, T: Float, W: Weight, I: Index>(
     a: impl Input<'a, T>,
     b: &'a PackedMatrix<W>,
     starts: impl Input<'a, I>,
 ) -> GroupedMatmul<'a, T> {
-    let mut call = grouped_matmul(a, b.panels(), starts);
-    call.operator.packed_shape = Some(b.shape());
-    call
+    const { require_weights::<T, W>() }
+    let mut options = GroupedMatmulOptions::DEFAULT;
+    (options.packed_shape, options.format) = (Some(b.shape()), b.format);
+    b.add_to(Call::of(options).input("a", a))
+        .indices("starts", starts)
 }
 
 /// The op made by [`grouped_matmul`] and [`grouped_matmul_packed`].
@@ -65,6 +69,8 @@ options! {
     private {
         /// The shape of the matrix whose panels `b` holds.
         packed_shape: Option<[usize; 2]> = None,
+        /// Set if `codes`, `scales` and `zeros` take the place of `b`.
+        format: Option<CodeFormat> = None,
     }
 }
 
@@ -113,16 +119,22 @@ impl Operator for GroupedMatmulOptions {
 
     const INPUTS: &'static [Port] = &[
         Port::float("a"),
-        Port::new("b", PortKind::Weights),
+        Port::new("b", PortKind::Weights).optional(),
         Port::new("starts", PortKind::Starts("a", 0)),
         Port::float("bias").optional(),
+        PACKED_CODES[0],
+        PACKED_CODES[1],
+        PACKED_CODES[2],
     ];
 
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
-        let (a, b) = (&inputs["a"], &inputs["b"]);
+        require_b(inputs, self.format)?;
+        let a = &inputs["a"];
         let ([rows, inner], (count, [b_rows, cols])) = (a.dims()?, self.matrices(inputs)?);
         if inner != b_rows {
-            let b = self.packed_shape.map_or(b.shape().to_vec(), Vec::from);
+            let b = self
+                .packed_shape
+                .map_or_else(|| inputs["b"].shape().to_vec(), Vec::from);
             let (shapes, lengths) = ([a.shape().to_vec(), b], [inner, b_rows]);
             return Err(ArgumentError::InnerLength { shapes, lengths }.into());
         }
@@ -141,6 +153,9 @@ impl Operator for GroupedMatmulOptions {
             packed_shape: self.packed_shape,
             ..MatmulOptions::DEFAULT
         };
+        if let Some(format) = self.format {
+            return product.quantized(format).launch(tensors, to);
+        }
         tensors.add(&["a"]);
         let layout = product.factors().add_b(&mut tensors);
         tensors.add(&["starts"]);

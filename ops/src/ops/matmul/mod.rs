@@ -1,6 +1,6 @@
 //! Matrix multiplication.
 
-mod factors;
+pub(super) mod factors;
 mod grouped;
 mod int8;
 mod packed;
@@ -11,9 +11,11 @@ pub use int8::*;
 pub use packed::*;
 pub use split_k::*;
 use tilepipe_kernels::{MatmulTiling, WeightLayout};
+use tilepipe_tile::stages::CodeFormat;
 
 use self::factors::Factors;
 use super::prelude::*;
+use super::quantized::{PACKED_CODES, QuantizedProduct, require_b};
 
 /// `activation(a · b + bias) + residual`, summed in f32.
 ///
@@ -53,25 +55,29 @@ pub fn matmul_mixed<'a, W: Float, A: DimMax<B> + Dimension, B: Dimension>(
 }
 
 /// A [`matmul`] of `a`, `[.., K]`, by weights from [`pack_matrix`]. They have the type of `a`, or
-/// any float type if that is f32. Another pair does not compile:
+/// any float type if that is f32, or are [quantised](crate::QuantizedMatrix). Another pair does not compile:
 ///
 /// ```compile_fail,E0080
 /// let packed = tilepipe::pack_matrix(&tilepipe::ndarray::array![[1.0f32]]).run().unwrap();
 /// let product = tilepipe::matmul_packed(&[tilepipe::f16::ONE], &packed);
 /// ```
-pub fn matmul_packed<'a, T: Float, W: Float, D: Dimension>(
+pub fn matmul_packed<'a, T: Float, W: Weight, D: Dimension>(
     a: impl Input<'a, T, Dim = D>,
     b: &'a PackedMatrix<W>,
 ) -> Matmul<'a, T, D> {
     const { require_weights::<T, W>() }
     let mut options = MatmulOptions::DEFAULT;
     options.packed_shape = Some(b.shape());
-    Call::of(options).input("a", a).input("b", b.panels())
+    options.format = b.format;
+    b.add_to(Call::of(options).input("a", a))
 }
 
 /// No trait bound can say this and still accept both `(T, T)` and `(f32, W)` in generic code.
-const fn require_weights<T: Float, W: Float>() {
-    let is_possible = matches!(T::DTYPE, DType::F32) || T::DTYPE as u8 == W::DTYPE as u8;
+const fn require_weights<T: Float, W: Weight>() {
+    let is_possible = match W::FLOAT {
+        Some(float) => matches!(T::DTYPE, DType::F32) || T::DTYPE as u8 == float as u8,
+        None => true,
+    };
     assert!(
         is_possible,
         "weights must have the type of `a`, unless that is f32"
@@ -94,6 +100,8 @@ options! {
         tiling: Option<MatmulTiling> = None,
         /// The shape of the matrix whose panels `b` holds.
         packed_shape: Option<[usize; 2]> = None,
+        /// Set if `codes`, `scales` and `zeros` take the place of `b`.
+        format: Option<CodeFormat> = None,
     }
 }
 
@@ -108,7 +116,8 @@ impl<'a, T: Float, D> Matmul<'a, T, D> {
         /// Replaces the tiling that the kernel would choose.
         tiling: MatmulTiling;
         /// Lets an f32 `a` be rounded to bf16 if the weights are bf16 and the device multiplies
-        /// that type faster: an Atlas A2, or an AMD CPU with AVX-512 BF16.
+        /// that type faster: an Atlas A2, or an AMD CPU with AVX-512 BF16. With quantised weights,
+        /// lets a CPU round `a` to 8 bits, with a scale for each 32 values, and multiply integers.
         round_activations: bool;
     }
 
@@ -143,6 +152,16 @@ impl MatmulOptions {
         Factors {
             transposes: [self.transpose_a, self.transpose_b],
             packed_shape: self.packed_shape,
+        }
+    }
+
+    fn quantized(&self, format: CodeFormat) -> QuantizedProduct {
+        QuantizedProduct {
+            format,
+            transpose_a: self.transpose_a,
+            activation: self.activation,
+            may_round: self.round_activations,
+            tiling: self.tiling,
         }
     }
 
@@ -181,14 +200,18 @@ impl Operator for MatmulOptions {
 
     const INPUTS: &'static [Port] = &[
         Port::float("a"),
-        Port::new("b", PortKind::Weights),
+        Port::new("b", PortKind::Weights).optional(),
         Port::new("bias", PortKind::AnyFloat).optional(),
         Port::new("residual", PortKind::AnyFloat)
             .optional()
             .in_place_of("out"),
+        PACKED_CODES[0],
+        PACKED_CODES[1],
+        PACKED_CODES[2],
     ];
 
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
+        require_b(inputs, self.format)?;
         let shape = self.factors().product_shape(inputs)?;
         inputs.require_shape("bias", &shape.slice()[shape.ndim() - 1..])?;
         inputs.require_shape("residual", shape.slice())?;
@@ -201,6 +224,13 @@ impl Operator for MatmulOptions {
             [DType::F32, own].contains(&to),
             "f32 or the type of `a`",
         )?;
+        let is_possible = self.format.is_none() || to == own;
+        check::option(
+            "to",
+            to,
+            is_possible,
+            "the type of `a` for quantised weights",
+        )?;
         for addend in ["bias", "residual"]
             .into_iter()
             .filter_map(|name| inputs.get(name))
@@ -211,6 +241,9 @@ impl Operator for MatmulOptions {
     }
 
     fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        if let Some(format) = self.format {
+            return self.quantized(format).launch(tensors, to);
+        }
         tensors.add(&["residual"]);
         let layouts = self.factors().add_to(&mut tensors);
         tensors.add(&["bias"]);
@@ -219,7 +252,7 @@ impl Operator for MatmulOptions {
 
     fn prepare_timing(&mut self, inputs: &mut Inputs<'_>, is_prepacked: bool) -> Result<()> {
         // A batch of matrices is no weight, and has no packed form.
-        if is_prepacked && inputs["b"].rank() == 2 {
+        if is_prepacked && inputs.require("b")?.rank() == 2 {
             self.packed_shape = Some(pack_input(inputs, &mut self.transpose_b)?);
         }
         Ok(())

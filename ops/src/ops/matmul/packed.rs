@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use ndarray::ArrayView3;
 use tilepipe_kernels::MatmulTiling;
-use tilepipe_tile::Device;
+use tilepipe_tile::stages::CodeFormat;
+use tilepipe_tile::{AnyView, Device};
 
 use super::factors::make_rows_contiguous;
+use crate::Quantized;
 use crate::call::{AnyArray, Arrays, Data};
 use crate::ops::prelude::*;
 
@@ -59,11 +61,7 @@ impl<W: Float> PackMatrix<'_, W> {
         let weights = &self.inputs["weights"];
         check::dtype("weights", weights.dtype(), W::DTYPE)?;
         let (panels, shape) = pack_panels(&weights.data, self.operator.transposed, device)?;
-        Ok(PackedMatrix {
-            panels: Arc::new(panels),
-            shape,
-            element: PhantomData,
-        })
+        Ok(PackedMatrix::new(vec![panels], shape, None))
     }
 }
 
@@ -84,12 +82,16 @@ pub(crate) fn pack_panels(
 /// of the matrix in them.
 pub(super) fn pack_input(inputs: &mut Inputs<'_>, transposed: &mut bool) -> Result<[usize; 2]> {
     let transposed = std::mem::take(transposed);
-    let (panels, shape) = pack_panels(&inputs["b"].data, transposed, &crate::Cpu::new())?;
+    let (panels, shape) = pack_panels(&inputs.require("b")?.data, transposed, &crate::Cpu::new())?;
     inputs.set("b".into(), Some(panels.into()));
     Ok(shape)
 }
 
 impl PackMatrixOptions {
+    pub(crate) fn transposed(&self) -> bool {
+        self.transposed
+    }
+
     fn matrix_shape(&self, inputs: &Inputs<'_>) -> Result<[usize; 2]> {
         let (count, [rows, cols]) = match *inputs["weights"].shape() {
             [count, rows, cols] => (count, [rows, cols]),
@@ -127,29 +129,88 @@ impl Operator for PackMatrixOptions {
     }
 }
 
-/// A `[K, N]` matrix from [`pack_matrix`]. Clones share its memory.
+/// What a [`PackedMatrix`] can hold: `f32`, `f16`, `bf16` or [`Quantized`] weights.
+pub trait Weight {
+    /// The float type, if it is one.
+    #[doc(hidden)]
+    const FLOAT: Option<DType>;
+}
+
+impl<W: Float> Weight for W {
+    const FLOAT: Option<DType> = Some(W::DTYPE);
+}
+
+impl Weight for Quantized {
+    const FLOAT: Option<DType> = None;
+}
+
+/// A `[K, N]` matrix from [`pack_matrix`] or [`pack_codes`](crate::pack_codes). Clones share its memory.
 #[derive(Clone)]
 pub struct PackedMatrix<W> {
-    panels: Arc<AnyArray>,
+    /// Panels of floats, or else codes, scales and perhaps zero points.
+    pub(crate) arrays: Vec<Arc<AnyArray>>,
+    pub(crate) format: Option<CodeFormat>,
     shape: [usize; 2],
     element: PhantomData<W>,
 }
 
-impl<W: Float> PackedMatrix<W> {
+impl<W: Weight> PackedMatrix<W> {
+    pub(crate) fn new(
+        arrays: Vec<AnyArray>,
+        shape: [usize; 2],
+        format: Option<CodeFormat>,
+    ) -> Self {
+        Self {
+            arrays: arrays.into_iter().map(Arc::new).collect(),
+            format,
+            shape,
+            element: PhantomData,
+        }
+    }
+
     /// `[K, N]`.
     pub fn shape(&self) -> [usize; 2] {
         self.shape
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let bytes =
+            |view: AnyView<'_>| view.shape().iter().product::<usize>() * view.dtype().size();
+        self.arrays.iter().map(|array| bytes(array.view())).sum()
+    }
+
+    /// Gives a call, such as one of your own kernel, the matrix: floats as the input `b`, and codes
+    /// as the inputs of a [`QuantizedInput`](tilepipe_tile::stages::QuantizedInput).
+    pub fn add_to<'a, O: Operator, R>(&'a self, call: Call<'a, O, R>) -> Call<'a, O, R> {
+        self.named().fold(call, |call, (name, array)| {
+            call.with(name.into(), Some(Data::View(array.view())))
+        })
+    }
+
+    pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, &Arc<AnyArray>)> {
+        let names: &[_] = match self.format {
+            Some(_) => &["codes", "scales", "zeros"],
+            None => &["b"],
+        };
+        names.iter().copied().zip(&self.arrays)
+    }
+}
+
+impl<W: Float> PackedMatrix<W> {
     /// The weights in the layout [`Panels`](kernels::WeightLayout::Panels), for your own kernels.
     pub fn panels(&self) -> ArrayView3<'_, W> {
-        let panels = self.panels.typed().expect("the type was checked").view();
+        let panels = self.arrays[0].typed().expect("the type was checked").view();
         panels.into_dimensionality().expect("they have three axes")
     }
 }
 
-impl<W: Float> fmt::Debug for PackedMatrix<W> {
+impl<W: Weight> fmt::Debug for PackedMatrix<W> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "PackedMatrix({:?} of {})", self.shape, W::DTYPE)
+        write!(formatter, "PackedMatrix({:?} of ", self.shape)?;
+        match self.format {
+            Some(format) => write!(formatter, "{}-bit codes)", format.bits()),
+            None => write!(formatter, "{})", self.arrays[0].view().dtype()),
+        }
     }
 }

@@ -169,12 +169,18 @@ impl<B: Backend> Dequantize<B> {
     ) -> View<'_, B, f16, VecCalc> {
         let (input, per_element) = (&self.input, self.input.per_element());
         let along = Span::new(inner.start() / per_element, inner.len() / per_element);
-        let codes = vector.fetch(queue, input.part((tensor, input.code_length()), cols, along));
+        let codes = vector.fetch(
+            queue,
+            input.part((tensor, input.code_length()), cols, along),
+        );
         let numbers = self.numbers.corner([cols.len(), inner.len()]);
         let shift = (self.zeros.is_none()).then_some(-(input.format.middle() as f32));
         match input.format.bits() {
             4 => vector.set(numbers, codes.unpack_u4().to_float().plus_some(shift)),
-            _ => vector.set(numbers, codes.reinterpret::<u8>().to_float().plus_some(shift)),
+            _ => vector.set(
+                numbers,
+                codes.reinterpret::<u8>().to_float().plus_some(shift),
+            ),
         };
         vector.free(codes);
         numbers

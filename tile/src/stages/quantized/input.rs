@@ -184,6 +184,9 @@ impl<B: Backend> QuantizedInput<B> {
         }
         let panel = Span::new(cols.start() / PANEL * length, length);
         let within = Span::new(cols.start() % PANEL, cols.len());
-        tensor.across([1, 0], []).rows(within).cols(panel.slice(along))
+        tensor
+            .across([1, 0], [])
+            .rows(within)
+            .cols(panel.slice(along))
     }
 }

@@ -22,7 +22,10 @@ pub struct QuantizedLoop<B: Backend, T> {
     route: Route<B, T>,
 }
 
-#[allow(clippy::large_enum_variant, reason = "a box would cost each launch more")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "a box would cost each launch more"
+)]
 enum Route<B: Backend, T> {
     InRegisters(Queue<B, f32, Co1>),
     ThroughVectorCores(Widening<B, T>),
@@ -49,7 +52,8 @@ impl<B: Backend, T: Float> QuantizedLoop<B, T> {
         } else {
             let share = n.div_ceil(pipe.sub_cores()).max(1);
             let most = (PIECE * size_of::<f16>() / size_of::<T>() / k).max(1);
-            let dequantize = Dequantize::new(pipe, weights, [share.div_ceil(share.div_ceil(most)), k]);
+            let dequantize =
+                Dequantize::new(pipe, weights, [share.div_ceil(share.div_ceil(most)), k]);
             Route::ThroughVectorCores(Widening {
                 staging: pipe.queue("weights", dequantize.tile()),
                 dequantize,
@@ -134,7 +138,9 @@ impl<B: Backend, T: Float> QuantizedLoop<B, T> {
         let Widening { channel, stage, .. } = widening;
         let [rows, inner] = left.shape();
         // If the lengths differ, the shorter operand is read out of bounds, which is a fault.
-        let steps = inner.max(self.weights.shape[0]).tiles(channel.capacity()[1]);
+        let steps = inner
+            .max(self.weights.shape[0])
+            .tiles(channel.capacity()[1]);
         let sums = core.cube(|cube| stage.accumulator(cube, [rows, cols.len()]));
         let accumulator = sums.view();
         let widen = |core: Core<'_, B, Mixed>, step| {
