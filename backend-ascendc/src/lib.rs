@@ -34,4 +34,4 @@ pub mod toolchain;
 
 pub use device::AscendC;
 pub use error::ProjectError;
-pub use project::{Project, emit, emit_for};
+pub use project::{Project, emit, emit_as, emit_for};

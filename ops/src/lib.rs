@@ -81,7 +81,7 @@ pub use call::{
 pub use compare::{Tolerance, Tolerances, compare, compare_within};
 pub use device::AnyDevice;
 #[cfg(feature = "ascendc")]
-pub use emit::{emit, emit_for};
+pub use emit::{emit, emit_as, emit_for};
 pub use ops::*;
 #[cfg(feature = "emulator")]
 pub use profile::{profile, profile_for};

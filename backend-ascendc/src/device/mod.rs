@@ -13,7 +13,7 @@ use image::Image;
 use tilepipe_tile::{Argument, Arguments, Chip, Device, Kernel, Result};
 
 use crate::project::{AnyKernel, Scalar, emit_any, scalar_lines};
-use crate::toolchain::{Toolchain, ToolchainError};
+use crate::toolchain::{RunMode, Toolchain, ToolchainError};
 use crate::{Project, ProjectError};
 
 /// The guard bytes on each side of an output on an NPU. The host model needs none: it stops the
@@ -26,12 +26,20 @@ const NPU_MARGIN: usize = 512;
 /// written only after a run has succeeded. See the [crate] page for an example.
 #[derive(Clone, Debug)]
 pub struct AscendC {
-    is_on_npu: bool,
+    route: Route,
     chip: Chip,
     toolchain: OnceLock<Toolchain>,
     project: Option<Project>,
     /// Whether the project records the options of the op that is launched.
     recorded_options: Option<Result<(), String>>,
+}
+
+/// How a project is built.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Route {
+    HostModel,
+    Bisheng,
+    CMake(RunMode),
 }
 
 impl AscendC {
@@ -40,7 +48,7 @@ impl AscendC {
     /// It needs a C++17 compiler. Without one, a launch says what to install.
     pub fn host_model() -> Self {
         Self {
-            is_on_npu: false,
+            route: Route::HostModel,
             chip: Chip::atlas_a2(),
             toolchain: OnceLock::new(),
             project: None,
@@ -53,7 +61,18 @@ impl AscendC {
     /// This route follows the vendor's documentation and is untested on hardware.
     pub fn npu() -> Self {
         Self {
-            is_on_npu: true,
+            route: Route::Bisheng,
+            ..Self::host_model()
+        }
+    }
+
+    /// Builds with CANN through the project's own `CMakeLists.txt`, and runs in one of the toolkit's
+    /// modes, two of which need no NPU.
+    ///
+    /// This route follows the vendor's documentation and is untested.
+    pub fn cann(mode: RunMode) -> Self {
+        Self {
+            route: Route::CMake(mode),
             ..Self::host_model()
         }
     }
@@ -87,7 +106,7 @@ impl AscendC {
 
     fn launch_any(&self, kernel: &dyn AnyKernel, mut arguments: Arguments<'_>) -> Result<()> {
         let Some(project) = &self.project else {
-            let project = emit_any(kernel, &self.chip, &arguments.shapes())?;
+            let project = emit_any(kernel, None, &self.chip, &arguments.shapes())?;
             return self.run(&project, arguments);
         };
         let recorded = self.recorded_options.as_ref();
@@ -104,7 +123,11 @@ impl AscendC {
         let parameters = &project.manifest().tensors;
         let mut attempt = || {
             let mut tensors = matching::in_order(parameters, &mut arguments)?;
-            let margin = if self.is_on_npu { NPU_MARGIN } else { 0 };
+            let margin = if self.route == Route::HostModel {
+                0
+            } else {
+                NPU_MARGIN
+            };
             let images = parameters.iter().zip(&tensors);
             let images = images.map(|(parameter, tensor)| Image::of(parameter, tensor, margin));
             let mut images = images.collect::<Result<Vec<_>>>()?;
@@ -126,7 +149,10 @@ impl AscendC {
         scalars: &[Scalar],
         images: &mut [Image<'_>],
     ) -> Result<(), ProjectError> {
-        let program = self.toolchain()?.build(&project.sources())?;
+        let program = self.toolchain()?.build(&match self.route {
+            Route::CMake(_) => project.all_files(),
+            Route::HostModel | Route::Bisheng => project.sources(),
+        })?;
         let folder = tempfile::Builder::new().prefix("tilepipe-").tempdir();
         let folder = folder.map_err(ProjectError::at(&std::env::temp_dir()))?;
         let file = |index: usize| format!("{index}.bin");
@@ -149,22 +175,28 @@ impl AscendC {
             .try_for_each(|(index, image)| image.read_back(&folder.path().join(file(index))))
     }
 
-    fn toolchain(&self) -> Result<&Toolchain, ToolchainError> {
+    /// The compiler that it builds with, which is looked for on first use.
+    pub fn toolchain(&self) -> Result<&Toolchain, ToolchainError> {
         if let Some(toolchain) = self.toolchain.get() {
             return Ok(toolchain);
         }
-        let found = if self.is_on_npu {
-            Toolchain::cann()?
-        } else {
-            Toolchain::host_model()?
-        };
+        let found = match self.route {
+            Route::HostModel => Toolchain::host_model(),
+            Route::Bisheng => Toolchain::cann(),
+            Route::CMake(mode) => Toolchain::cmake(mode),
+        }?;
         Ok(self.toolchain.get_or_init(|| found))
     }
 }
 
 impl Device for AscendC {
     fn name(&self) -> &str {
-        if self.is_on_npu { "npu" } else { "ascendc" }
+        match self.route {
+            Route::HostModel => "ascendc",
+            Route::Bisheng | Route::CMake(RunMode::Npu) => "npu",
+            Route::CMake(RunMode::Cpu) => "cann-cpu",
+            Route::CMake(RunMode::Sim) => "cann-sim",
+        }
     }
 
     fn chip(&self) -> &Chip {

@@ -20,7 +20,7 @@ pub(super) struct Handle {
 pub(super) struct Unit<'a> {
     pub(super) program: &'a Program,
     pub(super) hints: Hints,
-    /// The kernel's name in snake case, and in camel case.
+    /// The project's name in snake case, and in camel case.
     pub(super) snake_name: String,
     pub(super) camel_name: String,
     /// By tensor, the name of its parameter.
@@ -42,7 +42,7 @@ pub(super) struct Unit<'a> {
 }
 
 impl<'a> Unit<'a> {
-    pub(super) fn new(program: &'a Program) -> Self {
+    pub(super) fn new(program: &'a Program, name: &str) -> Self {
         let (mut members, customs) = custom_instructions(program);
         let buffers = program
             .buffers
@@ -66,8 +66,8 @@ impl<'a> Unit<'a> {
         Self {
             program,
             hints: Hints::of(program),
-            snake_name: snake_case(&program.name),
-            camel_name: camel_case(&program.name),
+            snake_name: snake_case(name),
+            camel_name: camel_case(name),
             tensors,
             scalars: scalars.collect(),
             parameters,

@@ -18,6 +18,9 @@ const FORMAT: u64 = 2;
 pub(crate) struct Manifest {
     format: u64,
     pub(crate) kernel: String,
+    /// That of the PyTorch op, which `torch_op.py` reads here. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) name: Option<String>,
     pub(crate) cube_cores: usize,
     /// In the order that the host function takes them.
     pub(crate) tensors: Vec<Parameter>,
@@ -72,7 +75,7 @@ impl Scalar {
 }
 
 impl Manifest {
-    pub(super) fn of(program: &Program, shapes: &Shapes, origin: Origin) -> Self {
+    pub(super) fn of(program: &Program, name: String, shapes: &Shapes, origin: Origin) -> Self {
         let tensors = program.tensors.iter().zip(shapes.tensors());
         let tensors = tensors.map(|(tensor, given)| Parameter {
             name: tensor.name.clone(),
@@ -89,6 +92,7 @@ impl Manifest {
         Self {
             format: FORMAT,
             kernel: program.name.clone(),
+            name: Some(name),
             cube_cores: program.chip.cube_cores(),
             tensors: tensors.collect(),
             scalars: Scalar::all_of(program),

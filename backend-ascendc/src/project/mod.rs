@@ -14,10 +14,10 @@ pub(crate) use job::{JobLine, scalar_lines};
 pub(crate) use manifest::{Manifest, Parameter, Scalar};
 use origin::Origin;
 use tilepipe_lowering::{Evaluator, Program, lower};
-use tilepipe_tile::error::ChipError;
+use tilepipe_tile::error::{ArgumentError, ChipError};
 use tilepipe_tile::{Architecture, Chip, Error, Kernel, Result, Shapes, TensorInfo};
 
-use crate::toolchain::Sources;
+use crate::toolchain::{Sources, mentions};
 use crate::{ProjectError, printer};
 
 const KERNEL: &str = "kernel.asc";
@@ -27,9 +27,23 @@ const MANIFEST: &str = "tilepipe.json";
 const BUILD_SCRIPT: &str = "CMakeLists.txt";
 const README: &str = "README.md";
 const DEMO_JOB: &str = "demo.job";
+const TORCH_SCHEMA: &str = "torch_schema.cxx";
+const TORCH_BINDING: &str = "torch_op.cxx";
+const TORCH_LOADER: &str = "torch_op.py";
 
-/// The files that build one kernel with CANN: `kernel.asc`, its host function, a demo, a
-/// `CMakeLists.txt` and a README.
+/// The files that are not compiled into the demo. The ending `.cxx` keeps those for PyTorch out of
+/// a build of the whole folder.
+const NOT_IN_DEMO: [&str; 6] = [
+    README,
+    BUILD_SCRIPT,
+    DEMO_JOB,
+    TORCH_SCHEMA,
+    TORCH_BINDING,
+    TORCH_LOADER,
+];
+
+/// The files that build one kernel with CANN: `kernel.asc`, its host functions, a PyTorch op, a
+/// demo, a `CMakeLists.txt` and a README.
 ///
 /// A project written by one release opens and runs in every later one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,15 +79,29 @@ pub fn emit<K: Kernel>(kernel: &K, shapes: &Shapes) -> Result<Project> {
 
 /// Like [`emit`], for an Atlas A2 with another number of cores. Any other chip is refused.
 pub fn emit_for<K: Kernel>(kernel: &K, chip: &Chip, shapes: &Shapes) -> Result<Project> {
-    emit_any(kernel, chip, shapes)
+    emit_any(kernel, None, chip, shapes)
 }
 
-pub(crate) fn emit_any(kernel: &dyn AnyKernel, chip: &Chip, shapes: &Shapes) -> Result<Project> {
+/// Like [`emit_for`], with the C++ symbols and the PyTorch op named after `name` instead of the
+/// kernel. Projects of different names link into one program.
+///
+/// A name is a Python identifier in snake case, of at most 40 characters.
+pub fn emit_as<K: Kernel>(kernel: &K, name: &str, chip: &Chip, shapes: &Shapes) -> Result<Project> {
+    emit_any(kernel, Some(name), chip, shapes)
+}
+
+pub(crate) fn emit_any(
+    kernel: &dyn AnyKernel,
+    name: Option<&str>,
+    chip: &Chip,
+    shapes: &Shapes,
+) -> Result<Project> {
     refuse_other_chips(chip, kernel.name())?;
+    name.map_or(Ok(()), check_name)?;
     let shapes = inputs_first(shapes);
     let program = kernel.lower(chip, &shapes)?;
     program.check_requirements(&mut Evaluator::new(&program.scalars, &shapes))?;
-    Ok(Project::of(&program, &shapes))
+    Ok(Project::of(&program, name, &shapes))
 }
 
 /// The order in which Ascend C kernels take their tensors.
@@ -81,6 +109,20 @@ pub(crate) fn inputs_first(shapes: &Shapes) -> Shapes {
     let mut tensors = shapes.tensors().to_vec();
     tensors.sort_by_key(TensorInfo::is_writable);
     tensors.into_iter().collect()
+}
+
+fn check_name(name: &str) -> Result<()> {
+    if printer::is_plain_name(name) {
+        return Ok(());
+    }
+    Err(Error::from(ArgumentError::Option {
+        option: "the project's name".into(),
+        value: format!("{name:?}"),
+        allowed:
+            "snake case of at most 40 characters, such as `attention_f16`, that starts with a \
+                  letter and is no keyword of Python"
+                .into(),
+    }))
 }
 
 fn refuse_other_chips(chip: &Chip, kernel: &str) -> Result<()> {
@@ -101,11 +143,11 @@ fn read_manifest(folder: &Path) -> io::Result<Manifest> {
 }
 
 impl Project {
-    fn of(program: &Program, shapes: &Shapes) -> Self {
-        let printed = printer::print(program);
+    fn of(program: &Program, name: Option<&str>, shapes: &Shapes) -> Self {
+        let printed = printer::print(program, name);
         let build_script = include_str!("templates/CMakeLists.txt");
         let files = [
-            (README, readme::describe(program, shapes, &printed.launcher)),
+            (README, readme::describe(program, shapes, &printed)),
             (
                 BUILD_SCRIPT,
                 build_script.replace("@KERNEL@", &printed.entry),
@@ -114,11 +156,19 @@ impl Project {
             (KERNEL, printed.kernel),
             (HOST, printed.host),
             (HEADER, printed.header),
+            ("boxed.cpp", printed.boxed),
+            (TORCH_SCHEMA, printed.torch_schema),
             ("host.h", include_str!("templates/host.h").into()),
             ("main.cpp", include_str!("templates/main.cpp").into()),
+            (TORCH_BINDING, include_str!("templates/torch_op.cxx").into()),
+            (
+                "torch_host_model.h",
+                include_str!("templates/torch_host_model.h").into(),
+            ),
+            (TORCH_LOADER, include_str!("templates/torch_op.py").into()),
         ];
         let files = files.map(|(name, text)| (name.into(), text)).into();
-        let manifest = Manifest::of(program, shapes, Origin::of(shapes, &files));
+        let manifest = Manifest::of(program, printed.op, shapes, Origin::of(shapes, &files));
         Self { manifest, files }
     }
 
@@ -137,7 +187,7 @@ impl Project {
         if !files.contains_key(KERNEL) {
             return Err(foreign(format!("it has no {KERNEL}")));
         }
-        let others = [README, BUILD_SCRIPT, DEMO_JOB].into_iter();
+        let others = NOT_IN_DEMO.into_iter();
         files.extend(others.filter_map(|name| Some((name.into(), read(name).ok()?))));
         Ok(Self { manifest, files })
     }
@@ -187,6 +237,12 @@ impl Project {
         &self.manifest.kernel
     }
 
+    /// Its name in `torch.ops.tilepipe`, after which its C++ symbols are named too. A project of
+    /// format 1 has none.
+    pub fn name(&self) -> Option<&str> {
+        self.manifest.name.as_deref()
+    }
+
     /// The text of `kernel.asc`.
     pub fn kernel_source(&self) -> &str {
         &self.files[KERNEL]
@@ -203,7 +259,7 @@ impl Project {
         self
     }
 
-    /// The text of a source, the build script, the README or the demo's job.
+    /// The text of any of its files but the manifest.
     pub fn file(&self, name: &str) -> Option<&str> {
         self.files.get(name).map(String::as_str)
     }
@@ -229,12 +285,18 @@ impl Project {
         &self.manifest
     }
 
-    /// What is compiled. It leaves out the files that mention shapes or the values of scalars, so
+    /// Every file, for a build with the project's own `CMakeLists.txt`.
+    pub(crate) fn all_files(&self) -> Sources {
+        (self.files.iter()).fold(Sources::new(), |sources, (name, text)| {
+            sources.file(name, text)
+        })
+    }
+
+    /// What the demo is compiled from. It leaves out the files that mention shapes or the values of scalars, so
     /// that builds are shared.
     pub(crate) fn sources(&self) -> Sources {
-        let sources = (self.files.iter())
-            .filter(|(name, _)| ![README, BUILD_SCRIPT, DEMO_JOB].contains(&name.as_str()));
-        let needs_header = sources.clone().any(|(_, text)| text.contains(HEADER));
+        let sources = (self.files.iter()).filter(|(name, _)| !NOT_IN_DEMO.contains(&name.as_str()));
+        let needs_header = sources.clone().any(|(_, text)| mentions(text, HEADER));
         (sources.filter(|(name, _)| *name != HEADER || needs_header))
             .fold(Sources::new(), |sources, (name, text)| {
                 sources.file(name, text)
@@ -246,6 +308,15 @@ impl Project {
 mod tests {
     use tilepipe_kernels::Norm;
     use tilepipe_tile::{DType, Shapes};
+
+    #[test]
+    fn the_templates_know_every_element_type() {
+        for dtype in DType::ALL {
+            let constant = format!("DType::{};", dtype.name().to_uppercase());
+            assert!(include_str!("templates/torch_op.cxx").contains(&constant));
+            assert!(include_str!("templates/host.h").contains(&format!("\"{dtype}\"")));
+        }
+    }
 
     #[test]
     fn a_new_eps_needs_no_new_build() {

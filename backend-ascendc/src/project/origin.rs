@@ -67,7 +67,7 @@ impl Project {
         } = &self.manifest;
         let origin = origin.as_ref().filter(|origin| origin.release == RELEASE)?;
         let is_same = |program: &Program| {
-            let printed = printer::print(program);
+            let printed = printer::print(program, self.name());
             code_checksum(&printed.kernel, &printed.host) == origin.code
         };
         if lowered.is_some_and(is_same) {

@@ -5,8 +5,9 @@ use tilepipe_tile::Shapes;
 use tilepipe_tile::backend::Role;
 
 use super::Scalar;
+use crate::printer::Printed;
 
-pub(super) fn describe(program: &Program, shapes: &Shapes, launcher: &str) -> String {
+pub(super) fn describe(program: &Program, shapes: &Shapes, printed: &Printed) -> String {
     let mut table = "| Tensor | Role | Type | Shape |\n|---|---|---|---|\n".to_owned();
     for (tensor, given) in program.tensors.iter().zip(shapes.tensors()) {
         let role = match tensor.role {
@@ -27,9 +28,12 @@ pub(super) fn describe(program: &Program, shapes: &Shapes, launcher: &str) -> St
     }
     let chip = &program.chip;
     let chip = format!("{} with {} cube cores", chip.name(), chip.cube_cores());
+    let call = format!("{}({})", printed.op, printed.op_parameters.join(", "));
     include_str!("templates/README.md")
         .replace("@CHIP@", &chip)
-        .replace("@LAUNCH@", launcher)
+        .replace("@LAUNCH@", &printed.launcher)
+        .replace("@KERNEL@", &printed.entry)
+        .replace("@CALL@", &call)
         .replace("@TITLE@", &literal(&program.name))
         .replace("@TENSORS@", &table)
 }

@@ -7,11 +7,15 @@ use std::sync::LazyLock;
 use include_dir::{Dir, include_dir};
 
 use super::cache::{self, digest};
+use super::cmake::{self, RunMode};
 use super::compiler::Compiler;
 use super::error::{AtPath, ToolchainError};
 use super::program::Program;
 use super::rewrite::rewrite;
 use super::sources::Sources;
+
+/// Objects can go into a shared library, and each such library then has a model of its own.
+const LINKAGE_FLAGS: [&str; 2] = ["-fPIC", "-fvisibility=hidden"];
 
 /// Without contraction, results do not depend on whether the host has fused multiply-add.
 const RUNTIME_FLAGS: [&str; 5] = [
@@ -39,7 +43,7 @@ const CANN_FLAGS: [&str; 3] = ["--npu-arch=dav-2201", "-std=c++17", "-O2"];
 static MODEL: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/model");
 
 static MODEL_DIGEST: LazyLock<String> =
-    LazyLock::new(|| digest((files_in(&MODEL), RUNTIME_FLAGS, KERNEL_FLAGS)));
+    LazyLock::new(|| digest((files_in(&MODEL), LINKAGE_FLAGS, RUNTIME_FLAGS, KERNEL_FLAGS)));
 
 fn files_in<'a>(folder: &'a Dir<'_>) -> Vec<(&'a Path, &'a [u8])> {
     let own = folder.files().map(|file| (file.path(), file.contents()));
@@ -50,6 +54,7 @@ fn files_in<'a>(folder: &'a Dir<'_>) -> Vec<(&'a Path, &'a [u8])> {
 enum Target {
     HostModel,
     Cann,
+    CMake(RunMode),
 }
 
 /// A compiler, and the cache of what it has built.
@@ -63,6 +68,16 @@ pub struct Toolchain {
     compiler: Compiler,
     cache_folder: Option<PathBuf>,
     defines: Vec<String>,
+}
+
+/// Ascend C that has been compiled against the host model. The files are in the cache.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ModelObjects {
+    /// It holds the model's `acl/acl.h`, for the code that calls them.
+    pub include_folder: PathBuf,
+    /// Those of the sources, and then the model's own.
+    pub objects: Vec<PathBuf>,
 }
 
 impl Toolchain {
@@ -85,6 +100,19 @@ impl Toolchain {
     /// This route follows the vendor's documentation and is untested on hardware.
     pub fn cann() -> Result<Self, ToolchainError> {
         Ok(Self::new(Target::Cann, Compiler::bisheng()?))
+    }
+
+    /// Builds with CANN through the `CMakeLists.txt` among the sources, which must make the program
+    /// `demo`. It needs `cmake` on the path.
+    ///
+    /// This route follows the vendor's documentation and is untested.
+    pub fn cmake(mode: RunMode) -> Result<Self, ToolchainError> {
+        Ok(Self::new(Target::CMake(mode), Compiler::bisheng()?))
+    }
+
+    /// What its compiler prints for `--version`.
+    pub fn compiler_version(&self) -> &str {
+        self.compiler.version()
     }
 
     fn new(target: Target, compiler: Compiler) -> Self {
@@ -112,17 +140,25 @@ impl Toolchain {
 
     /// Compiles and links the sources, or finds the result in the cache.
     pub fn build(&self, sources: &Sources) -> Result<Program, ToolchainError> {
-        let cache = (self.cache_folder.as_deref()).ok_or(ToolchainError::NoCacheFolder)?;
-        let units = sources.units()?;
-        let folder = cache.join(match self.target {
-            Target::HostModel => format!("model-{}", digest((&self.compiler, &*MODEL_DIGEST))),
-            Target::Cann => format!("cann-{}", digest((&self.compiler, CANN_FLAGS))),
-        });
+        let (folder, units) = (self.folder()?, sources.units()?);
         let make = |scratch: &Path| match self.target {
-            Target::HostModel => self.link_with_model(&folder, scratch, sources, &units),
+            Target::HostModel => {
+                let objects = self.objects_for_model(sources)?.objects;
+                self.compiler.run(scratch, |command| command.args(objects))
+            }
             Target::Cann => self.build_with_cann(scratch, sources, &units),
+            Target::CMake(mode) => cmake::build(scratch, sources, mode, &self.defines),
         };
         cache::entry(&folder, &digest((sources, &self.defines)), make).map(Program::new)
+    }
+
+    fn folder(&self) -> Result<PathBuf, ToolchainError> {
+        let cache = (self.cache_folder.as_deref()).ok_or(ToolchainError::NoCacheFolder)?;
+        Ok(cache.join(match self.target {
+            Target::HostModel => format!("model-{}", digest((&self.compiler, &*MODEL_DIGEST))),
+            Target::Cann => format!("cann-{}", digest((&self.compiler, CANN_FLAGS))),
+            Target::CMake(mode) => format!("cmake-{mode}-{}", digest(&self.compiler)),
+        }))
     }
 
     fn build_with_cann(
@@ -142,20 +178,19 @@ impl Toolchain {
         })
     }
 
-    fn link_with_model(
-        &self,
-        folder: &Path,
-        scratch: &Path,
-        sources: &Sources,
-        units: &[&str],
-    ) -> Result<PathBuf, ToolchainError> {
-        let model = cache::entry(folder, "model", |scratch| self.build_model(scratch))?;
+    /// Compiles the sources against the host model without linking them, for a program or a shared
+    /// library of your own. It is for a toolchain of the [host model](Self::host_model).
+    pub fn objects_for_model(&self, sources: &Sources) -> Result<ModelObjects, ToolchainError> {
+        let (folder, units) = (self.folder()?, sources.units()?);
+        let model = cache::entry(&folder, "model", |scratch| self.build_model(scratch))?;
+        let compile = |unit| self.compile_unit(&folder, &model, sources, unit);
         let objects = units
-            .iter()
-            .map(|unit| self.compile_unit(folder, &model, sources, unit));
-        let objects = objects.collect::<Result<Vec<_>, _>>()?;
-        self.compiler.run(scratch, |command| {
-            command.args(objects).arg(model.join("runtime.o"))
+            .into_iter()
+            .map(compile)
+            .chain([Ok(model.join("runtime.o"))]);
+        Ok(ModelObjects {
+            objects: objects.collect::<Result<_, _>>()?,
+            include_folder: model.join("include"),
         })
     }
 
@@ -172,6 +207,7 @@ impl Toolchain {
         let object = self.compiler.run(&model, |command| {
             command
                 .args(RUNTIME_FLAGS)
+                .args(LINKAGE_FLAGS)
                 .args(["-Iinclude", "-c", "runtime.cpp"])
         })?;
         fs::rename(&object, model.join("runtime.o")).at(&object)?;
@@ -191,7 +227,10 @@ impl Toolchain {
         cache::entry(folder, &name, |scratch| {
             inputs.write(scratch, rewrite)?;
             self.compiler.run(scratch, |command| {
-                command.args(KERNEL_FLAGS).args(&self.defines);
+                command
+                    .args(KERNEL_FLAGS)
+                    .args(LINKAGE_FLAGS)
+                    .args(&self.defines);
                 command.args(["-I.", "-I"]).arg(model.join("include"));
                 command.args(["-include", "ascend_model/dialect.h"]);
                 command.args(["-c", "-x", "c++", unit])

@@ -59,6 +59,10 @@ impl Compiler {
         output.status.success().then_some(compiler)
     }
 
+    pub(super) fn version(&self) -> &str {
+        &self.version
+    }
+
     fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).stdin(Stdio::null());
@@ -76,12 +80,17 @@ impl Compiler {
         add_arguments(command.current_dir(folder))
             .arg("-o")
             .arg(&made);
-        let output = command.output().at(&self.program)?;
-        if output.status.success() {
-            return Ok(made);
-        }
-        let diagnostics =
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        Err(ToolchainError::Compile { diagnostics })
+        run_step(&mut command).map(|()| made)
     }
+}
+
+/// Runs one step of a build. If it fails, the error has all that it printed.
+pub(super) fn run_step(command: &mut Command) -> Result<(), ToolchainError> {
+    let output = command.output().at(command.get_program().as_ref())?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let diagnostics =
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    Err(ToolchainError::Compile { diagnostics })
 }

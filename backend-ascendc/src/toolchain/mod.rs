@@ -23,6 +23,7 @@
 mod build;
 mod cache;
 mod calls;
+mod cmake;
 mod compiler;
 mod error;
 mod program;
@@ -30,8 +31,10 @@ mod rewrite;
 mod sources;
 mod tokens;
 
-pub use build::Toolchain;
+pub use build::{ModelObjects, Toolchain};
+pub use cmake::RunMode;
 pub use error::ToolchainError;
 pub use program::{Output, Program};
 pub use sources::Sources;
+pub(crate) use sources::mentions;
 pub(crate) use tokens::tokenize;

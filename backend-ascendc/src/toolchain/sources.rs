@@ -172,7 +172,7 @@ fn quoted_includes(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Whether an `#include`, or a `#define` that could feed one, names a file like this one.
-fn mentions(text: &str, name: &str) -> bool {
+pub(crate) fn mentions(text: &str, name: &str) -> bool {
     let file_name = name.rsplit('/').next().unwrap_or(name);
     directives(text)
         .filter(|directive| directive.starts_with("include") || directive.starts_with("define"))

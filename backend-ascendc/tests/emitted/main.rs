@@ -7,6 +7,7 @@ mod extremes;
 mod features;
 mod integers;
 mod kernel_types;
+mod launchers;
 mod line_kernels;
 mod lines;
 mod names;

@@ -36,7 +36,8 @@ fn a_project_comes_back_as_it_was_written() {
     project.write(&nested).unwrap();
     assert_eq!(Project::open(&nested).unwrap(), project);
     let names: Vec<_> = listing(&nested).into_iter().map(|(name, _)| name).collect();
-    let expected = "CMakeLists.txt README.md demo.job host.asc host.h kernel.asc launch.h main.cpp tilepipe.json";
+    let expected = "CMakeLists.txt README.md boxed.cpp demo.job host.asc host.h kernel.asc launch.h \
+                    main.cpp tilepipe.json torch_host_model.h torch_op.cxx torch_op.py torch_schema.cxx";
     assert_eq!(names.join(" "), expected);
 }
 
@@ -84,6 +85,7 @@ fn no_edited_file_is_replaced_unless_that_is_asked_for() {
         "main.cpp",
         "CMakeLists.txt",
         "README.md",
+        "torch_op.py",
     ] {
         let folder = tempfile::tempdir().unwrap();
         other.write(&folder).unwrap();

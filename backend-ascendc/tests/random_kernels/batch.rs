@@ -23,7 +23,7 @@ pub fn with_selector(shapes: Shapes) -> Shapes {
 
 /// Gives all `projects` the same sources, so that they share one build.
 pub fn build(projects: Vec<Result<Project>>) -> Vec<Result<Member>> {
-    let (mut kernels, mut hosts, mut cases) = (String::new(), String::new(), String::new());
+    let [mut kernels, mut hosts, mut sizes, mut launches] = [const { String::new() }; 4];
     let mut preambles = BTreeSet::new();
     for (index, project) in projects.iter().enumerate() {
         let Ok(project) = project else { continue };
@@ -35,14 +35,24 @@ pub fn build(projects: Vec<Result<Project>>) -> Vec<Result<Member>> {
         kernels += rest;
         let host = project.file("host.asc").unwrap();
         let host = host.replace("#include \"kernel.asc\"", "");
-        hosts += &host.replace("LaunchForDemo", &format!("Launch{index}"));
-        cases += &format!("case {index}: return Launch{index}(job, workspace, stream);\n");
+        let boxed = project.file("boxed.cpp").unwrap();
+        hosts += &(host
+            + &boxed
+                .replace("Boxed(", &format!("Boxed{index}("))
+                .replace("Size(const Boxed", &format!("Size{index}(const Boxed")));
+        sizes += &format!("case {index}: return GetBoxedWorkspaceSize{index}(call, bytes);\n");
+        launches += &format!("case {index}: return LaunchBoxed{index}(call, workspace, stream);\n");
     }
+    let selected = "call.tensors[call.tensor_count - 1].shape[0]";
     let host = format!(
         "#include \"kernel.asc\"
         {hosts}
-        host::Status host::LaunchForDemo(const Job& job, Workspace& workspace, aclrtStream stream) {{
-            switch (job.tensors[job.tensor_count - 1].shape[0]) {{ {cases} }}
+        host::Status host::GetBoxedWorkspaceSize(const Boxed& call, int64_t& bytes) {{
+            switch ({selected}) {{ {sizes} }}
+            __builtin_trap();
+        }}
+        host::Status host::LaunchBoxed(const Boxed& call, Memory workspace, aclrtStream stream) {{
+            switch ({selected}) {{ {launches} }}
             __builtin_trap();
         }}\n"
     );
@@ -50,7 +60,7 @@ pub fn build(projects: Vec<Result<Project>>) -> Vec<Result<Member>> {
         let folder = tempfile::tempdir().unwrap();
         project?.write(&folder).unwrap();
         fs::write(folder.path().join("host.asc"), &host).unwrap();
-        fs::write(folder.path().join("launch.h"), "#include \"host.h\"\n").unwrap();
+        fs::remove_file(folder.path().join("boxed.cpp")).unwrap();
         let project = Project::open(&folder).unwrap().with_kernel_source(&kernels);
         Ok(Member { project, index })
     };

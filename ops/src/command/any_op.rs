@@ -13,7 +13,7 @@ pub trait AnyOp {
     fn options(&self) -> OptionText;
     fn run_on(&self, device: &AnyDevice) -> Result<Arrays>;
     fn run_into(&self, device: &AnyDevice, out: &mut Arrays) -> Result<()>;
-    fn emit_for(&self, chip: &Chip) -> Result<Project>;
+    fn emit(&self, name: Option<&str>, chip: &Chip) -> Result<Project>;
     fn profile(&self) -> Result<Profile>;
     fn prepare_timing(&mut self, is_prepacked: bool) -> Result<()>;
 }
@@ -40,8 +40,11 @@ impl<O: Operator + Options> AnyOp for Call<'static, O, Arrays> {
         Call::run_into(self, device, out)
     }
 
-    fn emit_for(&self, chip: &Chip) -> Result<Project> {
-        crate::emit_for(self, chip)
+    fn emit(&self, name: Option<&str>, chip: &Chip) -> Result<Project> {
+        match name {
+            Some(name) => crate::emit_as(self, name, chip),
+            None => crate::emit_for(self, chip),
+        }
     }
 
     fn profile(&self) -> Result<Profile> {

@@ -35,6 +35,8 @@ pub enum Verb {
     Bench(Bench),
     /// Build hand-written Ascend C against the host model, and run it
     Simulate(super::verbs::Simulate),
+    /// Try every op with the vendor's toolkit, and write a report (untested with the toolkit)
+    Selftest(super::verbs::Selftest),
 }
 
 #[derive(Args)]
@@ -76,6 +78,9 @@ pub struct Emit {
     /// The project's folder; the kernel is DIR/kernel.asc
     #[arg(short, long, value_name = "DIR")]
     pub output: PathBuf,
+    /// Name the C++ symbols and the PyTorch op after this, instead of the kernel
+    #[arg(long, value_name = "NAME")]
+    pub name: Option<String>,
     /// Replace files there even if they have been edited
     #[arg(long)]
     pub force: bool,
@@ -192,7 +197,7 @@ pub enum Backend {
     Npu,
 }
 
-fn pair(text: &str) -> Result<(String, String), String> {
+pub fn pair(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("there is no `=`")?;
     Ok((name.trim().into(), value.into()))
 }

@@ -47,6 +47,7 @@ fn execute(line: &CommandLine) -> Outcome {
         Verb::Emit(arguments) => verbs::emit(arguments),
         Verb::Profile(arguments) => verbs::profile(arguments),
         Verb::Bench(arguments) => verbs::bench(arguments),
+        Verb::Selftest(arguments) => verbs::selftest(arguments),
         Verb::Simulate(arguments) => verbs::simulate(arguments),
     })
 }

@@ -249,3 +249,24 @@ fn a_smaller_chip_gets_fewer_blocks() {
         "1..=24",
     );
 }
+
+#[test]
+fn a_name_reaches_the_symbols_and_the_pytorch_op() {
+    let folder = Folder::with(&Case::addition());
+    let emit = |name| folder.tilepipe(&format!("emit case.safetensors --name {name} -o project"));
+    emit("Sum").assert_status(2).assert_says("snake case");
+    emit("my_sum").assert_status(0);
+    for (file, words) in [
+        ("kernel.asc", "void my_sum_kernel("),
+        ("launch.h", "LaunchMySum("),
+        ("CMakeLists.txt", "add_library(my_sum_kernel"),
+        (
+            "torch_schema.cxx",
+            "my_sum(Tensor a, Tensor b, Tensor(a2!) out) -> ()",
+        ),
+    ] {
+        let text = String::from_utf8(folder.read(&format!("project/{file}"))).unwrap();
+        assert!(text.contains(words), "{text}");
+    }
+    assert_eq!(folder.run(ON_PROJECT).out(), [11.0, 22.0]);
+}

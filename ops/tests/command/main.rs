@@ -10,6 +10,7 @@ mod mutations;
 mod options;
 mod profile;
 mod run;
+mod selftest;
 mod shapes;
 mod simulate;
 mod support;

@@ -31,11 +31,18 @@ struct Upload {
     uint8_t* host_copy;
     void* device_copy;
 
+    host::DType Type() const
+    {
+        int index = static_cast<int>(host::DType::BOOL);
+        while (index > 0 && !Is(host::NameOf(static_cast<host::DType>(index)))) --index;
+        return static_cast<host::DType>(index);
+    }
+
     bool Is(const char* name) const { return std::strcmp(type, name) == 0; }
     bool IsOutput() const { return std::strcmp(role, "out") == 0; }
     bool HasFile() const { return std::strcmp(file, "-") != 0; }
     bool IsFloat() const { return Is("f32") || Is("f16") || Is("bf16"); }
-    int ElementBytes() const { return Is("bool") ? 1 : std::atoi(type + std::strcspn(type, "123456789")) / 8; }
+    int ElementBytes() const { return host::SizeOf(Type()); }
 };
 
 [[noreturn]] void Fail(int status, const char* message, const char* detail = "")
@@ -44,11 +51,12 @@ struct Upload {
     std::exit(status);
 }
 
-void Check(aclError error, const char* call)
+void Check(const host::Status& status)
 {
-    const host::Status status = host::CheckAcl(error, call);
-    if (!status.Ok()) Fail(ACL_FAILED, status.message);
+    if (!status.Ok()) Fail(status.acl_error == ACL_SUCCESS ? REFUSED : ACL_FAILED, status.message);
 }
+
+void Check(aclError error, const char* call) { Check(host::CheckAcl(error, call)); }
 
 bool ReadNumbers(std::FILE* job, int64_t* numbers, int count)
 {
@@ -68,7 +76,7 @@ void SkipComments(std::FILE* job)
 }
 
 // Returns false after the last scalar.
-bool ReadScalar(std::FILE* job, host::Job::Scalar& scalar)
+bool ReadScalar(std::FILE* job, host::Scalar& scalar)
 {
     SkipComments(job);
     char text[64], *end = nullptr;
@@ -86,11 +94,11 @@ bool ReadLine(std::FILE* job, Upload& upload, host::Tensor& tensor)
     const int fields = std::fscanf(job, "%7s %7s %1023s %lld %lld %d", upload.role, upload.type, upload.file,
                                    &upload.bytes, &upload.offset, &tensor.rank);
     if (fields == EOF) return false;
-    const bool is_valid = fields == 6 && upload.ElementBytes() >= 1 && upload.ElementBytes() <= 8 &&
-                          upload.offset >= 0 && upload.offset <= upload.bytes && tensor.rank >= 0 &&
-                          tensor.rank <= host::MAX_RANK && ReadNumbers(job, tensor.shape, tensor.rank) &&
-                          ReadNumbers(job, tensor.strides, tensor.rank);
+    const bool is_valid = fields == 6 && upload.ElementBytes() > 0 && upload.offset >= 0 &&
+                          upload.offset <= upload.bytes && tensor.rank >= 0 && tensor.rank <= host::MAX_RANK &&
+                          ReadNumbers(job, tensor.shape, tensor.rank) && ReadNumbers(job, tensor.strides, tensor.rank);
     if (!is_valid) Fail(REFUSED, "a line of the job is malformed");
+    tensor.dtype = upload.Type();
     return true;
 }
 
@@ -168,8 +176,8 @@ void CopyToHost(int position, const Upload& upload)
 
 void RunJob(std::FILE* job, aclrtStream stream)
 {
-    std::vector<host::Job::Scalar> scalars;
-    for (host::Job::Scalar scalar = {}; ReadScalar(job, scalar);) scalars.push_back(scalar);
+    std::vector<host::Scalar> scalars;
+    for (host::Scalar scalar = {}; ReadScalar(job, scalar);) scalars.push_back(scalar);
     std::vector<Upload> uploads;
     std::vector<host::Tensor> tensors;
     Upload upload = {};
@@ -181,11 +189,13 @@ void RunJob(std::FILE* job, aclrtStream stream)
         tensors.push_back(tensor);
     }
 
-    host::Workspace workspace(stream);
     const int count = static_cast<int>(tensors.size());
-    const host::Job arguments = {tensors.data(), count, scalars.data(), static_cast<int>(scalars.size())};
-    const host::Status status = host::LaunchForDemo(arguments, workspace, stream);
-    if (!status.Ok()) Fail(status.acl_error == ACL_SUCCESS ? REFUSED : ACL_FAILED, status.message);
+    const host::Boxed call = {tensors.data(), count, scalars.data(), static_cast<int>(scalars.size())};
+    int64_t bytes = 0;
+    Check(host::GetBoxedWorkspaceSize(call, bytes));
+    host::Workspace workspace(stream);
+    Check(workspace.Reserve(bytes));
+    Check(host::LaunchBoxed(call, workspace.Held(), stream));
     Check(aclrtSynchronizeStream(stream), "aclrtSynchronizeStream");
 
     for (int position = 0; position < count; ++position) {

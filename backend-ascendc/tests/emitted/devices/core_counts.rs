@@ -120,8 +120,8 @@ fn a_launch_that_fails_is_an_error() {
     project.write(&folder).unwrap();
     let host = project.file("host.asc").unwrap();
     let on_dead_stream = host.replacen(
-        "Status status;",
-        "Status status; aclrtDestroyStream(stream);",
+        "ForgetEarlierErrors();",
+        "aclrtDestroyStream(stream); ForgetEarlierErrors();",
         1,
     );
     fs::write(folder.path().join("host.asc"), on_dead_stream).unwrap();

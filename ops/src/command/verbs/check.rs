@@ -84,23 +84,20 @@ impl Listing {
 /// Returns a note on what the case was compared with.
 fn check_case(file: Option<&Path>, arguments: &Check) -> Outcome<&'static str> {
     let case = Case::load(file, &arguments.overrides, &ShapesAlone::default())?;
-    let op = case.op()?;
-    let found = op.run_on(&arguments.target.device()?)?;
+    let device = arguments.target.device()?;
     if case.expected.is_empty() {
         if arguments.target.backend == Backend::Cpu {
+            // A case that the op refuses should say why first.
+            case.op()?.run_on(&device)?;
             return Err(Failure::bad_input(
                 "there is nothing to compare with: add an `expected.out` tensor, or give a \
                  --backend to compare with the CPU",
             ));
         }
-        let expected = op.run_on(&AnyDevice::Cpu(Cpu::new()))?;
-        judge(
-            expected.iter(),
-            &found,
-            &tolerances(&case, &found, Tolerance::default())?,
-        )?;
+        compare_with_cpu(&case, &device)?;
         return Ok(" (no expected values: compared with the CPU)");
     }
+    let found = case.op()?.run_on(&device)?;
     let expected = case
         .expected
         .iter()
@@ -108,6 +105,14 @@ fn check_case(file: Option<&Path>, arguments: &Check) -> Outcome<&'static str> {
     let strict = Tolerance::default().refusing_nan();
     judge(expected, &found, &tolerances(&case, &found, strict)?)?;
     Ok("")
+}
+
+pub(super) fn compare_with_cpu(case: &Case, device: &AnyDevice) -> Outcome {
+    let op = case.op()?;
+    let found = op.run_on(device)?;
+    let expected = op.run_on(&AnyDevice::Cpu(Cpu::new()))?;
+    let tolerances = tolerances(case, &found, Tolerance::default())?;
+    judge(expected.iter(), &found, &tolerances)
 }
 
 /// An output's own `rtol` or `atol` replaces the case's, and those replace the parts of `default`.

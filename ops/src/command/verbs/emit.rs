@@ -12,7 +12,9 @@ const OP: &str = "op";
 pub fn emit(arguments: &Emit) -> Outcome {
     let source = (&arguments.source, &arguments.shapes);
     let project = super::with_case(source, "emitting", |case, _| {
-        let project = case.op()?.emit_for(&arguments.bin.chip())?;
+        let project = case
+            .op()?
+            .emit(arguments.name.as_deref(), &arguments.bin.chip())?;
         let project = project.with_metadata(OP, case.op_name);
         let given = case
             .op_options()
@@ -25,7 +27,8 @@ pub fn emit(arguments: &Emit) -> Outcome {
         true => project.overwrite(&arguments.output)?,
         false => project.write(&arguments.output)?,
     }
-    let (name, folder) = (project.kernel_name(), arguments.output.display());
+    let (name, folder) = (arguments.name.as_deref(), arguments.output.display());
+    let name = name.unwrap_or(project.kernel_name());
     print(&format!("wrote the kernel `{name}` to {folder}"))
 }
 
@@ -54,11 +57,11 @@ fn respelt(project: Project, mut case: Case) -> Outcome<Project> {
     let noted = |key| Some((key, project.metadata(key)?.into()));
     case.options = own.options().into_keys().filter_map(noted).collect();
     let chip = Chip::atlas_a2();
-    let emits_the_same = |recorded: &dyn AnyOp| match [&*own, recorded].map(|op| op.emit_for(&chip))
-    {
-        [Ok(a), Ok(b)] => a.file_names().all(|name| a.file(name) == b.file(name)),
-        _ => false,
-    };
+    let emits_the_same =
+        |recorded: &dyn AnyOp| match [&*own, recorded].map(|op| op.emit(None, &chip)) {
+            [Ok(a), Ok(b)] => a.file_names().all(|name| a.file(name) == b.file(name)),
+            _ => false,
+        };
     let is_respelt = (case.op())
         .is_ok_and(|recorded| recorded.options() != own.options() && emits_the_same(&*recorded));
     let options = own.options().into_iter().filter(|_| is_respelt);

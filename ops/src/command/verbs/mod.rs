@@ -5,6 +5,7 @@ mod check;
 mod emit;
 mod profile;
 mod run;
+mod selftest;
 mod simulate;
 
 pub use bench::bench;
@@ -12,6 +13,7 @@ pub use check::check;
 pub use emit::emit;
 pub use profile::profile;
 pub use run::run;
+pub use selftest::{Selftest, selftest};
 pub use simulate::{Simulate, simulate};
 
 use super::arguments::{Backend, Bin, ShapesAlone, Source, Target};

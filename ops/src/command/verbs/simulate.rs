@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
-use tilepipe_ascendc::toolchain::{Program, Sources, Toolchain, ToolchainError};
+use tilepipe_ascendc::toolchain::{Sources, Toolchain, ToolchainError};
 
 use crate::command::failure::{Failure, Outcome};
+use crate::command::print;
 use crate::command::progress::Progress;
 
 #[derive(Args)]
@@ -22,6 +23,9 @@ pub struct Simulate {
     /// Only warn of these rules, by number
     #[arg(long, value_name = "RULES", value_delimiter = ',', value_parser = WARNABLE_RULES)]
     warn: Vec<String>,
+    /// Only compile, and print the compiler's arguments that link the result into other code
+    #[arg(long, conflicts_with_all = ["auto_sync", "warn", "arguments"])]
+    print_flags: bool,
     /// The program's own arguments
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
@@ -30,7 +34,10 @@ pub struct Simulate {
 const WARNABLE_RULES: [&str; 9] = ["3", "4", "13", "16", "17", "18", "19", "27", "29"];
 
 pub fn simulate(options: &Simulate) -> Outcome {
-    let mut program = Progress::during("building", |_| build(options).map_err(failure))?;
+    if options.print_flags {
+        return print_flags(options);
+    }
+    let mut program = build(options, Toolchain::build)?;
     if options.auto_sync {
         program = program.auto_sync(true);
     }
@@ -44,7 +51,22 @@ pub fn simulate(options: &Simulate) -> Outcome {
     Err(Failure::fault(format!("the program ended with {status}")))
 }
 
-fn build(options: &Simulate) -> Result<Program, ToolchainError> {
+/// One a line: the include folder, and then the objects. Every project's `torch_op.py` relies on that.
+fn print_flags(options: &Simulate) -> Outcome {
+    let built = build(options, Toolchain::objects_for_model)?;
+    print(&format!("-I{}", built.include_folder.display()))?;
+    (built.objects.iter()).try_for_each(|object| print(&object.display().to_string()))
+}
+
+fn build<R>(
+    options: &Simulate,
+    step: fn(&Toolchain, &Sources) -> Result<R, ToolchainError>,
+) -> Outcome<R> {
+    let (toolchain, sources) = prepare(options).map_err(failure)?;
+    Progress::during("building", |_| step(&toolchain, &sources).map_err(failure))
+}
+
+fn prepare(options: &Simulate) -> Result<(Toolchain, Sources), ToolchainError> {
     let sources = if options.path.is_dir() {
         Sources::from_folder(&options.path)?
     } else {
@@ -55,7 +77,7 @@ fn build(options: &Simulate) -> Result<Program, ToolchainError> {
         let (name, value) = define.split_once('=').unwrap_or((define, "1"));
         toolchain = toolchain.define(name, value);
     }
-    toolchain.build(&sources)
+    Ok((toolchain, sources))
 }
 
 fn failure(error: ToolchainError) -> Failure {
