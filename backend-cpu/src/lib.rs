@@ -22,6 +22,7 @@ mod rectangle;
 mod simd;
 mod statement;
 mod tune;
+mod windows;
 
 #[doc(hidden)]
 pub use assign::assign;

@@ -2,18 +2,20 @@
 
 use std::marker::PhantomData;
 
-use tilepipe_tile::expr::Comparison;
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::{ImageLayout, Windows};
 
-use crate::window::{Fold, FoldPlan, Output, Patch, RowTaps, Window};
+use crate::window::{Fold, FoldPlan, ImageSizes, Input, Output, Patch, Window};
 
-/// The largest element of `x`, `[N, C, H, W]`, under each position of a [`Window`], into `out`.
+/// The largest element of `x`, `[N, C, H, W]` or `[N, H, W, C]`, under each position of a
+/// [`Window`], into `out`.
 ///
 /// Padding counts as minus infinity, and a NaN under the window is the result. `out` may have its
 /// rows joined into one axis, and is then written in longer runs.
 #[derive(Clone, Copy, Debug)]
 pub struct MaxPool2d<T> {
     window: Window,
+    layout: ImageLayout,
     tile: Option<[usize; 2]>,
     element: PhantomData<T>,
 }
@@ -23,12 +25,19 @@ impl<T: Float> MaxPool2d<T> {
     pub fn new(window: Window) -> Self {
         Self {
             window,
+            layout: ImageLayout::Nchw,
             tile: None,
             element: PhantomData,
         }
     }
 
-    /// Gives each task this many channels and columns of an output row, instead of choosing them.
+    /// Says in which order the images have their axes.
+    #[must_use]
+    pub fn layout(self, layout: ImageLayout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// Gives each task up to this many channels and output pixels, instead of choosing them.
     #[must_use]
     pub fn tiling(self, tile: [usize; 2]) -> Self {
         Self {
@@ -42,70 +51,47 @@ impl<T: Float> Kernel for MaxPool2d<T> {
     type Plan = FoldPlan;
 
     fn name(&self) -> &str {
-        "max_pool2d"
+        self.layout.order(["max_pool2d", "max_pool2d_nhwc"])[0]
     }
 
     fn plan(&self, chip: &Chip, shapes: &Shapes) -> Result<FoldPlan> {
-        let [images, channels, height, width] = shapes.of("x")?;
-        let [rows, cols] = self.window.output_size([height, width])?;
-        let (shape, out) = ([images, channels, rows, cols], shapes.get("out")?);
-        Ok(FoldPlan::new(
-            chip,
-            self.window.axes()?,
-            shape,
-            out,
-            self.tile,
-        ))
+        let sizes = ImageSizes::new(self.window, self.layout, shapes)?;
+        Ok(FoldPlan::new(chip, T::DTYPE, &sizes, self.tile))
     }
 
     fn run<B: Backend>(&self, plan: &FoldPlan, pipe: &Pipe<B>) -> Result<()> {
-        let (x, out) = (pipe.input::<T>("x")?, pipe.output::<T>("out")?);
-        let out = Output::new(pipe, plan.axes, &x, out)?;
-        let channels = x.shape::<4>()?[1];
+        let x = Input::<B, T>::declare(pipe, self.layout)?;
+        let out = &Output::declare(pipe, plan.load.axes, &x)?;
         pipe.require(
             "the channels of `out`",
-            out.channels(),
+            out.channels,
             Comparison::Equal,
-            channels,
+            x.channels,
         )?;
         let output = pipe.queue("output", plan.tile);
         plan.run(pipe, x, out, &Largest { out, output })
     }
 }
 
-struct Largest<B: Backend, T> {
-    out: Output<B, T>,
+struct Largest<'a, B: Backend, T> {
+    out: &'a Output<B, T>,
     output: Queue<B, T, VecOut>,
 }
 
-impl<B: Backend, T: Float> Fold<B> for Largest<B, T> {
-    const NEUTRAL: f32 = f32::NEG_INFINITY;
-    type Weights<'a> = ();
-
-    fn with_weights(
+impl<B: Backend, T: Float> Fold<B, T> for Largest<'_, B, T> {
+    fn add(
         &self,
-        _: Core<B, Vector>,
-        _: RowTaps<B>,
-        _: Span<B>,
-        body: impl FnOnce(Self::Weights<'_>),
+        vector: Core<B, Vector>,
+        results: View<B, f32, VecCalc>,
+        (image, windows): (View<B, T, VecIn>, &Windows<B>),
+        _: (Span<B>, [Span<B>; 2]),
+        restart: RuntimeBool<B>,
     ) {
-        body(());
-    }
-
-    fn step(
-        (): Self::Weights<'_>,
-        _: usize,
-        so_far: impl FloatExpr<B>,
-        samples: impl FloatExpr<B>,
-    ) -> impl FloatExpr<B> {
-        so_far.max(samples)
+        vector.window_max(results, image, windows, restart);
     }
 
     fn store(&self, vector: Core<B, Vector>, patch: &Patch<B>, results: View<B, f32, VecCalc>) {
-        vector.store(
-            &self.output,
-            self.out.part(&self.out.tensor, patch),
-            results,
-        );
+        let out = self.out.part(&self.out.tensor, patch);
+        vector.store(&self.output, out, results);
     }
 }

@@ -58,9 +58,9 @@ pub mod stages;
 mod tiling;
 mod view;
 
-pub use self::core::{Atomic, ColumnScales, Core, Scale, Scaled, Start};
+pub use self::core::{Atomic, ColumnScales, Core, Scale, Scaled, Start, Windows};
 pub use array::{AnyView, AnyViewMut};
-pub use backend::Backend;
+pub use backend::{Backend, ImageLayout, Slide};
 pub use chip::{Architecture, Chip, Memory};
 pub use coordinates::Coordinates;
 pub use element::{DType, Element, Factor, Float, FloatType, Multiplies};

@@ -120,6 +120,8 @@ pub(super) struct View {
     pub(super) dtype: DType,
     pub(super) place: Place,
     pub(super) is_transposed: bool,
+    /// The rows of the tile from one of its own to the next. Only what a statement reads has a step.
+    pub(super) row_step: usize,
 }
 
 impl View {

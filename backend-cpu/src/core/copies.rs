@@ -81,6 +81,15 @@ impl Copies for CpuCore {
         Ok(())
     }
 
+    fn anticipate(&self, view: &RawView<i64>) {
+        if let Base::Tensor(base) = &view.base
+            && let Some(matrix) = self.context().tensors[base.tensor.0].peek(base, &view.region)
+        {
+            // This also takes the place of an earlier guess of the same elements.
+            self.tiles.borrow_mut().pool.packing.expect(matrix, matrix);
+        }
+    }
+
     fn will_store(
         &self,
         site: Site,

@@ -16,6 +16,7 @@ mod queues;
 mod stacks;
 mod tiles;
 mod vector;
+mod windows;
 
 use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;

@@ -3,6 +3,7 @@
 
 use tilepipe_tile::backend::{
     BufferInfo, Input, LineStatement, Operand, Sink, SmallProducts, Spread, Statement, VectorUnit,
+    WindowStatement,
 };
 use tilepipe_tile::error::AccessError;
 use tilepipe_tile::expr::{Axis, Node};
@@ -38,6 +39,10 @@ impl VectorUnit for CpuCore {
 
     fn along_lines(&self, statement: &LineStatement<i64>) -> Result<()> {
         self.run_lines(statement)
+    }
+
+    fn on_windows(&self, statement: &WindowStatement<i64>) -> Result<()> {
+        self.run_windows(statement)
     }
 
     fn multiply_matrices(&self, statement: &SmallProducts<i64>) -> Result<()> {
@@ -182,7 +187,7 @@ impl CpuCore {
     }
 
     /// The floats of `part` as `f32`. A copy lasts until the next operation.
-    fn widened(&self, tiles: &mut Tiles, part: &Part<'_>) -> Result<Matrix> {
+    pub(super) fn widened(&self, tiles: &mut Tiles, part: &Part<'_>) -> Result<Matrix> {
         let matrix = self.readable(tiles, part)?;
         if matrix.dtype == DType::F32 {
             return Ok(matrix);

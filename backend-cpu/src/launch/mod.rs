@@ -117,6 +117,10 @@ impl Host<CpuCore> for Launch<'_> {
         self.tensors.borrow()[tensor.0].shape()[axis] as i64
     }
 
+    fn stride(&self, tensor: TensorId, axis: usize) -> i64 {
+        self.tensors.borrow()[tensor.0].stride(axis) as i64
+    }
+
     fn bind(&self, site: Site, tensor: TensorId, role: Role) {
         self.tensors.borrow_mut()[tensor.0].declare(site, role, self.fidelity);
     }

@@ -5,8 +5,6 @@ use std::marker::PhantomData;
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::{Blocks, Readable, Writable};
 
-use crate::window::RowTaps;
-
 /// The width of a panel of filters is a multiple of this.
 const LEAST_PANEL: usize = 16;
 
@@ -65,7 +63,7 @@ fn pack<B: Backend, T: Float>(
         |core| {
             core.for_tiles(blocks, |core, block| {
                 let (tap, channels) = (block.matrix(), filters.shape[1]);
-                let part = core.fetch(&passing, filters.part(block.rows(), tap, block.cols()));
+                let part = core.fetch(&passing, filters.tap(block.rows(), tap, block.cols()));
                 let cols = Span::new(tap * channels, channels).slice(block.cols());
                 core.copy(packed.matrix(0).rows(block.rows()).cols(cols), &part);
                 core.free(part)
@@ -148,20 +146,67 @@ impl<B: Backend, T: Float> Filters<B, T> {
         })
     }
 
-    /// The weights of some taps, with a column for each filter. The filters read
+    /// Refuses the launch unless [`part`](Self::part) can see the filters as a matrix.
+    pub fn require_matrix(&self, pipe: &Pipe<B>) -> Result<()> {
+        let is_matrix = pipe.is_contiguous(&self.weight, 1) | (self.layout != FilterLayout::Plain);
+        let what = "the number of gaps within a filter of `weight`";
+        pipe.require(what, is_matrix.select(0, 1), Comparison::Equal, 0)
+    }
+
+    /// The weights of some columns of a row of taps, with a column for each filter. The filters read
     /// one channel each, and are not in panels.
-    pub fn taps(&self, RowTaps { row, cols }: RowTaps<B>) -> View<'static, B, T, Gm, Read> {
+    pub fn taps(&self, row: Int<B>, cols: Span<B>) -> View<'static, B, T, Gm, Read> {
         match self.layout {
             FilterLayout::Plain => self.weight.across([3, 0], [0.into(), row]).rows(cols),
-            _ => self
-                .weight
-                .across([1, 0], [])
+            _ => (self.weight.across([1, 0], []))
                 .rows(Span::new(row * self.size[1], self.size[1]).slice(cols)),
+        }
+    }
+
+    /// A row for each of a few `filters` that lie in one panel, with `channels` of tap number `tap`.
+    fn tap(
+        &self,
+        filters: Span<B>,
+        tap: Int<B>,
+        channels: Span<B>,
+    ) -> View<'static, B, T, Gm, Read> {
+        let inner = Span::new(self.place(tap, channels.start()), channels.len());
+        match self.layout {
+            FilterLayout::Plain => {
+                let tap = [tap / self.size[1], tap % self.size[1]];
+                self.weight.across([0, 1], tap).rows(filters).cols(channels)
+            }
+            FilterLayout::Rows => self.part(filters, inner),
+            FilterLayout::Panels => {
+                let (panel, filters) = self.in_panel(filters);
+                self.weight
+                    .across([2, 1], [panel])
+                    .rows(filters)
+                    .cols(inner)
+            }
         }
     }
 }
 
 impl<B: Backend, T: Float, A: Readable> Filters<B, T, A> {
+    /// Whether all taps of a filter's first channel come before its second channel.
+    pub fn is_by_channel(&self) -> bool {
+        self.layout == FilterLayout::Plain
+    }
+
+    /// Whether a [`part`](Self::part) has a column for each filter, and not a row.
+    pub fn is_transposed(&self) -> bool {
+        self.layout == FilterLayout::Panels
+    }
+
+    /// Where in a filter the weight of tap number `tap` for `channel` is.
+    pub fn place(&self, tap: Int<B>, channel: Int<B>) -> Int<B> {
+        match self.is_by_channel() {
+            true => channel * self.size[0] * self.size[1] + tap,
+            false => tap * self.shape[1] + channel,
+        }
+    }
+
     /// Runs `body` on each run of `filters` that is stored as one matrix, counted from their first.
     pub fn for_runs(
         &self,
@@ -180,28 +225,36 @@ impl<B: Backend, T: Float, A: Readable> Filters<B, T, A> {
         });
     }
 
-    /// A row for each of a [run](Self::for_runs) of `filters`, with `channels` of tap number `tap`.
-    /// If the filters are packed, channels beyond the last are those of the following taps.
-    pub fn part(
-        &self,
-        filters: Span<B>,
-        tap: Int<B>,
-        channels: Span<B>,
-    ) -> View<'static, B, T, Gm, A> {
-        let inner = || Span::new(tap * self.shape[1] + channels.start(), channels.len());
-        match self.layout {
-            FilterLayout::Plain => {
-                let tap = [tap / self.size[1], tap % self.size[1]];
-                self.weight.across([0, 1], tap).rows(filters).cols(channels)
-            }
-            FilterLayout::Rows => self.weight.matrix(0).rows(filters).cols(inner()),
-            FilterLayout::Panels => {
-                let (first, width) = (filters.start(), self.weight.matrix_shape()[1]);
-                let panel = self.weight.across([2, 1], [first / width]);
-                panel
-                    .rows(Span::new(first % width, filters.len()))
-                    .cols(inner())
-            }
+    /// These [places](Self::place) of a [run](Self::for_runs) of `filters`.
+    pub fn part(&self, filters: Span<B>, places: Span<B>) -> View<'static, B, T, Gm, A> {
+        if self.layout != FilterLayout::Panels {
+            return self.weight.flattened([]).rows(filters).cols(places);
         }
+        let (panel, filters) = self.in_panel(filters);
+        self.weight.at([panel]).rows(places).cols(filters)
+    }
+
+    /// Hints at the part that follows `places` of a `run` of `filters`: the same places of the next
+    /// run, or else the next places, or else the next filters.
+    pub fn anticipate_after(
+        &self,
+        cube: Core<B, Cube>,
+        filters: Span<B>,
+        run: Span<B>,
+        places: Span<B>,
+    ) {
+        let depth = self.shape[1] * self.size[0] * self.size[1];
+        let is_last_run = run.end().equals(filters.len());
+        let goes_deeper = is_last_run & places.end().lt(depth);
+        let filter = filters.start() + goes_deeper.select(0, run.end());
+        let place = is_last_run.select(places.end() % depth, places.start());
+        let filters = Span::new(filter, run.len().min(self.shape[0] - filter));
+        cube.anticipate(self.part(filters, Span::new(place, places.len().min(depth - place))));
+    }
+
+    /// The panel that holds `filters`, and its columns that do.
+    fn in_panel(&self, filters: Span<B>) -> (Int<B>, Span<B>) {
+        let (first, width) = (filters.start(), self.weight.matrix_shape()[1]);
+        (first / width, Span::new(first % width, filters.len()))
     }
 }

@@ -1,5 +1,6 @@
 //! One axis of a window: which input each tap of each position reads.
 
+use tilepipe_tile::Slide;
 use tilepipe_tile::prelude::*;
 
 /// Tap `t` of position `p` reads input `p * stride + t * dilation - padding[0]`.
@@ -12,18 +13,10 @@ pub struct WindowAxis {
     pub padding: [usize; 2],
 }
 
-/// Where one tap of some positions falls on the input, and not on its padding.
-pub struct TapRange<B: Backend> {
-    /// The positions for which it does, counted from the first that was asked about.
-    pub hits: Span<B>,
-    /// From the first input that they read to the last.
-    pub inputs: Span<B>,
-}
-
 impl WindowAxis {
     /// From the first tap to the last.
     pub fn extent(self) -> usize {
-        (self.taps - 1) * self.dilation + 1
+        self.extent_of(self.taps)
     }
 
     pub fn positions(self, len: usize) -> Option<usize> {
@@ -34,49 +27,50 @@ impl WindowAxis {
             .or((len == 0).then_some(0))
     }
 
-    /// The most inputs in the [`TapRange`] of this many positions.
-    pub fn inputs_of(self, positions: usize) -> usize {
-        positions
-            .saturating_sub(1)
-            .saturating_mul(self.stride)
-            .saturating_add(1)
+    /// From the first of this many taps to the last.
+    pub fn extent_of(self, taps: usize) -> usize {
+        (taps - 1) * self.dilation + 1
     }
 
-    /// The most positions whose [`TapRange`] has no more inputs than this.
-    pub fn positions_within(self, inputs: usize) -> usize {
-        inputs.saturating_sub(1) / self.stride + 1
+    /// The most taps whose extent is within `inputs`, but at least one.
+    pub fn taps_within(self, inputs: usize) -> usize {
+        inputs.saturating_sub(1) / self.dilation + 1
     }
 
-    pub fn input<B: Backend>(self, position: Int<B>, tap: Int<B>) -> Int<B> {
+    fn input<B: Backend>(self, position: Int<B>, tap: Int<B>) -> Int<B> {
         position * self.stride + tap * self.dilation - self.padding[0]
     }
 
-    /// The taps beyond which `positions`, not empty, read only the padding of an input of `len`.
+    /// The taps beyond which `positions` read only the padding of an input of `len`. Neither span
+    /// is empty.
     pub fn useful_taps<B: Backend>(self, positions: Span<B>, len: Int<B>) -> Span<B> {
         let before = |input: Int<B>, position| {
             let distance = input - self.input(position, 0.into());
-            distance.max(0).div_ceil(self.dilation).min(self.taps)
+            distance.max(0).div_ceil(self.dilation)
         };
-        Span::between(
-            before(0.into(), positions.end() - 1),
-            before(len, positions.start()),
-        )
+        let first = before(0.into(), positions.end() - 1).min(self.taps - 1);
+        let end = before(len, positions.start()).min(self.taps);
+        Span::new(first, (end - first).max(1))
     }
 
-    /// The reach of `tap` from `positions`, on an input of `len`.
-    pub fn reach<B: Backend>(self, positions: Span<B>, tap: Int<B>, len: Int<B>) -> TapRange<B> {
-        let origin = self.input(positions.start(), tap);
-        let before = |input: Int<B>| {
-            (input - origin)
-                .max(0)
-                .div_ceil(self.stride)
-                .min(positions.len())
+    /// The part of an input of `len` that `taps` read from `positions`, and their slide along it.
+    pub fn slide<B: Backend>(
+        self,
+        positions: Span<B>,
+        taps: Span<B>,
+        len: Int<B>,
+    ) -> (Span<B>, Slide<Int<B>>) {
+        let first = self.input(positions.start(), taps.start());
+        let last = self.input(positions.end() - 1, taps.end() - 1);
+        let inputs = Span::between(first.clamp(0, len), (last + 1).min(len));
+        let slide = Slide {
+            inputs: inputs.len(),
+            positions: positions.len(),
+            taps: taps.len(),
+            first: first - inputs.start(),
+            stride: self.stride,
+            dilation: self.dilation,
         };
-        let hits = Span::between(before(0.into()), before(len));
-        let inputs = ((hits.len() - 1) * self.stride + 1).max(0);
-        TapRange {
-            hits,
-            inputs: Span::new(origin + hits.start() * self.stride, inputs),
-        }
+        (inputs, slide)
     }
 }

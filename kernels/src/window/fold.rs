@@ -1,40 +1,25 @@
 //! Ops on the vector cores that fold each window into one value, and keep the channels apart.
 
-use tilepipe_tile::TensorInfo;
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::side::SideKind;
+use tilepipe_tile::{Blocks, Windows};
 
-use super::shifted::ShiftedPlan;
-use super::{Output, Patch, WindowAxis, gathered, shifted};
+use super::{ImageSizes, Input, LoadTiling, Loader, Output, Patch, even_part};
 
-/// Adjacent taps in one row of a window.
-pub struct RowTaps<B: Backend> {
-    pub row: Int<B>,
-    pub cols: Span<B>,
-}
+/// Fewer results than this do not repay a CPU's task.
+const LEAST_RESULTS: usize = 8 << 10;
 
 /// What such an op does with the samples under a window.
-pub trait Fold<B: Backend>: Sync {
-    /// What the padding holds, and what a result starts from.
-    const NEUTRAL: f32;
-    /// What the op has loaded for a few taps.
-    type Weights<'a>: Copy;
-
-    /// Runs `body` with the weights of `channels`, for `taps`.
-    fn with_weights(
+pub trait Fold<B: Backend, T>: Sync {
+    /// Adds some rows and columns of `taps` to the `results` of `channels`, or starts them.
+    fn add(
         &self,
         vector: Core<B, Vector>,
-        taps: RowTaps<B>,
-        channels: Span<B>,
-        body: impl FnOnce(Self::Weights<'_>),
+        results: View<B, f32, VecCalc>,
+        image: (View<B, T, VecIn>, &Windows<B>),
+        part: (Span<B>, [Span<B>; 2]),
+        restart: RuntimeBool<B>,
     );
-
-    /// `so_far` with the `samples` of tap number `index` of those that `weights` are for.
-    fn step(
-        weights: Self::Weights<'_>,
-        index: usize,
-        so_far: impl FloatExpr<B>,
-        samples: impl FloatExpr<B>,
-    ) -> impl FloatExpr<B>;
 
     /// Writes `patch` of the output.
     fn store(&self, vector: Core<B, Vector>, patch: &Patch<B>, results: View<B, f32, VecCalc>);
@@ -43,44 +28,94 @@ pub trait Fold<B: Backend>: Sync {
 /// The plan of an op that folds windows.
 #[derive(Debug)]
 pub struct FoldPlan {
-    pub(crate) axes: [WindowAxis; 2],
-    /// The most channels and pixels of a patch.
+    pub(crate) load: LoadTiling,
+    /// The most pixels of a patch.
+    pixels: usize,
+    /// The rows and columns of its tile.
     pub(crate) tile: [usize; 2],
-    shifted: Option<ShiftedPlan>,
+}
+
+/// The elements that a task may hold.
+struct Room {
+    results: usize,
+    inputs: usize,
+    weights: usize,
+    /// The least and the most channels.
+    channels: [usize; 2],
+}
+
+impl Room {
+    fn new(chip: &Chip, size: usize, sizes: &ImageSizes) -> Self {
+        if let Some(ub) = chip.limit(Memory::Ub) {
+            return Self {
+                // A result is an `f32`, with two buffers each of output and residual.
+                results: ub * 48 / 100 / (size_of::<f32>() + 4 * size),
+                // Two buffers. That leaves a tenth of UB for temporaries.
+                inputs: ub * 18 / 100 / size,
+                weights: ub / 24 / size,
+                channels: [sizes.layout.order([16, 128 / size])[0], 256 / size],
+            };
+        }
+        let cached = chip.core_cache() / 4 / size_of::<f32>();
+        // Windows that lie far apart each bring many inputs of their own.
+        let [rows, cols] = sizes.axes.map(|axis| axis.stride.min(axis.extent()));
+        let cost = (rows * cols / 2).max(1);
+        let lengths = [
+            sizes.images,
+            sizes.output_channels,
+            sizes.output[0],
+            sizes.output[1],
+        ];
+        let share = lengths.into_iter().fold(cost, usize::saturating_mul)
+            / chip.busy_tasks(SideKind::Vector);
+        Self {
+            results: share.max(LEAST_RESULTS).min(cached) / cost,
+            inputs: 8 * cached,
+            weights: cached,
+            channels: [16, 1024],
+        }
+    }
 }
 
 impl FoldPlan {
-    /// For the tensor `out`, whose shape is `shape` unless its rows are joined, in patches of `tile`
-    /// if that is given.
+    /// In patches of up to `tile` channels and pixels, if that is given.
     pub(crate) fn new(
         chip: &Chip,
-        axes: [WindowAxis; 2],
-        shape: [usize; 4],
-        out: &TensorInfo,
+        dtype: DType,
+        sizes: &ImageSizes,
         tile: Option<[usize; 2]>,
     ) -> Self {
-        let shifted = ShiftedPlan::new(chip, axes, shape, out).filter(|_| tile.is_none());
-        let tile = match (&shifted, tile) {
-            (Some(plan), _) => plan.patch(),
-            (_, Some([channels, cols])) => [
-                channels.clamp(1, shape[1].max(1)),
-                cols.clamp(1, shape[3].max(1)),
-            ],
-            _ => gathered::tile(chip, axes[1], shape[3]),
-        };
+        let (room, [height, width]) = (Room::new(chip, dtype.size(), sizes), sizes.output);
+        let (all_channels, plane) = (
+            sizes.output_channels.max(1),
+            height.saturating_mul(width).max(1),
+        );
+        let [channels, pixels] = tile.map_or_else(
+            || {
+                // Long runs of memory: whole planes of few channels, or all channels of few rows.
+                let (run, [least, most]) = (
+                    sizes.layout.order([plane, width.clamp(1, 256)])[0],
+                    room.channels,
+                );
+                let fitting = (room.results / run / least * least).clamp(least, most);
+                let channels = even_part(all_channels, fitting)
+                    .next_multiple_of(least)
+                    .min(all_channels);
+                let [channel_unit, unit] = sizes
+                    .layout
+                    .order([1, chip.alignment().div_ceil(dtype.size())]);
+                let pixels = room.results / channels.next_multiple_of(channel_unit) / unit;
+                [channels, pixels.max(1) * unit]
+            },
+            |[channels, pixels]| [channels.clamp(1, all_channels), pixels.clamp(1, plane)],
+        );
+        let most_taps = (room.weights / channels.next_multiple_of(16)).max(1);
+        let cols = sizes.axes[1].taps.min(most_taps);
+        let taps = [sizes.axes[0].taps.min(most_taps / cols), cols];
         Self {
-            axes,
-            tile,
-            shifted,
-        }
-    }
-
-    /// The most taps that [`Fold::with_weights`] is asked for.
-    pub(crate) fn taps_at_once(&self) -> usize {
-        if self.shifted.is_some() {
-            shifted::TAPS_AT_ONCE
-        } else {
-            1
+            load: LoadTiling::new(chip, dtype, sizes, [channels, room.inputs], taps),
+            pixels,
+            tile: sizes.layout.order([channels, pixels]),
         }
     }
 
@@ -88,13 +123,43 @@ impl FoldPlan {
     pub(crate) fn run<B: Backend, T: Float>(
         &self,
         pipe: &Pipe<B>,
-        x: Global<B, T>,
-        out: Output<B, T>,
-        fold: &impl Fold<B>,
+        x: Input<B, T>,
+        out: &Output<B, T>,
+        fold: &impl Fold<B, T>,
     ) -> Result<()> {
-        match &self.shifted {
-            Some(plan) => shifted::run(pipe, plan, x, out, fold),
-            None => gathered::run(pipe, self.axes, self.tile, x, out, fold),
-        }
+        let (load, size) = (self.load, x.size);
+        let work = out.tensor.element_count().max(x.tensor.element_count());
+        let loader = Loader::declare(pipe, load, 2, x)?;
+        let results = pipe.scratch::<f32>("results", self.tile);
+        let groups = out.channels.tiles(load.channels);
+        let most_rows = |cols| load.rows(cols).min(self.pixels / cols);
+        let blocks = out.blocks(
+            pipe,
+            groups.count(),
+            load.widest.min(self.pixels),
+            most_rows,
+        );
+        pipe.vector_phase(pipe.cores_for(blocks.count(), work), |vector| {
+            vector.for_tiles(blocks, |vector, block| {
+                let image = block.matrix() / groups.count();
+                let channels = groups.get(block.matrix() % groups.count());
+                let block = [block.rows(), block.cols()];
+                let patch = Patch::of_block(image, channels, block);
+                let results = results.corner(patch.shape(out.layout));
+                let useful =
+                    [0, 1].map(|axis| load.axes[axis].useful_taps(block[axis], size[axis]));
+                vector.for_each(
+                    Blocks::new(1, useful.map(Span::len), load.taps),
+                    |vector, part| {
+                        let taps = [useful[0].slice(part.rows()), useful[1].slice(part.cols())];
+                        let is_first = (part.rows().start() + part.cols().start()).equals(0);
+                        loader.load(vector, (image, channels), [block, taps], |tile, windows| {
+                            fold.add(vector, results, (tile, windows), (channels, taps), is_first);
+                        });
+                    },
+                );
+                fold.store(vector, &patch, results);
+            })
+        })
     }
 }

@@ -1,23 +1,21 @@
 //! The sliding window that convolution and pooling share.
 
 mod axis;
-mod band;
 mod fold;
-mod gathered;
-mod output;
-mod shifted;
+mod images;
+mod loader;
 
-pub(crate) use axis::{TapRange, WindowAxis};
-pub(crate) use band::{InputBand, Planes};
+pub(crate) use axis::WindowAxis;
+pub(crate) use fold::Fold;
 pub use fold::FoldPlan;
-pub(crate) use fold::{Fold, RowTaps};
-pub(crate) use output::{Output, Patch};
+pub(crate) use images::{ImageSizes, Input, Output, Patch};
+pub(crate) use loader::{LoadTiling, Loader};
 use tilepipe_tile::error::ArgumentError;
 
 /// Larger options could overflow the arithmetic on positions.
 const LARGEST: usize = i32::MAX as usize;
 
-/// How a window slides over the last two axes of `[N, C, H, W]`. Pairs are `[height, width]`.
+/// How a window slides over an image. Pairs are `[height, width]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     size: [usize; 2],
@@ -111,4 +109,9 @@ pub(crate) fn require_range(
         value,
         allowed: format!("from {least} to {LARGEST}"),
     })
+}
+
+/// The size of the fewest equal parts of `len` that are no longer than `most`.
+pub(crate) fn even_part(len: usize, most: usize) -> usize {
+    len.div_ceil(len.div_ceil(most.max(1)).max(1)).max(1)
 }

@@ -167,6 +167,22 @@ impl<'a> Operand<'a> {
         self.remove_axis(axis)
     }
 
+    /// Sees to it that the elements along the axes from `first` on follow each other in memory,
+    /// through a copy if they do not.
+    pub(crate) fn make_contiguous(&mut self, first: usize) -> &mut Self {
+        let mut axes = self.shape()[first..]
+            .iter()
+            .zip(&self.strides()[first..])
+            .rev();
+        let follows = |run: usize, (&len, &stride): (&usize, &isize)| {
+            (len == 1 || stride == run.cast_signed()).then_some(run * len)
+        };
+        if axes.try_fold(1, follows).is_none() {
+            self.stand_in = Some(StandIn::row_major(&self.info(), self.shape()));
+        }
+        self
+    }
+
     /// Joins `axes` into one, through a copy if the strides demand it. An empty range gives an
     /// axis of length 1. Panics if an earlier copy has been reordered and would need another.
     pub fn flatten(&mut self, mut axes: Range<usize>) -> &mut Self {

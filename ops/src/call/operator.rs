@@ -20,6 +20,12 @@ pub trait Operator {
     /// them, and hands both to the launcher.
     fn dispatch<L: Launcher>(&self, tensors: Tensors<'_>, to: &L) -> Result<L::Output>;
 
+    /// The axis that a result should have innermost in memory, if that is not its last.
+    #[doc(hidden)]
+    fn innermost_axis(&self, _: &Inputs<'_>) -> Option<usize> {
+        None
+    }
+
     /// The options as text for a project to record, and an operator with their defaults.
     #[doc(hidden)]
     fn options(&self) -> Option<(OptionText, Box<dyn Options>)> {
@@ -98,7 +104,10 @@ pub(crate) fn describe<C: Op + ?Sized, L: Launcher>(op: &C, to: &L) -> Result<L:
 
 pub(crate) fn run_on<C: Op + ?Sized, R: Outputs>(op: &C, device: &impl Device) -> Result<R> {
     let outputs = outputs(op)?;
-    let mut result = R::allocate(&outputs)?;
+    let (mut result, (operator, inputs)) = (R::allocate(&outputs)?, op.parts());
+    if let Some(axis) = operator.innermost_axis(inputs) {
+        result = result.with_innermost(axis);
+    }
     fill(op, &outputs, device, |to| {
         result.bind(&outputs, to)?;
         to.place_inputs(C::Operator::INPUTS)?;

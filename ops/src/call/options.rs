@@ -45,7 +45,7 @@ pub(crate) fn parse<V: OptionValue>(text: &OptionText, key: &str) -> Result<Opti
 }
 
 /// Sets `field` to the choice that the option `key` names, if it was given.
-fn choose<V: Copy>(
+pub(crate) fn choose<V: Copy>(
     field: &mut V,
     text: &OptionText,
     key: &str,
@@ -66,7 +66,7 @@ fn choose<V: Copy>(
     check::option(key, format!("{text:?}"), choice.is_some(), allowed)
 }
 
-fn word_for<V: PartialEq>(value: &V, choices: &[(&str, V)]) -> Option<String> {
+pub(crate) fn word_for<V: PartialEq>(value: &V, choices: &[(&str, V)]) -> Option<String> {
     let choice = choices.iter().find(|(_, choice)| choice == value);
     choice.map(|&(word, _)| word.into())
 }

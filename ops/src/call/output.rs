@@ -10,6 +10,12 @@ pub trait Outputs: Sized {
     #[doc(hidden)]
     fn allocate(outputs: &[TensorInfo]) -> Result<Self>;
 
+    /// What has just been allocated, with `axis` innermost in memory if it is a single array.
+    #[doc(hidden)]
+    fn with_innermost(self, _axis: usize) -> Self {
+        self
+    }
+
     #[doc(hidden)]
     fn bind<'a>(&'a mut self, outputs: &[TensorInfo], to: &mut Tensors<'a>) -> Result<()>;
 }
@@ -31,6 +37,16 @@ impl<T: Element, D: Dimension> Outputs for Array<T, D> {
         let ranks = (output.shape().len(), D::NDIM.unwrap_or(0));
         let wrong = |_| check::wrong_rank(output.name(), ranks.1, ranks.0);
         zeros(output)?.into_dimensionality().map_err(wrong)
+    }
+
+    fn with_innermost(self, axis: usize) -> Self {
+        let mut shape = self.raw_dim();
+        shape.slice_mut()[axis..].rotate_left(1);
+        let mut array = (self.into_shape_with_order(shape)).expect("it is row-major");
+        for later in (axis + 1..array.ndim()).rev() {
+            array.swap_axes(later - 1, later);
+        }
+        array
     }
 
     fn bind<'a>(&'a mut self, outputs: &[TensorInfo], to: &mut Tensors<'a>) -> Result<()> {

@@ -1,12 +1,15 @@
 //! Max-pooling.
 
 use tilepipe_kernels::Window;
+use tilepipe_tile::ImageLayout;
 
+use super::images::{add_images, is_permuted};
 use super::prelude::*;
 
 /// The largest element of each `size` window of `x`, `[N, C, H, W]`. A NaN there is the result.
 ///
-/// As in PyTorch, the stride is `size` unless it is set, and the output's sizes round down.
+/// As in PyTorch, the stride is `size` unless it is set, and the output's sizes round down. If `x`
+/// has its channels last in memory, it is read there, and the result is laid out likewise.
 ///
 /// ```
 /// use tilepipe::ndarray::array;
@@ -31,6 +34,7 @@ options! {
         stride: Option<[usize; 2]> = None,
         dilation: [usize; 2] = [1; 2],
         padding: [usize; 4] = [0; 4],
+        layout: ImageLayout = ImageLayout::Nchw,
     }
 }
 
@@ -42,6 +46,8 @@ impl<T> MaxPool2d<'_, T> {
         dilation: [usize; 2];
         /// A border of -inf around each image: `[top, left, bottom, right]`.
         padding: [usize; 4];
+        /// With `Nhwc`, `x` and the result are `[N, H, W, C]`.
+        layout: ImageLayout;
     }
 }
 
@@ -61,17 +67,20 @@ impl Operator for MaxPool2dOptions {
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         let has_size = self.size.is_some();
         check::option("`size`", "missing", has_size, "given, such as size=2,2")?;
-        let [images, channels, height, width] = inputs["x"].dims()?;
+        let [images, channels, height, width] = self.layout.to_nchw(inputs["x"].dims()?);
         let [rows, cols] = self.window().output_size([height, width])?;
-        let shape = [images, channels, rows, cols];
+        let shape = self.layout.arrange([images, channels, rows, cols]);
         Ok(vec![inputs["x"].output("out", &shape)])
     }
 
+    fn innermost_axis(&self, inputs: &Inputs<'_>) -> Option<usize> {
+        is_permuted(self.layout, inputs).then_some(1)
+    }
+
     fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
-        tensors.collapse(2..4);
-        tensors.add(&["x"]);
+        let (layout, _) = add_images(self.layout, &mut tensors);
         with_element!(tensors.inputs()["x"].dtype(), T: Float => {
-            to.launch(&kernels::MaxPool2d::<T>::new(self.window()), tensors)
+            to.launch(&kernels::MaxPool2d::<T>::new(self.window()).layout(layout), tensors)
         })
     }
 }

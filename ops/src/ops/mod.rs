@@ -13,6 +13,7 @@ mod cumsum;
 mod embedding;
 mod experts;
 mod gated;
+mod images;
 mod kv_cache;
 mod matmul;
 mod max_pool;
@@ -27,6 +28,7 @@ mod softmax;
 mod top_k;
 mod transpose;
 
+pub use self::images::ImageLayout;
 pub use self::{
     activation::*, arithmetic::*, attention::*, batch_norm::*, cast::*, conv2d::*, cumsum::*,
     embedding::*, experts::*, gated::*, kv_cache::*, matmul::*, max_pool::*, norm::*,

@@ -1,7 +1,7 @@
-use tilepipe::ndarray::{Array4, array};
-use tilepipe::{Device, Float};
+use tilepipe::ndarray::{Array4, Axis, array};
+use tilepipe::{Device, Float, ImageLayout};
 
-use crate::conv2d::geometry::Geometry;
+use crate::conv2d::geometry::{Geometry, channels_last, to_nchw};
 use crate::support::{Random, on_every_device, property, refusal};
 
 property!(matches_the_reference);
@@ -9,22 +9,42 @@ fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
     let (images, channels) = (random.pick(&[1, 1, 1, 2, 3, 0]), random.length(70));
     let geometry = Geometry::random(random, 6_000 / (images.max(1) * channels));
     let ([height, width], [rows, cols]) = (geometry.input, geometry.output());
-    let x = random.tensor::<T>(&[images, channels, height, width], 100.0);
-    let exact = x.exact();
+    let layout = random.pick(&[ImageLayout::Nchw, ImageLayout::Nhwc]);
+    let x = random.tensor::<T>(&layout.arrange([images, channels, height, width]), 100.0);
+    let exact = to_nchw(layout, x.exact());
     let largest = |(image, channel, row, col): (usize, usize, usize, usize)| {
         let plane = &exact.as_slice().unwrap()[(image * channels + channel) * height * width..];
         let values = geometry.taps([row, col]).map(|(_, pixel)| plane[pixel]);
         values.fold(f64::NEG_INFINITY, f64::max)
     };
-    let expected = Array4::from_shape_fn((images, channels, rows, cols), largest).into_dyn();
+    let expected = Array4::from_shape_fn((images, channels, rows, cols), largest);
+    let expected = expected
+        .permuted_axes(layout.arrange([0, 1, 2, 3]))
+        .into_dyn();
     let mut out = random.output::<T>(expected.shape());
     tilepipe::max_pool2d(x.view(), geometry.size)
         .stride(geometry.stride)
         .dilation(geometry.dilation)
         .padding(geometry.padding)
+        .layout(layout)
         .run_into(device, out.view_mut())
         .unwrap_or_else(|error| panic!("{error}: {geometry:?}"));
     out.assert_holds(&expected, 0.0);
+}
+
+on_every_device!(a_window_may_cover_the_whole_image);
+fn a_window_may_cover_the_whole_image(device: &impl Device) {
+    let x = Random::seeded(3).tensor::<f32>(&[2, 5, 45, 50], 100.0);
+    let largest = |&so_far: &f32, &value: &f32| so_far.max(value);
+    let rows = x.view().fold_axis(Axis(3), f32::MIN, largest);
+    let expected = rows.fold_axis(Axis(2), f32::MIN, largest);
+    for x in [
+        x.view().as_standard_layout().into_owned(),
+        channels_last(x.view()),
+    ] {
+        let out = tilepipe::max_pool2d(&x, [45, 50]).run_on(device).unwrap();
+        assert!(out.iter().eq(&expected));
+    }
 }
 
 #[test]

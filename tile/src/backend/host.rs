@@ -1,10 +1,14 @@
 //! The host side of a backend.
 
+use std::ops::Range;
+
 use super::{BufferInfo, Scalar, TensorId};
 use crate::error::ArgumentError;
 use crate::expr::Comparison;
 use crate::side::SideKind;
-use crate::{Backend, Chip, DType, Kernel, KernelType, Name, Pipe, Result, Shapes, Site};
+use crate::{
+    Backend, Chip, DType, Int, Kernel, KernelType, Name, Pipe, Result, RuntimeBool, Shapes, Site,
+};
 
 /// How a kernel uses one of the caller's tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,6 +110,20 @@ pub struct Phase<'a, I> {
 pub trait Host<B: Backend> {
     /// The length of one axis of one of the caller's tensors.
     fn extent(&self, tensor: TensorId, axis: usize) -> B::Int;
+
+    /// The elements from one index of that axis to the next.
+    fn stride(&self, tensor: TensorId, axis: usize) -> B::Int;
+
+    /// 1 if the elements along these axes, which are the last, follow each other in memory.
+    fn is_contiguous(&self, tensor: TensorId, axes: Range<usize>) -> B::Int {
+        let (mut run, mut holds) = (Int::<B>::from(1), RuntimeBool::from(true));
+        for axis in axes.rev() {
+            let [len, stride] =
+                [self.extent(tensor, axis), self.stride(tensor, axis)].map(Int::<B>);
+            (run, holds) = (run * len, holds & (len.le(1) | stride.equals(run)));
+        }
+        (holds | run.equals(0)).0
+    }
 
     /// The kernel declares one of the caller's tensors.
     fn bind(&self, site: Site, tensor: TensorId, role: Role);

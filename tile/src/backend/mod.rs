@@ -14,6 +14,7 @@ mod raw;
 mod scalar;
 mod statement;
 mod units;
+mod windows;
 
 pub use host::{Host, KernelOn, LaunchScalar, Phase, Requirement, Role, run};
 pub use lines::{LineOperation, LineStatement};
@@ -27,3 +28,4 @@ pub use statement::{Input, Operands, Sink, SmallProducts, Spread, Statement, Tag
 pub use units::{
     Backend, Copies, CubeUnit, Identity, Product, Queues, Scaling, Spmd, Step, Transfer, VectorUnit,
 };
+pub use windows::{ImageLayout, Slide, WindowOperation, WindowStatement};

@@ -79,12 +79,27 @@ pub struct Matrix<I> {
     pub axes: [Option<u8>; 2],
     /// At least 1.
     pub steps: [usize; 2],
+    /// Set if the columns run through all axes after that of the rows, which must be contiguous.
+    /// `axes[1]` is then the last, and the tensor is an input.
+    pub is_flat: bool,
     /// The hint of [`Global::streamed`](crate::Global::streamed).
     pub is_streamed: bool,
     /// Set if the rows go on through further matrices.
     pub stack: Option<Stack<I>>,
     /// What is wrong with the view, for the operation that uses it to report. No backend sees that.
     pub misfit: Option<Misfit>,
+}
+
+impl<I> Matrix<I> {
+    /// The first of the axes that the columns run through if it [is flat](Self::is_flat), and
+    /// else a number beyond all axes.
+    #[inline]
+    pub fn first_flat_axis(&self) -> usize {
+        match self.axes[0] {
+            Some(rows) if self.is_flat => usize::from(rows) + 1,
+            _ => MAX_RANK,
+        }
+    }
 }
 
 /// Matrices one under another. Row `r` of a [`Matrix`] that has a stack is row `r % height` of its
@@ -115,6 +130,7 @@ impl<I: Scalar> IndexList<I> {
             origin: [I::constant(0); MAX_RANK],
             axes: [2, 1].map(|back| (rank as u8).checked_sub(back)),
             steps: [1; 2],
+            is_flat: false,
             is_streamed: false,
             stack: None,
             misfit: None,

@@ -2,7 +2,7 @@
 
 use super::{
     BufferId, LineStatement, Operand, RawView, Requirement, Scalar, Sink, SmallProducts, Statement,
-    TileId,
+    TileId, WindowStatement,
 };
 use crate::expr::Node;
 use crate::position::Place;
@@ -162,6 +162,9 @@ pub trait Copies: Spmd {
     /// Shows a view's elements to the person running the kernel.
     fn print(&self, site: Site, label: &str, view: &RawView<Self::Int>) -> Result<()>;
 
+    /// The hint of [`Core::anticipate`](crate::Core::anticipate). The view's bounds may be wrong.
+    fn anticipate(&self, _view: &RawView<Self::Int>) {}
+
     /// Announces that the new `tile` is filled, enqueued, dequeued, copied plainly to `destination`
     /// and freed. A backend may compute it there directly.
     ///
@@ -189,6 +192,9 @@ pub trait VectorUnit: Spmd {
 
     /// Sorts or sums up each row or column.
     fn along_lines(&self, statement: &LineStatement<Self::Int>) -> Result<()>;
+
+    /// Reduces the windows of an image, or copies them out.
+    fn on_windows(&self, statement: &WindowStatement<Self::Int>) -> Result<()>;
 
     /// Multiplies pairs of small matrices.
     fn multiply_matrices(&self, statement: &SmallProducts<Self::Int>) -> Result<()>;

@@ -4,7 +4,7 @@ use super::Core;
 use crate::backend::{Base, Matrix, Misfit, RawView, Scalar, Scaling, Transfer};
 use crate::error::{AccessError, ErrorKind};
 use crate::expr::ScalarValue;
-use crate::position::{Carries, Co1, CopiesTo, InUb, Place};
+use crate::position::{Carries, Co1, CopiesTo, Gm, InUb, Place};
 use crate::side::{Cube, On, Vector};
 use crate::{
     Backend, Coordinates, DType, Element, Global, IntoShape, Readable, Result, Span, Tile, Writable,
@@ -45,6 +45,14 @@ impl<B: Backend, S> Core<'_, B, S> {
         S: On<Cube>,
     {
         self.transfer(&destination.view().raw, &accumulator.view().raw, true, None);
+    }
+
+    /// Hints that this core will soon read or write `part` of a tensor. A CPU brings it into cache
+    /// during the next multiplies. A chip ignores the hint, and so does a CPU if it is out of bounds.
+    #[track_caller]
+    pub fn anticipate<'a>(self, part: impl Tile<'a, B, Position = Gm>) {
+        let part = part.view().raw;
+        self.attempt(|state, _| check_coordinates(&part).map(|()| state.backend.anticipate(&part)));
     }
 
     /// Runs `body` with its stores to tensors combined by `mode`, which ends with it.

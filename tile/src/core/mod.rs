@@ -9,6 +9,7 @@ mod scale;
 mod scoped;
 mod sections;
 mod vector;
+mod windows;
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
@@ -17,6 +18,7 @@ use std::panic::Location;
 pub use copies::Atomic;
 pub use cube::Start;
 pub use scale::{ColumnScales, Scale, Scaled};
+pub use windows::Windows;
 
 use smallvec::SmallVec;
 

@@ -53,6 +53,43 @@ impl<B: Backend, T: Element> Global<B, T, ReadWrite> {
 }
 
 impl<B: Backend, T: Element, A> Global<B, T, A> {
+    /// The matrix at these coordinates on the first axes, whose rows run along the next axis and
+    /// whose columns run through all the rest: `x.flattened([n])` of `[N, C, H, W]` is `C × H·W`.
+    ///
+    /// If that joins several axes, using it is a fault unless the tensor is an input, and they
+    /// [are contiguous](crate::Pipe::is_contiguous).
+    pub fn flattened(&self, coordinates: impl Coordinates<B>) -> View<'static, B, T, Gm, A> {
+        coordinates.with(|leading| {
+            let (rows, last) = (
+                leading.len().min(self.leading()),
+                self.rank.saturating_sub(1),
+            );
+            let mut at = [Int::from(0); MAX_RANK];
+            at[..rows].copy_from_slice(&leading[..rows]);
+            // With too many coordinates, the view is a misfit like any other.
+            let at = if rows == leading.len() {
+                &at[..self.leading()]
+            } else {
+                leading
+            };
+            let mut base = self.window([Some(rows), Some(last)], at).raw.base;
+            if let Base::Tensor(matrix) = &mut base
+                && rows + 1 < last
+            {
+                matrix.is_flat = true;
+                matrix.misfit = matrix.misfit.or(matrix.stack.map(|_| Misfit::Stack));
+            }
+            let later = self.extents().iter().skip(rows + 1);
+            let cols = later.fold(Int::from(1), |product, &len| product * len);
+            View::new(base, [self.extent(Some(rows)), cols])
+        })
+    }
+
+    /// The tensor's id, unless its axes are not the caller's.
+    pub(crate) fn plain_id(&self) -> Option<TensorId> {
+        self.stacking.is_none().then_some(self.id)
+    }
+
     pub(crate) fn new(
         id: TensorId,
         name: &'static str,
@@ -229,6 +266,7 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
             origin,
             axes: axes.map(|axis| axis.filter(|_| fits).map(|axis| axis as u8)),
             steps: [1; 2],
+            is_flat: false,
             is_streamed: self.is_streamed,
             stack: None,
             misfit: (!fits).then_some(Misfit::Coordinates(self.name, self.rank as u8)),

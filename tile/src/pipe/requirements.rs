@@ -6,7 +6,7 @@ use super::Pipe;
 use crate::backend::Requirement;
 use crate::error::ArgumentError;
 use crate::expr::Comparison;
-use crate::{Backend, Coordinates, Element, Global, Int, Name, Result, Site};
+use crate::{Backend, Coordinates, Element, Global, Int, Name, Result, RuntimeBool, Site};
 
 impl<B: Backend> Pipe<'_, B> {
     /// Refuses the launch unless `found` compares so with `wanted`. `what` names `found`.
@@ -38,6 +38,13 @@ impl<B: Backend> Pipe<'_, B> {
     ) -> Result<()> {
         let site = Location::caller();
         shape.with(|shape| self.require_extents(site, tensor.name(), tensor.extents(), shape))
+    }
+
+    /// Whether the elements along the axes of `input` from `first` on follow each other in memory,
+    /// so that they can be [flattened](Global::flattened).
+    pub fn is_contiguous<T: Element>(&self, input: &Global<B, T>, first: usize) -> RuntimeBool<B> {
+        let of = |id| RuntimeBool(self.host.is_contiguous(id, first..input.extents().len()));
+        input.plain_id().map_or(false.into(), of)
     }
 
     fn require_extents(

@@ -6,8 +6,10 @@ use std::collections::BTreeSet;
 use super::{Recorder, Symbol};
 use crate::recorded::{Base, View, Work};
 use crate::{Check, IntoValue, Node, Program, Scalars, Statement, Value};
-use tilepipe_tile::backend::{self, BufferId, Matrix, Operand, Operation, RawView, Region, TileId};
-use tilepipe_tile::error::AccessError;
+use tilepipe_tile::backend::{
+    self, BufferId, Host, Matrix, Operand, Operation, RawView, Region, Role, TileId,
+};
+use tilepipe_tile::error::{AccessError, ErrorKind};
 use tilepipe_tile::expr::Comparison::{self, Equal, GreaterOrEqual, Less, LessOrEqual, NotEqual};
 use tilepipe_tile::side::SideKind;
 use tilepipe_tile::{Result, Site};
@@ -31,6 +33,7 @@ impl Recorder {
                 origin: self.values(matrix.origin)?,
                 axes: matrix.axes,
                 steps: matrix.steps,
+                is_flat: matrix.is_flat,
                 is_streamed: matrix.is_streamed,
                 stack: matrix.stack.map(|stack| self.stack(stack)).transpose()?,
                 misfit: None,
@@ -46,7 +49,9 @@ impl Recorder {
             dtype: raw.dtype,
             place: raw.place,
             is_transposed: raw.is_transposed,
+            row_step: 1,
         };
+        self.check_flat(site, side, &view)?;
         self.check_bounds(site, side, &view)?;
         Ok(view)
     }
@@ -130,6 +135,22 @@ impl Recorder {
         }
         let message = || format!("`{}` has the wrong shape for {operation}", name());
         self.check(site, self.running().side, agree, message);
+        Ok(())
+    }
+
+    /// The axes that a flat view joins must be contiguous.
+    fn check_flat(&self, site: Site, side: SideKind, view: &View) -> Result<()> {
+        let Base::Tensor(matrix @ Matrix { is_flat: true, .. }) = view.base else {
+            return Ok(());
+        };
+        let tensor = self.with_program(|program| program.tensor(matrix.tensor).clone());
+        if tensor.role != Some(Role::Input) {
+            return Err(ErrorKind::Misplaced("only the axes of an input can be flattened").into());
+        }
+        let axes = matrix.first_flat_axis()..tensor.extents.len();
+        let is_flat = self.value(self.is_contiguous(matrix.tensor, axes))?;
+        let message = || format!("the flattened axes of `{}` are not contiguous", tensor.name);
+        self.check(site, side, is_flat, message);
         Ok(())
     }
 
@@ -332,7 +353,8 @@ fn ranges_of(program: &mut Program, view: &View) -> Vec<AxisRange> {
     let Program {
         scalars, tensors, ..
     } = program;
-    for (axis, &limit) in tensors[matrix.tensor.0].extents.iter().enumerate() {
+    let extents = tensors[matrix.tensor.0].extents.iter().enumerate();
+    for (axis, &limit) in extents.take(matrix.first_flat_axis()) {
         let (origin, length) = (matrix.origin[axis], scalars.constant(1));
         let start = match matrix
             .axes

@@ -145,6 +145,7 @@ pub(crate) fn add_scratch_line(
         dtype,
         place,
         is_transposed: false,
+        row_step: 1,
     }
 }
 
@@ -162,6 +163,11 @@ impl Host<Self> for Recorder {
     fn extent(&self, tensor: TensorId, axis: usize) -> Symbol {
         let extent = self.with_program(|program| program.tensor(tensor).extents[axis]);
         self.program.symbol(extent)
+    }
+
+    fn stride(&self, tensor: TensorId, axis: usize) -> Symbol {
+        let stride = self.with_program(|program| program.tensor(tensor).strides[axis]);
+        self.program.symbol(stride)
     }
 
     fn bind(&self, site: Site, tensor: TensorId, role: Role) {

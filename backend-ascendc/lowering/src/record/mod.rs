@@ -12,6 +12,7 @@ mod scope;
 mod stacks;
 mod symbol;
 mod units;
+mod windows;
 
 use std::cell::{Cell, RefCell};
 

@@ -293,6 +293,10 @@ impl VectorUnit for Recorder {
         self.record_lines(statement)
     }
 
+    fn on_windows(&self, statement: &backend::WindowStatement<Symbol>) -> Result<()> {
+        self.record_windows(statement)
+    }
+
     fn multiply_matrices(&self, statement: &backend::SmallProducts<Symbol>) -> Result<()> {
         self.multiply_each_matrix(statement)
     }

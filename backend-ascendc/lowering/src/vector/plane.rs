@@ -113,17 +113,21 @@ impl Plane {
             row.saturating_mul(pitch).saturating_mul(format.size())
         };
         let skipped = scalars.mul(row, pitch);
+        // A longer step leaves room for only one row.
+        let step = view.row_step.min(height.max(1));
+        let reach = scalars.mul(view.region.shape[0], step);
+        let bottom = top.high.saturating_add((rows.most * step) as i64);
         Ok(Self {
             local: Local {
                 tile,
                 format,
                 offset: scalars.add(skipped, col),
             },
-            pitch,
-            bytes: [top.low, top.high.saturating_add(rows.most as i64)].map(byte_of),
-            rows: Some([view.region.start[0], view.region.shape[0]]),
+            pitch: pitch * step,
+            bytes: [top.low, bottom].map(byte_of),
+            rows: Some([view.region.start[0], reach]),
             is_broadcast: false,
-            starts_row: scalars.as_constant(col) == Some(0),
+            starts_row: step == 1 && scalars.as_constant(col) == Some(0),
             is_roomy: pitch % LANES == 0 && scalars.is_multiple_of(col, LANES),
             is_open,
         })

@@ -1,6 +1,7 @@
 //! A tensor in GM, and checked access to its parts.
 #![allow(unsafe_code)]
 
+mod flat;
 mod stacks;
 
 pub use stacks::StackRows;
@@ -147,6 +148,9 @@ impl Tensor {
         (base, region): (&backend::Matrix<i64>, &Region<i64>),
         claim: Claim,
     ) -> Result<Matrix> {
+        if base.is_flat {
+            return self.locate_flat(base, region);
+        }
         let (matrix, corner) = self.locate(base, region)?;
         if let Some(claim) = self.needed(claim)
             && matrix.rows > 0

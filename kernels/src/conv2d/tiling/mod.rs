@@ -8,10 +8,10 @@ use tilepipe_tile::prelude::*;
 
 use super::Conv2d;
 use super::filters::FilterLayout;
-use crate::window::{FoldPlan, Planes, require_range};
+use crate::window::{FoldPlan, ImageSizes, LoadTiling, even_part, require_range};
 
-/// With fewer channels than this, one tap is too short an inner axis, and a product takes several.
-const FEW_CHANNELS: usize = 32;
+/// The most rows of windows that a band may hold beyond its block.
+const LONGEST_HALO: usize = 6;
 
 /// The tiles of a [`Conv2d`]. Each task computes some filters for as many whole output rows as its
 /// pixels hold, and takes some input channels at a time.
@@ -48,62 +48,61 @@ impl Conv2dTiling {
 pub struct Conv2dPlan(pub(super) Method);
 
 #[derive(Debug)]
-#[allow(
-    clippy::large_enum_variant,
-    reason = "a launch has one plan, and boxing it would allocate"
-)]
 pub(super) enum Method {
-    /// There are no input channels. These are the channels and columns of a patch.
+    /// There are no input channels. This is the tile of a patch.
     EpilogueOnly([usize; 2]),
     Depthwise(FoldPlan),
-    Banded(BandedPlan),
+    Unfolded(UnfoldedPlan),
 }
 
 #[derive(Debug)]
-pub(super) struct BandedPlan {
+pub(super) struct UnfoldedPlan {
     pub tiling: Conv2dTiling,
-    pub planes: [Planes; 2],
-    pub taps_per_product: usize,
-    /// Whether a first phase packs the filters.
-    pub packs_filters: bool,
-    /// Whether the loader takes whole rows and gathers from them, because strided copies are slow.
-    pub gathers_columns: bool,
-    /// Whether the epilogue takes all rows of a block at once.
-    pub joins_rows: bool,
+    pub groups: usize,
+    /// The rows and columns of the taps that a band serves. It holds those of a `load`.
+    pub served: [usize; 2],
+    /// The rows of windows by which the taps that it holds are shifted to serve the next ones.
+    pub shift: usize,
+    pub load: LoadTiling,
+    /// The taps that one statement unfolds: one, or all of a load that has all of a band's channels.
+    pub taps_at_once: [usize; 2],
+    /// The most values of each window, and the most windows, of that statement.
+    pub piece: [usize; 2],
     /// The most of a product's inner axis that L1 holds.
     pub inner: usize,
-    /// The most output columns of a block.
-    widest: usize,
-    /// What the columns of a block are rounded up to, if anything.
-    panel: Option<usize>,
-    pub band_capacity: [usize; 2],
-    pub loader_tile: [usize; 2],
-    pub zeros_tile: [usize; 2],
     pub epilogue_tile: [usize; 2],
+    /// Whether a first phase packs the filters.
+    pub packs_filters: bool,
+    /// Whether neighbouring tasks have the same filters, and not the same pixels.
+    pub keeps_filters: bool,
+    /// Whether the filters are too many to stay in a core's cache.
+    pub anticipates_filters: bool,
 }
 
-/// The sizes of a typical launch, for one group.
+/// The sizes of a typical launch.
 struct ConvSizes {
-    planes: [Planes; 2],
-    /// Images times groups.
-    count: usize,
+    images: ImageSizes,
+    dtype: DType,
+    groups: usize,
+    /// Of each group.
     filters: usize,
     channels: usize,
-    output: [usize; 2],
-    /// Whether the output has its rows joined.
-    is_joined: bool,
     layout: FilterLayout,
 }
 
 impl Conv2dPlan {
     pub(super) fn new<T: Float>(kernel: &Conv2d<T>, chip: &Chip, shapes: &Shapes) -> Result<Self> {
         require_range("groups", &[kernel.groups], 1)?;
-        let [down, across] = kernel.window.axes()?;
-        let ([images, channels, height, width], out) = (shapes.of("x")?, shapes.get("out")?);
-        let [height, width] = kernel.window.output_size([height, width])?;
-        let all_filters = out.shape().get(1).copied().unwrap_or(0);
+        let (images, groups) = (
+            ImageSizes::new(kernel.window, kernel.layout, shapes)?,
+            kernel.groups,
+        );
+        let (channels, filters) = (
+            images.input_channels / groups,
+            images.output_channels / groups,
+        );
         let layout = FilterLayout::of_rank(shapes.get("weight")?.shape().len());
-        if layout == FilterLayout::Panels && channels / kernel.groups <= 1 {
+        if layout == FilterLayout::Panels && channels <= 1 {
             let (tensor, found, expected) = ("weight".into(), 3, 2);
             return Err(ArgumentError::Rank {
                 tensor,
@@ -112,81 +111,68 @@ impl Conv2dPlan {
             }
             .into());
         }
-        let (channels, filters) = (channels / kernel.groups, all_filters / kernel.groups);
+        let tiling = kernel.tiling.map(Conv2dTiling::within_reason);
         if channels == 0 || (channels == 1 && filters == 1) {
-            let tile = kernel.tiling.map(|tiling| [tiling.filters, tiling.pixels]);
-            let shape = [images, all_filters, height, width];
-            let plan = FoldPlan::new(chip, [down, across], shape, out, tile);
-            return Ok(Self(if channels == 0 {
-                Method::EpilogueOnly(plan.tile)
-            } else {
-                Method::Depthwise(plan)
+            let tile = tiling.map(|tiling| [tiling.filters, tiling.pixels]);
+            let plan = FoldPlan::new(chip, T::DTYPE, &images, tile);
+            return Ok(Self(match channels {
+                0 => Method::EpilogueOnly(plan.tile),
+                _ => Method::Depthwise(plan),
             }));
         }
-
         let sizes = ConvSizes {
-            planes: [Planes::shared(down), Planes::separate(across)],
-            count: images.saturating_mul(kernel.groups),
+            images,
+            dtype: T::DTYPE,
+            groups,
             filters,
             channels,
-            output: [height, width],
-            is_joined: out.shape().len() == 3,
             layout,
         };
-        let tiling = kernel.tiling.map(Conv2dTiling::within_reason);
-        Ok(Self(Method::Banded(if chip.is_cpu() {
-            sizes.cpu_plan(chip, T::DTYPE, tiling)
-        } else {
-            sizes.cube_plan(chip, T::DTYPE, tiling)
+        Ok(Self(Method::Unfolded(match chip.is_cpu() {
+            true => sizes.cpu_plan(chip, tiling),
+            false => sizes.cube_plan(chip, tiling),
         })))
     }
 }
 
 impl ConvSizes {
-    fn plane_count(&self) -> usize {
-        self.planes[0].count * self.planes[1].count
+    fn window(&self) -> [usize; 2] {
+        self.images.axes.map(|axis| axis.taps)
     }
 
-    /// How many taps one product takes, if those along a row have separate planes.
-    fn taps_per_product(&self, tiling: Conv2dTiling) -> usize {
-        // Several taps need packed filters, which only a short inner axis is worth packing them for.
-        let is_wanted = self.channels < FEW_CHANNELS || self.layout != FilterLayout::Plain;
-        if is_wanted && self.channels <= tiling.channels {
-            self.plane_count()
-        } else {
-            1
-        }
+    /// The fewest rows of taps that serve all others, and the shift by which they do, if a band can
+    /// spare any rows.
+    fn shared_rows(&self) -> Option<(usize, usize)> {
+        let down = self.images.axes[0];
+        let rows =
+            (1..down.taps).find(|rows| (rows * down.dilation).is_multiple_of(down.stride))?;
+        let shift = rows * down.dilation / down.stride;
+        let halo = (down.taps - 1) / rows * shift;
+        (self.images.is_joined && halo <= LONGEST_HALO).then_some((rows, shift))
     }
 
-    /// The most columns of a band whose block has up to `pixels`, in rows of up to `widest`.
-    fn band_cols(&self, pixels: usize, widest: usize) -> usize {
-        let [down, across] = self.planes.map(Planes::halo);
-        widest
-            .saturating_add(across)
-            .saturating_mul(down)
-            .saturating_add(pixels)
-            .saturating_add(across)
+    /// The first taps of a window, up to about `most`: whole rows, or part of one.
+    fn first_taps(&self, most: usize) -> [usize; 2] {
+        let [rows, cols] = self.window();
+        [even_part(rows, most / cols), even_part(cols, most)]
     }
 }
 
-impl BandedPlan {
-    /// The schedule: the rows and columns of a block of an `output`, as even as they can be.
-    pub fn block<B: Backend>(&self, pipe: &Pipe<B>, [height, width]: [Int<B>; 2]) -> [Int<B>; 2] {
-        let even = |len: Int<B>, most: Int<B>| len.div_ceil(len.div_ceil(most).max(1)).max(1);
-        let (mut cols, halo) = (even(width, self.widest.into()), self.planes[1].halo());
-        if let Some(panel) = self.panel {
-            // Then only the last block of a long row has a ragged panel.
-            cols = (cols.div_ceil(panel) * panel)
-                .min(self.widest)
-                .min(width.max(1));
-        }
-        let rows = even(
-            height,
-            (Int::from(self.tiling.pixels) + halo) / (cols + halo),
-        );
-        [
-            pipe.named("block_rows", rows),
-            pipe.named("block_cols", cols),
-        ]
+impl UnfoldedPlan {
+    /// The rows of windows that a band has beyond its block.
+    pub fn halo(&self) -> usize {
+        (self.served[0] - 1) / self.load.taps[0] * self.shift
+    }
+
+    /// The most output columns of a block.
+    pub fn widest(&self) -> usize {
+        self.tiling.pixels.min(self.load.widest).min(self.piece[1])
+    }
+
+    /// The most values of each window, and the most windows, of a band.
+    pub fn band(&self) -> [usize; 2] {
+        let [rows, cols] = self.load.taps;
+        let windows = self.tiling.pixels + self.halo() * self.widest();
+        [self.tiling.channels.saturating_mul(rows * cols), windows]
     }
 }

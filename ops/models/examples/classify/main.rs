@@ -6,14 +6,16 @@
 
 #[path = "../common/checkpoint.rs"]
 mod checkpoint;
+mod features;
 #[path = "../common/hub.rs"]
 mod hub;
 mod picture;
 mod resnet;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use serde::Deserialize;
@@ -36,7 +38,10 @@ struct Arguments {
     /// Takes the image at its own size, without the model's resize and crop.
     #[arg(long)]
     no_resize: bool,
-    /// Ends with a JSON object of `top5_ids`, `top5_labels` and `top5_logits`.
+    /// Runs the model this many times, and reports the fastest.
+    #[arg(long, default_value = "1")]
+    repeat: NonZeroUsize,
+    /// Ends with a JSON object of `top5_ids`, `top5_labels`, `top5_logits` and `milliseconds`.
     #[arg(long)]
     json: bool,
 }
@@ -48,7 +53,9 @@ struct Labels {
 }
 
 fn main() -> ExitCode {
-    match classify(&Arguments::parse()) {
+    let arguments = Arguments::parse();
+    // On one of the pool's threads, a launch need not wait to be woken when the others finish.
+    match rayon::scope(|_| classify(&arguments)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -63,15 +70,19 @@ fn classify(arguments: &Arguments) -> Result<()> {
     let labels: Labels = read_json(model, "config.json")?;
     let preprocessor: Preprocessor = read_json(model, "preprocessor_config.json")?;
     let checkpoint = Checkpoint::open(hub::file(model, "model.safetensors")?)?;
-    let resnet = ResNet::load(&config, &checkpoint)?;
+    let mut resnet = ResNet::load(&config, &checkpoint)?;
 
     if !arguments.no_resize {
         image = preprocessor.resize_and_crop(&image)?;
     }
     let pixels = preprocessor.normalise(&image)?;
-    let start = Instant::now();
-    let logits = resnet.logits(&pixels)?;
-    eprintln!("{model} took {:.1?}", start.elapsed());
+    let (mut logits, mut fastest) = (Default::default(), Duration::MAX);
+    for _ in 0..arguments.repeat.get() {
+        let start = Instant::now();
+        logits = resnet.logits(&pixels)?;
+        fastest = fastest.min(start.elapsed());
+    }
+    eprintln!("{model} took {fastest:.1?}");
 
     let probabilities = tilepipe::softmax(&logits).run()?;
     let mut best: Vec<usize> = (0..logits.len()).collect();
@@ -88,6 +99,7 @@ fn classify(arguments: &Arguments) -> Result<()> {
             "top5_ids": best,
             "top5_labels": best.iter().map(label).collect::<Vec<_>>(),
             "top5_logits": best.iter().map(|&class| logits[class]).collect::<Vec<_>>(),
+            "milliseconds": fastest.as_secs_f64() * 1e3,
         });
         println!("{summary}");
     }

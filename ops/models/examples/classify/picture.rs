@@ -5,7 +5,7 @@ use std::path::Path;
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, RgbImage};
 use serde::Deserialize;
-use tilepipe::ndarray::{Array3, Array4, ArrayView4, Axis};
+use tilepipe::ndarray::{Array4, ArrayView4};
 
 use crate::Result;
 
@@ -68,16 +68,13 @@ impl Preprocessor {
         Ok(imageops::crop_imm(&resized, left, top, side, side).to_image())
     }
 
-    /// `(pixel / 255 - mean) / std`, as `[1, 3, H, W]`.
+    /// `(pixel / 255 - mean) / std`, as `[1, H, W, 3]`.
     pub fn normalise(&self, image: &RgbImage) -> Result<Array4<f32>> {
         let shape = (1, image.height() as usize, image.width() as usize, 3);
         let pixels = ArrayView4::from_shape(shape, image.as_raw())?.mapv(f32::from);
-        let per_channel = |value: &dyn Fn(usize) -> f32| {
-            Array3::from_shape_fn((3, 1, 1), |(channel, ..)| value(channel)).insert_axis(Axis(0))
-        };
-        let scale = per_channel(&|channel| 1.0 / (255.0 * self.image_std[channel]));
-        let shift = per_channel(&|channel| -self.image_mean[channel] / self.image_std[channel]);
-        let scaled = tilepipe::multiply(pixels.view().permuted_axes([0, 3, 1, 2]), &scale).run()?;
+        let scale = self.image_std.map(|std| 1.0 / (255.0 * std));
+        let shift = [0, 1, 2].map(|channel| -self.image_mean[channel] / self.image_std[channel]);
+        let scaled = tilepipe::multiply(&pixels, &scale).run()?;
         Ok(tilepipe::add(&scaled, &shift).run()?)
     }
 }

@@ -1,11 +1,13 @@
 //! ResNet, with each batch norm folded into its convolution. A layer is then one launch.
+//! Images are channels-last throughout.
 
 use serde::Deserialize;
-use tilepipe::ndarray::{Array1, Array2, Array4, NewAxis, s};
-use tilepipe::{Activation, Conv2d, PackedFilters};
+use tilepipe::ndarray::{Array1, Array2, Array4, ArrayView4, NewAxis, s};
+use tilepipe::{Activation, Conv2d, ImageLayout, PackedFilters};
 
 use crate::Result;
 use crate::checkpoint::Checkpoint;
+use crate::features::Features;
 
 /// What `config.json` says that the weights do not.
 #[derive(Deserialize)]
@@ -39,6 +41,18 @@ pub struct ResNet {
     blocks: Vec<Block>,
     classifier: Array2<f32>,
     classifier_bias: Array1<f32>,
+    memory: Memory,
+}
+
+/// What the layers pass on to each other.
+#[derive(Default)]
+struct Memory {
+    /// A block's input, and then its output.
+    x: Features,
+    shortcut: Features,
+    /// The latest layer's output within a block, and room for the next one's.
+    hidden: Features,
+    spare: Features,
 }
 
 impl ResNet {
@@ -61,20 +75,23 @@ impl ResNet {
             blocks,
             classifier: checkpoint.tensor("classifier.1.weight")?,
             classifier_bias: checkpoint.tensor("classifier.1.bias")?,
+            memory: Memory::default(),
         })
     }
 
-    /// A logit for each class, from one image of `[1, 3, H, W]`.
-    pub fn logits(&self, pixels: &Array4<f32>) -> Result<Array1<f32>> {
-        let stem = self.stem.of(pixels).activation(Activation::Relu).run()?;
-        let pool = tilepipe::max_pool2d(&stem, [3, 3]).stride([2, 2]);
-        let mut x = pool.padding([1; 4]).run()?;
+    /// A logit for each class, from one image of `[1, H, W, 3]`.
+    pub fn logits(&mut self, pixels: &Array4<f32>) -> Result<Array1<f32>> {
+        let Memory { x, hidden, .. } = &mut self.memory;
+        hidden.compute(self.stem.of(pixels.view()).activation(Activation::Relu))?;
+        let pool = tilepipe::max_pool2d(hidden.view(), [3, 3]).layout(ImageLayout::Nhwc);
+        x.compute(pool.stride([2, 2]).padding([1; 4]))?;
         for block in &self.blocks {
-            x = block.apply(&x)?;
+            block.apply(&mut self.memory)?;
         }
-        let (images, channels, height, width) = x.dim();
-        let planes = x.to_shape((images, channels, height * width))?;
-        let features = tilepipe::mean(&planes).run()?;
+        let x = self.memory.x.view();
+        let (images, height, width, channels) = x.dim();
+        let pixels = x.to_shape((images, height * width, channels))?;
+        let features = tilepipe::mean(&pixels).axis(1).run()?;
         let logits = tilepipe::matmul(&features, self.classifier.t()).bias(&self.classifier_bias);
         Ok(logits.run()?.row(0).to_owned())
     }
@@ -109,18 +126,26 @@ impl Block {
         })
     }
 
-    fn apply(&self, x: &Array4<f32>) -> Result<Array4<f32>> {
-        let shortcut = self.shortcut.as_ref().map(|layer| layer.of(x).run());
-        let (shortcut, mut hidden) = (shortcut.transpose()?, None);
-        for layer in &self.first_layers {
-            let convolution = layer.of(hidden.as_ref().unwrap_or(x));
-            hidden = Some(convolution.activation(Activation::Relu).run()?);
+    fn apply(
+        &self,
+        Memory {
+            x,
+            shortcut,
+            hidden,
+            spare,
+        }: &mut Memory,
+    ) -> Result<()> {
+        for (index, layer) in self.first_layers.iter().enumerate() {
+            let input = if index == 0 { x.view() } else { hidden.view() };
+            spare.compute(layer.of(input).activation(Activation::Relu))?;
+            std::mem::swap(hidden, spare);
         }
-        let last = (self.last_layer.of(hidden.as_ref().unwrap_or(x)))
-            .residual(shortcut.as_ref().unwrap_or(x))
-            .residual_first(true)
-            .activation(Activation::Relu);
-        Ok(last.run()?)
+        match &self.shortcut {
+            Some(layer) => shortcut.compute(layer.of(x.view()))?,
+            None => std::mem::swap(shortcut, x),
+        }
+        let last = self.last_layer.of(hidden.view()).residual(shortcut.view());
+        x.compute(last.residual_first(true).activation(Activation::Relu))
     }
 }
 
@@ -150,9 +175,10 @@ impl Layer {
         })
     }
 
-    fn of<'a>(&'a self, x: &'a Array4<f32>) -> Conv2d<'a, f32> {
+    fn of<'a>(&'a self, x: ArrayView4<'a, f32>) -> Conv2d<'a, f32> {
         let [.., height, width] = self.filters.shape();
         tilepipe::conv2d_packed(x, &self.filters)
+            .layout(ImageLayout::Nhwc)
             .stride([self.stride; 2])
             .padding([height / 2, width / 2, height / 2, width / 2])
             .bias(&self.bias)

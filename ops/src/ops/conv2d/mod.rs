@@ -4,14 +4,17 @@ mod packed;
 
 pub use packed::*;
 use tilepipe_kernels::{Conv2dTiling, Window};
+use tilepipe_tile::ImageLayout;
 
+use super::images::{add_images, is_permuted};
 use super::prelude::*;
-use crate::call::Data;
+use crate::call::{Data, Operand};
 
 /// `activation(x ⋆ weight + bias) + residual` in one launch, summed in f32.
 ///
 /// `x` is `[N, C, H, W]` and `weight` is `[O, C / groups, KH, KW]`. As in PyTorch, this is a
-/// cross-correlation, and the output's sizes round down.
+/// cross-correlation, and the output's sizes round down. If `x` has its channels last in memory,
+/// it is read there, and the result is laid out likewise.
 ///
 /// ```
 /// use tilepipe::ndarray::{Array4, array};
@@ -47,6 +50,7 @@ options! {
         groups: usize = 1,
         activation: Activation = Activation::None,
         residual_first: bool = false,
+        layout: ImageLayout = ImageLayout::Nchw,
     }
     private {
         tiling: Option<Conv2dTiling> = None,
@@ -69,6 +73,8 @@ impl<'a, T: Float> Conv2d<'a, T> {
         activation: Activation;
         /// Adds the residual before the activation instead, as ResNet does.
         residual_first: bool;
+        /// With `Nhwc`, `x`, the residual and the result are `[N, H, W, C]`. The weight is as before.
+        layout: ImageLayout;
         /// Replaces the tiling that the kernel would choose.
         tiling: Conv2dTiling;
     }
@@ -106,7 +112,7 @@ impl Operator for Conv2dOptions {
     recorded_options!();
 
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
-        let [images, channels, height, width] = inputs["x"].dims()?;
+        let [images, channels, height, width] = self.layout.to_nchw(inputs["x"].dims()?);
         let weight @ [filters, _, taps_down, taps_across] = self.weight_shape(inputs)?;
         let groups = self.groups;
         check::option("groups", groups, groups > 0, "at least 1")?;
@@ -115,30 +121,37 @@ impl Operator for Conv2dOptions {
         let expected = [filters, channels / groups, taps_down, taps_across];
         check::shape("weight", &weight, &expected)?;
         let [rows, cols] = self.window(weight).output_size([height, width])?;
-        let shape = [images, filters, rows, cols];
+        let shape = self.layout.arrange([images, filters, rows, cols]);
         inputs.require_shape("bias", &[filters])?;
         inputs.require_shape("residual", &shape)?;
         check::activation(self.activation)?;
         Ok(vec![inputs["x"].output("out", &shape)])
     }
 
+    fn innermost_axis(&self, inputs: &Inputs<'_>) -> Option<usize> {
+        is_permuted(self.layout, inputs).then_some(1)
+    }
+
     fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
         let inputs = tensors.inputs();
         let window = self.window(self.weight_shape(inputs)?);
         tensors.add(&["residual"]);
-        let are_rows_joined = tensors.collapse(2..4) == 1;
-        let x = tensors.push(inputs["x"].view());
+        let (layout, are_rows_joined) = add_images(self.layout, &mut tensors);
         // Pixels that do not see their neighbours can be taken as one long row.
-        if are_rows_joined && window == Window::new([1, 1]) && x.can_merge(2) {
-            x.merge(2).insert_axis(2);
+        let height = layout.height_axis();
+        if are_rows_joined && window == Window::new([1, 1]) && tensors["x"].can_merge(height) {
+            tensors["x"].merge(height);
+            if layout == ImageLayout::Nhwc && tensors.collapse(0..2) == 1 {
+                tensors.each(|images| images.insert_axis(0));
+            }
+            tensors["x"].insert_axis(height);
         }
         tensors.add(&["weight", "bias"]);
-        // Filters of one tap are as good as packed.
-        if self.packed_shape.is_none() && window.size() == [1, 1] {
-            tensors["weight"].remove_axis(3).remove_axis(2);
+        if self.packed_shape.is_none() {
+            arrange_filters(&mut tensors["weight"], layout);
         }
         with_element!(inputs["x"].dtype(), T: Float => {
-            let kernel = kernels::Conv2d::<T>::new(window).groups(self.groups);
+            let kernel = kernels::Conv2d::<T>::new(window).layout(layout).groups(self.groups);
             let kernel = kernel.activation(self.activation).residual_first(self.residual_first);
             to.launch(&self.tiling.map_or(kernel, |tiling| kernel.tiling(tiling)), tensors)
         })
@@ -151,5 +164,16 @@ impl Operator for Conv2dOptions {
             self.packed_shape = Some(shape);
         }
         Ok(())
+    }
+}
+
+/// Shows filters as [packed rows](kernels::PackFilters) if they already lie so.
+fn arrange_filters(weight: &mut Operand<'_>, layout: ImageLayout) {
+    if weight.shape()[2..] == [1, 1] {
+        weight.remove_axis(3).remove_axis(2);
+    } else if layout == ImageLayout::Nhwc && weight.shape()[1] > 1 && weight.strides()[1] == 1 {
+        weight.move_axis(1, 3).flatten(1..4);
+    } else {
+        weight.make_contiguous(1);
     }
 }

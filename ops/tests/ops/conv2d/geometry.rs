@@ -1,6 +1,24 @@
 //! Random windows, for convolution and pooling.
 
+use tilepipe::ImageLayout;
+use tilepipe::ndarray::{ArrayD, ArrayViewD};
+
 use crate::support::Random;
+
+/// Images in `layout`, as a row-major `[N, C, H, W]`.
+pub fn to_nchw(layout: ImageLayout, images: ArrayD<f64>) -> ArrayD<f64> {
+    let images = images.permuted_axes(&layout.to_nchw([0, 1, 2, 3])[..]);
+    images.as_standard_layout().into_owned()
+}
+
+/// A copy of `[N, C, H, W]` with the same shape, and its channels last in memory.
+pub fn channels_last(images: ArrayViewD<'_, f32>) -> ArrayD<f32> {
+    let copy = images
+        .permuted_axes(&[0, 2, 3, 1][..])
+        .as_standard_layout()
+        .into_owned();
+    copy.permuted_axes(&[0, 3, 1, 2][..])
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
@@ -12,6 +30,17 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    /// A square window, with half its size as padding.
+    pub fn padded(input: [usize; 2], size: usize, stride: usize) -> Self {
+        Self {
+            input,
+            size: [size; 2],
+            stride: [stride; 2],
+            dilation: [1; 2],
+            padding: [size / 2; 4],
+        }
+    }
+
     /// A window that fits at least once, on about `pixels` at most.
     pub fn random(random: &mut Random, pixels: usize) -> Self {
         let is_pointwise = random.one_in(8);

@@ -1,13 +1,13 @@
 pub mod geometry;
 mod refusals;
 
-use geometry::Geometry;
+use geometry::{Geometry, channels_last, to_nchw};
 use tilepipe::kernels::Conv2dTiling;
 use tilepipe::ndarray::{Array4, ArrayD, array};
-use tilepipe::{Device, Float};
+use tilepipe::{Cpu, Device, Float, ImageLayout};
 
 use crate::activation::{self, FUNCTIONS};
-use crate::support::{Random, assert_close, pool, property};
+use crate::support::{Random, assert_close, on_every_device, pool, property};
 
 fn reference(
     x: &ArrayD<f64>,
@@ -39,11 +39,21 @@ fn check<T: Float>(random: &mut Random, device: &impl Device, sides: [usize; 3])
     let pixels = 12_000 / (images * groups * (channels + filters + channels * filters / 16));
     let geometry = Geometry::random(random, pixels.clamp(12, 1_500));
     let ([height, width], [down, across]) = (geometry.input, geometry.size);
-    let x = random.tensor::<T>(&[images, groups * channels, height, width], 1.0);
+    let layout = random.pick(&[ImageLayout::Nchw, ImageLayout::Nhwc]);
+    let x = random.tensor::<T>(
+        &layout.arrange([images, groups * channels, height, width]),
+        1.0,
+    );
     let weight = random.tensor::<T>(&[groups * filters, channels, down, across], 1.0);
-    let mut expected = reference(&x.exact(), &weight.exact(), geometry, groups);
+    let mut expected = reference(
+        &to_nchw(layout, x.exact()),
+        &weight.exact(),
+        geometry,
+        groups,
+    );
+    let shape = layout.arrange(expected.shape().try_into().unwrap());
     let bias = random.tensor::<T>(&[groups * filters], 2.0);
-    let residual = random.tensor::<T>(expected.shape(), 2.0);
+    let residual = random.tensor::<T>(&shape, 2.0);
 
     let pack = tilepipe::pack_filters(weight.view());
     let packed = match random.below(3) {
@@ -59,6 +69,7 @@ fn check<T: Float>(random: &mut Random, device: &impl Device, sides: [usize; 3])
     let mut op = (op.stride(geometry.stride).dilation(geometry.dilation))
         .padding(geometry.padding)
         .groups(groups)
+        .layout(layout)
         .activation(function)
         .residual_first(is_residual_first);
     if random.one_in(2) {
@@ -68,7 +79,7 @@ fn check<T: Float>(random: &mut Random, device: &impl Device, sides: [usize; 3])
     let mut added = ArrayD::zeros(expected.shape());
     if random.one_in(2) {
         op = op.residual(residual.view());
-        added = residual.exact();
+        added = to_nchw(layout, residual.exact());
     }
     expected.zip_mut_with(&added, |sum, &added| {
         *sum = match is_residual_first {
@@ -81,9 +92,10 @@ fn check<T: Float>(random: &mut Random, device: &impl Device, sides: [usize; 3])
             [(); 3].map(|()| random.pick(&[16, 32, 48])),
         ));
     }
-    let mut out = random.output::<T>(expected.shape());
+    let mut out = random.output::<T>(&shape);
     op.run_into(device, out.view_mut())
-        .unwrap_or_else(|error| panic!("{error}: {sides:?}, {geometry:?}"));
+        .unwrap_or_else(|error| panic!("{error}: {sides:?}, {layout:?}, {geometry:?}"));
+    let expected = expected.permuted_axes(&layout.arrange([0, 1, 2, 3])[..]);
     out.assert_holds(&expected, 4e-7 * (channels * down * across + 8) as f64);
 }
 
@@ -118,32 +130,61 @@ fn depthwise_matches_the_reference<T: Float>(random: &mut Random, device: &impl 
     check::<T>(random, device, sides);
 }
 
-/// These are large enough for several tasks, which the random shapes seldom are.
+/// These are large enough for several tasks and bands, which the random shapes seldom are.
 #[test]
 fn large_layers_are_right_and_the_same_on_any_number_of_threads() {
-    let random = &mut Random::seeded(2);
-    for [groups, channels, filters, side, stride] in [
-        [1, 32, 24, 38, 1],
-        [1, 64, 130, 14, 2],
-        [1, 3, 20, 120, 2],
-        [40, 1, 1, 50, 1],
-        [40, 1, 1, 61, 2],
+    for sides in [[1, 32, 24], [40, 1, 1], [1, 3, 20]] {
+        check_large(&Cpu::new(), sides, Geometry::padded([38, 50], 3, 1));
+    }
+    for sides in [[1, 64, 130], [40, 1, 1], [2, 36, 4]] {
+        check_large(&Cpu::new(), sides, Geometry::padded([14, 37], 3, 2));
+    }
+    check_large(&Cpu::new(), [1, 700, 5], Geometry::padded([8, 8], 3, 1));
+}
+
+on_every_device!(large_windows_match_the_reference);
+fn large_windows_match_the_reference(device: &(impl Device + Sync)) {
+    let unpadded = |input, size, stride| Geometry {
+        size,
+        stride,
+        padding: [0; 4],
+        ..Geometry::padded(input, 1, 1)
+    };
+    check_large(device, [1, 3, 5], unpadded([33, 49], [16; 2], [16; 2]));
+    check_large(device, [1, 1, 3], unpadded([1, 2100], [1, 1024], [1, 256]));
+    check_large(device, [3, 1, 1], unpadded([12, 14], [11; 2], [1; 2]));
+}
+
+/// Plain and packed filters, on contiguous images with their channels first and last in memory.
+fn check_large(
+    device: &(impl Device + Sync),
+    [groups, channels, filters]: [usize; 3],
+    geometry: Geometry,
+) {
+    let (random, [height, width], [down, across]) =
+        (&mut Random::seeded(2), geometry.input, geometry.size);
+    let x = random.tensor::<f32>(&[1, groups * channels, height, width], 1.0);
+    let weight = random.tensor::<f32>(&[groups * filters, channels, down, across], 1.0);
+    let expected = reference(&x.exact(), &weight.exact(), geometry, groups);
+    let packed = tilepipe::pack_filters(weight.view()).run().unwrap();
+    for x in [
+        x.view().as_standard_layout().into_owned(),
+        channels_last(x.view()),
     ] {
-        let geometry = Geometry {
-            input: [side; 2],
-            size: [3; 2],
-            stride: [stride; 2],
-            dilation: [1; 2],
-            padding: [1; 4],
-        };
-        let x = random.tensor::<f32>(&[1, groups * channels, side, side], 1.0);
-        let weight = random.tensor::<f32>(&[groups * filters, channels, 3, 3], 1.0);
-        let op = tilepipe::conv2d(x.view(), weight.view()).groups(groups);
-        let op = op.stride(geometry.stride).padding(geometry.padding);
-        let [alone, shared] = [1, 3].map(|threads| pool(threads).install(|| op.run().unwrap()));
-        assert_eq!(alone, shared);
-        let expected = reference(&x.exact(), &weight.exact(), geometry, groups);
-        assert_close(alone.view().into_dyn(), &expected, 1e-4);
+        for op in [
+            tilepipe::conv2d(&x, weight.view()),
+            tilepipe::conv2d_packed(&x, &packed),
+        ] {
+            let op = op
+                .groups(groups)
+                .stride(geometry.stride)
+                .padding(geometry.padding);
+            let [alone, shared] =
+                [1, 3].map(|threads| pool(threads).install(|| op.run_on(device).unwrap()));
+            assert_eq!(alone, shared);
+            assert_eq!(alone.is_standard_layout(), x.is_standard_layout());
+            assert_close(alone.view().into_dyn(), &expected, 1e-4);
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use crate::backend::{
     BufferInfo, Copies, CubeUnit, Host, Identity, LineStatement, Phase, Product, Queues, RawView,
     Requirement, Role, Sink, SmallProducts, Spmd, Statement, Step, TensorId, TileId, Transfer,
-    VectorUnit,
+    VectorUnit, WindowStatement,
 };
 use crate::expr::Node;
 use crate::position::Place;
@@ -39,6 +39,11 @@ struct DryRun<'a> {
 impl Host<NoCore> for DryRun<'_> {
     fn extent(&self, tensor: TensorId, axis: usize) -> i64 {
         i64::try_from(self.shapes.tensors()[tensor.0].shape()[axis]).unwrap_or(i64::MAX)
+    }
+
+    /// No buffer's size depends on a stride.
+    fn stride(&self, _: TensorId, _: usize) -> i64 {
+        1
     }
 
     fn bind(&self, _: Site, _: TensorId, _: Role) {}
@@ -118,6 +123,7 @@ impl Copies for NoCore {
 impl VectorUnit for NoCore {
     never_called! {
         fn multiply_matrices(&SmallProducts<i64>) -> Result<()>;
+        fn on_windows(&WindowStatement<i64>) -> Result<()>;
         fn along_lines(&LineStatement<i64>) -> Result<()>;
     }
 
