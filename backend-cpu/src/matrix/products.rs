@@ -35,33 +35,143 @@ impl Task for Checked {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
+        // A constant type and stride make the addresses cheaper.
         let Products {
-            count,
-            height,
             left,
             right,
             products,
+            ..
         } = self.0;
-        // A constant type and stride make the addresses cheaper.
         let [left, right, products] = [left, right, products].map(|matrix| Matrix {
             dtype: F32,
             col_stride: 1,
             ..matrix
         });
-        for col in (0..products.cols).step_by(S::WIDTH) {
-            let lanes = S::WIDTH.min(products.cols - col);
-            for matrix in 0..count {
-                for row in matrix * height..(matrix + 1) * height {
-                    let mut sum = simd.splat(0.0);
-                    // SAFETY: the terms of `compute`, and `lanes` elements are left in a row.
-                    unsafe {
-                        for inner in 0..left.cols {
-                            let factor = left.at(row, inner).cast::<f32>().read();
-                            let values = right.at(matrix * left.cols + inner, col);
-                            let values = simd.load_float_partial(values, F32, lanes);
-                            sum = simd.mul_add(simd.splat(factor), values, sum);
-                        }
-                        simd.store_float_partial(products.at(row, col).cast_mut(), F32, sum, lanes);
+        let stacks = Products {
+            left,
+            right,
+            products,
+            ..self.0
+        };
+        let is_dot = right.cols == 1 && right.row_stride == 1 && left.cols >= S::WIDTH / 2;
+        for matrix in 0..stacks.count {
+            let (mut row, end) = (matrix * stacks.height, (matrix + 1) * stacks.height);
+            let first = matrix * left.cols;
+            while row < end {
+                // SAFETY: the terms of `compute`, for rows that the matrix has.
+                row += unsafe {
+                    match end - row {
+                        left if is_dot => stacks.dots(simd, row, left.min(4), first),
+                        1 => stacks.rows::<S, 1>(simd, row, first),
+                        2 => stacks.rows::<S, 2>(simd, row, first),
+                        3 => stacks.rows::<S, 3>(simd, row, first),
+                        _ => stacks.rows::<S, 4>(simd, row, first),
+                    }
+                };
+            }
+        }
+    }
+}
+
+/// These compute some rows from `top`, with the matrix of `right` that starts at row `first`, and
+/// return how many. They have the terms of [`Products::compute`].
+#[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
+impl Products {
+    /// Up to four rows, by a matrix that is one contiguous column.
+    #[inline(always)]
+    unsafe fn dots<S: Simd>(&self, simd: S, top: usize, count: usize, first: usize) -> usize {
+        let (mut sums, mut totals) = ([simd.splat(0.0); 4], [0.0; 4]);
+        // SAFETY: `lanes` elements are left in the column and the rows, of which the last repeats.
+        unsafe {
+            for inner in (0..self.left.cols).step_by(S::WIDTH) {
+                let lanes = S::WIDTH.min(self.left.cols - inner);
+                let column = simd.load_float_partial(self.right.at(first + inner, 0), F32, lanes);
+                for row in 0..4 {
+                    let values = self.left.at(top + row.min(count - 1), inner);
+                    sums[row] = simd.mul_add(
+                        simd.load_float_partial(values, F32, lanes),
+                        column,
+                        sums[row],
+                    );
+                }
+            }
+            simd.store_four_sums(totals.as_mut_ptr(), sums);
+            for row in 0..count {
+                self.products
+                    .at(top + row, 0)
+                    .cast::<f32>()
+                    .cast_mut()
+                    .write(totals[row]);
+            }
+        }
+        count
+    }
+
+    /// The last columns go first, because their stores may run on into the next row.
+    #[inline(always)]
+    unsafe fn rows<S: Simd, const ROWS: usize>(&self, simd: S, top: usize, first: usize) -> usize {
+        let rest = self.products.cols % (2 * S::WIDTH);
+        let whole = self.products.cols - rest;
+        // SAFETY: the blocks add up to the columns.
+        unsafe {
+            if rest > S::WIDTH {
+                self.block::<S, ROWS, 2>(simd, [top, whole], first, rest - S::WIDTH);
+            } else if rest > 0 {
+                self.block::<S, ROWS, 1>(simd, [top, whole], first, rest);
+            }
+            for col in (0..whole).step_by(2 * S::WIDTH) {
+                self.block::<S, ROWS, 2>(simd, [top, col], first, S::WIDTH);
+            }
+        }
+        ROWS
+    }
+
+    /// `VECTORS` registers of each row from `col`, of which the last has `lanes` columns.
+    #[inline(always)]
+    unsafe fn block<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        [top, col]: [usize; 2],
+        first: usize,
+        lanes: usize,
+    ) {
+        let Self {
+            left,
+            right,
+            products,
+            ..
+        } = *self;
+        let last = VECTORS - 1;
+        let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
+        // A masked store is slow on some CPUs. Where rows follow each other, a whole one only
+        // spoils elements that are yet to be written.
+        let spill = (products.rows - top - ROWS) * products.cols;
+        let is_dense = products.row_stride == products.cols as isize;
+        let is_whole = lanes == S::WIDTH || (is_dense && spill >= S::WIDTH);
+        // SAFETY: the block lies within the matrices, and a store that runs on stays in `products`.
+        unsafe {
+            for inner in 0..left.cols {
+                let mut values = [simd.splat(0.0); VECTORS];
+                for vector in 0..VECTORS {
+                    let from = right.at(first + inner, col + vector * S::WIDTH);
+                    values[vector] = match vector < last || lanes == S::WIDTH {
+                        true => simd.load_float(from, F32),
+                        false => simd.load_float_partial(from, F32, lanes),
+                    };
+                }
+                for row in 0..ROWS {
+                    let factor = simd.splat(left.at(top + row, inner).cast::<f32>().read());
+                    for vector in 0..VECTORS {
+                        sums[row][vector] = simd.mul_add(factor, values[vector], sums[row][vector]);
+                    }
+                }
+            }
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    let to = products.at(top + row, col + vector * S::WIDTH).cast_mut();
+                    match vector < last || is_whole {
+                        true => simd.store_float(to, F32, sums[row][vector]),
+                        false => simd.store_float_partial(to, F32, sums[row][vector], lanes),
                     }
                 }
             }

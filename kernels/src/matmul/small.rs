@@ -6,11 +6,11 @@ use tilepipe_tile::prelude::*;
 use super::{Matmul, WeightLayout};
 use crate::epilogue::{Addends, Epilogue};
 
-/// The longest side of such a matrix. Beyond it, packing and register blocks repay a tile's cost.
-const LONGEST: usize = 16;
+/// The most elements in the factors and the product together. Larger ones repay a tile's cost.
+const LARGEST: usize = 12 << 10;
 
-/// The rows of a tile, with which its three operands stay in the second-level cache.
-const TILE_ROWS: usize = 1024;
+/// The elements of a tile's three operands, with which they stay in the second-level cache.
+const TILE_ELEMENTS: usize = 32 << 10;
 
 /// Each task multiplies `pairs` pairs of matrices of `m × k` and `k × n`.
 #[derive(Clone, Copy, Debug)]
@@ -28,10 +28,12 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
         let (a_batch, &[m, k]) = shapes.find("a")?.shape().split_last_chunk()?;
         let (b_batch, &[_, n]) = shapes.find("b")?.shape().split_last_chunk()?;
         let (batch, [_, _]) = shapes.find("out")?.shape().split_last_chunk()?;
-        let is_small = [m, k, n].iter().all(|len| (1..=LONGEST).contains(len));
+        let is_short = [m, k, n].iter().all(|len| (1..=LARGEST).contains(len));
+        let elements = is_short.then(|| m * k + k * n + m * n)?;
+        let is_small = elements <= LARGEST;
         let is_batch = *batch.last()? > 1 && a_batch == batch && b_batch == batch;
         (is_plain && is_small && is_batch && chip.is_cpu()).then(|| SmallMatrices {
-            pairs: TILE_ROWS / m.max(k),
+            pairs: TILE_ELEMENTS / elements,
             shape: [m, k, n],
         })
     }
@@ -62,7 +64,10 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
         let epilogue = Epilogue::new(pipe, tile, self.activation, PerCol, &addends);
 
         let blocks = out.blocks(tile);
-        let cores = pipe.cores_for(blocks.count(), out.element_count() * k);
+        let cores = pipe.cores_for(
+            blocks.count(),
+            a.element_count() + b.element_count() + out.element_count(),
+        );
         pipe.vector_phase(cores, |core| {
             core.for_tiles(blocks, |core, block| {
                 let (first, count) = (block.rows().start() / m, block.rows().len() / m);
