@@ -9,8 +9,6 @@ use super::{Problem, Workspace, even_ranges};
 use crate::matrix::Matrix;
 use crate::simd::{Isa, Simd, Task};
 
-/// The most steps that are summed in registers.
-const DEPTH: usize = 512;
 /// An A and a C this small together are tiles that were just used, or were asked for in advance.
 const CACHED_ELEMENTS: usize = 48 << 10;
 /// Strips are grouped until a group takes this many steps, which outweighs setting it up.
@@ -25,12 +23,14 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
     let share = if a.rows <= 256 { 4 } else { 2 };
     let elements = crate::caches::second_level_bytes() / share / size_of::<f32>();
     let panel = strip::panel_width(isa);
-    let deepest = DEPTH * problem.step();
-    let steps = b.rows.div_ceil(b.rows.div_ceil(deepest) * problem.step());
+    let steps = problem
+        .chains()
+        .next()
+        .map_or(1, |first| first.len() / problem.step());
     let width = (elements / steps / panel).max(1) * panel;
     let mut due = None;
     for cols in even_ranges(b.cols, width, panel) {
-        for depth in even_ranges(b.rows, deepest, 32) {
+        for depth in problem.chains() {
             let next = problem.block(0..a.rows, cols.clone(), depth);
             if let Some(block) = due.replace(next) {
                 let next_b = Some(next.b).filter(|&b| !workspace.panel_cache.keeps(b));
@@ -87,6 +87,7 @@ impl Task for CacheBlock<'_> {
                     },
                     panel_bytes: panels.panel_bytes,
                     ahead: 0,
+                    carried: None,
                     cursor: std::mem::take(&mut cursor),
                 };
                 // SAFETY: the panels hold B in the layout that strips need.

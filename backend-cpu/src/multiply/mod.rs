@@ -8,6 +8,8 @@
 //!   time, so that it streams from memory once.
 //! - A few rows, and B in columns: dot products, again with B where it lies.
 //!
+//! The first two sum in the same order, so they give the same bits.
+//!
 //! 16-bit factors are widened, unless both are `bf16` and the CPU multiplies those in pairs. Then
 //! all three methods work on words of two, and a subnormal factor or sum counts as zero. Bytes
 //! go through them in words of four, or widened in words of two. Their sums wrap, and are moved as
@@ -119,6 +121,14 @@ impl Problem {
             Words::Bf16Pairs | Words::I8Pairs => 2,
             Words::I8Quads => 4,
         }
+    }
+
+    /// The parts of the inner dimension that strips sum from 0, step by step, and then add to C.
+    /// They follow from its length alone, so a sum's bits do not depend on the other rows and columns.
+    fn chains(self) -> impl Iterator<Item = Range<usize>> {
+        /// Longer chains would gather more rounding errors, and their panels would leave the cache.
+        const STEPS: usize = 512;
+        even_ranges(self.b.rows, STEPS * self.step(), 32)
     }
 
     #[inline(always)]

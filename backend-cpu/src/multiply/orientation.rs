@@ -17,10 +17,14 @@ const PACKING: usize = 6;
 const TRANSPOSING: usize = 12;
 /// Rows that are up to this many elements apart are read in place as fast as a packed panel.
 pub const PANEL_PITCH: usize = 128;
+/// A B whose rows are this many elements apart may be a part of one that is cut into tiles.
+const WIDE_PITCH: usize = 64;
 
 /// Whether to compute the transpose of `a · b`. It depends on shapes and strides alone.
 pub fn prefers_transpose(isa: Isa, a: Matrix, b: Matrix) -> bool {
-    if a.col_stride == 1 && 2 * b.cols <= isa.width() && a.rows.min(a.cols / 8) >= isa.width() {
+    // The last few columns of a wide B must be summed in the same order as the others.
+    let is_narrow = 2 * b.cols <= isa.width() && b.row_stride.unsigned_abs() < WIDE_PITCH;
+    if a.col_stride == 1 && is_narrow && a.rows.min(a.cols / 8) >= isa.width() {
         return true;
     }
     let is_panel =

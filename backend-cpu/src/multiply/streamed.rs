@@ -2,15 +2,15 @@
 
 use super::lookahead::Cursor;
 use super::strip::{self, Strips};
-use super::{Problem, Workspace, blocked, even_ranges, ranges};
+use super::{Problem, Product, Start, Workspace, blocked, even_ranges};
 use crate::simd::{Isa, Simd, Task};
 
 /// Up to this many rows, packing B costs more than it saves.
 const FEW_ROWS: usize = 3 * strip::ROWS;
-/// The most of the inner dimension for which A is widened at once.
-const DEPTH: usize = 4096;
 /// About this much of B is visited at a time, while as much again is prefetched.
 const CHUNK_BYTES: usize = 16 * 1024;
+/// Keeps the rows of carried sums out of each other's cache sets.
+const PADDING: usize = 16;
 
 pub fn suits(Problem { a, b, .. }: Problem) -> bool {
     a.rows <= FEW_ROWS && b.col_stride == 1
@@ -25,10 +25,16 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
     // SAFETY: both parts lie within the problem.
     unsafe {
         if whole_cols > 0 {
-            for depth in even_ranges(problem.b.rows, DEPTH, 16) {
-                let mut part = problem.cols(0..whole_cols).depth(depth);
-                part.a = workspace.a.words(isa, part);
-                isa.dispatch(Streamed(part));
+            let carried = Product {
+                pointer: workspace
+                    .carried
+                    .reserve(problem.a.rows * (whole_cols + PADDING)),
+                pitch: whole_cols + PADDING,
+            };
+            for depth in problem.chains() {
+                let mut chain = problem.cols(0..whole_cols).depth(depth);
+                chain.a = workspace.a.words(isa, chain);
+                isa.dispatch(Streamed { chain, carried });
             }
         }
         if whole_cols < cols {
@@ -37,39 +43,55 @@ pub unsafe fn multiply(isa: Isa, workspace: &mut Workspace, problem: Problem) {
     }
 }
 
-/// A problem with A as contiguous rows of words, and B a whole number of panels wide.
-struct Streamed(Problem);
+/// One chain of a problem, with A as contiguous rows of words, and B a whole number of panels wide.
+struct Streamed {
+    chain: Problem,
+    /// Room for as many sums as C has.
+    carried: Product,
+}
 
 impl Task for Streamed {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let Problem { a, b, .. } = self.0;
+        let Self { chain, carried } = self;
+        let Problem { a, b, .. } = chain;
         let panel = strip::panel_vectors::<S>() * S::WIDTH;
-        let strip_rows = a.rows.div_ceil(a.rows.div_ceil(strip::ROWS));
         let row_bytes = b.cols * b.dtype.size();
-        // Enough steps to outweigh the pass over C, which grows with its rows.
-        let step = self.0.step();
-        let fewest_rows = (4 * a.rows).clamp(16, 32) * step.min(2);
+        // Enough steps to outweigh the pass over the carried sums, which grows with their rows.
+        let step = chain.step();
+        let fewest_rows = (4 * a.rows).clamp(8, 32) * step.min(2);
         let chunk_rows = (CHUNK_BYTES / row_bytes / step * step).max(fewest_rows);
         // Long rows are streams of their own. Short ones look ahead to the next chunk.
         let ahead = match row_bytes {
-            4096.. => 512,
+            4096.. => 256,
             _ => b.row_bytes().wrapping_mul(chunk_rows as isize),
         };
-        for depth in ranges(b.rows, chunk_rows) {
-            for rows in ranges(a.rows, strip_rows) {
+        for depth in even_ranges(b.rows, chunk_rows, step) {
+            let (c, start) = match depth.end == b.rows {
+                true => (chain.c, chain.start),
+                false => (carried, Start::Zero),
+            };
+            let chunk = Problem { c, start, ..chain };
+            for rows in even_ranges(a.rows, strip::ROWS, 1) {
+                let earlier = Product {
+                    pointer: carried.pointer.wrapping_add(rows.start * carried.pitch),
+                    ..carried
+                };
                 let strips = Strips {
                     problem: Problem {
                         a: a.block(rows.clone(), depth.start / step..depth.end / step),
-                        ..self.0.block(rows, 0..b.cols, depth.clone())
+                        b: b.block(depth.clone(), 0..b.cols),
+                        ..chunk.block(rows, 0..b.cols, 0..0)
                     },
                     panel_bytes: (panel * b.dtype.size()) as isize,
                     ahead,
+                    carried: (depth.start > 0).then_some(earlier),
                     cursor: Cursor::default(),
                 };
-                // SAFETY: the block lies within the problem, and is whole panels.
+                // SAFETY: the chunk lies within the problem and is whole panels, and the chunk
+                // before it wrote the carried sums.
                 unsafe { strips.multiply(simd) };
             }
         }

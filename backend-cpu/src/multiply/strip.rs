@@ -8,7 +8,7 @@ use tilepipe_tile::FloatType::{Bf16, F16, F32};
 
 use super::format::{ByColumns, ByteWords, Bytes, Format, Pairs, TwoRows};
 use super::lookahead::{Cursor, STEPS};
-use super::{Problem, Words};
+use super::{Problem, Product, Words};
 use crate::simd::{Isa, Simd, Task};
 
 /// The most rows in a strip.
@@ -46,6 +46,8 @@ pub struct Strips<'a> {
     pub panel_bytes: isize,
     /// How many bytes ahead of each load from B to prefetch, or 0 if B is in the caches.
     pub ahead: isize,
+    /// Sums of earlier steps to go on from, for whole panels that stream from memory.
+    pub carried: Option<Product>,
     /// What else to prefetch.
     pub cursor: Cursor<'a>,
 }
@@ -75,22 +77,22 @@ impl Strips<'_> {
             }
         } else if const { panel_vectors::<S>() == 4 } {
             match (dtype, vectors) {
-                (F16, _) => self.with_shape::<S, f16, 4, true>(simd),
-                (Bf16, _) => self.with_shape::<S, bf16, 4, true>(simd),
+                (F16, _) => self.streaming::<S, f16, 4>(simd),
+                (Bf16, _) => self.streaming::<S, bf16, 4>(simd),
                 (F32, _) if by_columns => self.with_shape::<S, ByColumns, 4, false>(simd),
                 (F32, 1) => self.with_shape::<S, f32, 1, false>(simd),
                 (F32, 2) => self.with_shape::<S, f32, 2, false>(simd),
                 (F32, 3) => self.with_shape::<S, f32, 3, false>(simd),
-                (F32, _) if self.ahead != 0 => self.with_shape::<S, f32, 4, true>(simd),
+                (F32, _) if self.ahead != 0 => self.streaming::<S, f32, 4>(simd),
                 (F32, _) => self.with_shape::<S, f32, 4, false>(simd),
             }
         } else {
             match (dtype, vectors) {
-                (F16, _) => self.with_shape::<S, f16, 2, true>(simd),
-                (Bf16, _) => self.with_shape::<S, bf16, 2, true>(simd),
+                (F16, _) => self.streaming::<S, f16, 2>(simd),
+                (Bf16, _) => self.streaming::<S, bf16, 2>(simd),
                 (F32, _) if by_columns => self.with_shape::<S, ByColumns, 2, false>(simd),
                 (F32, 1) => self.with_shape::<S, f32, 1, false>(simd),
-                (F32, _) if self.ahead != 0 => self.with_shape::<S, f32, 2, true>(simd),
+                (F32, _) if self.ahead != 0 => self.streaming::<S, f32, 2>(simd),
                 (F32, _) => self.with_shape::<S, f32, 2, false>(simd),
             }
         }
@@ -98,19 +100,11 @@ impl Strips<'_> {
 
     #[inline(always)]
     fn of_bytes<S: Simd, const STEP: usize>(&self, simd: S) {
-        let Problem { a, b, .. } = self.problem;
+        let b = self.problem.b;
         let (is_plain, vectors) = (b.dtype == DType::I8, b.cols.div_ceil(S::WIDTH));
-        if const { S::WIDTH < 16 } && is_plain && a.rows == 1 && vectors.is_multiple_of(8) {
-            // A panel is a small part of a cache line, and one row leaves registers for more.
-            let panel_bytes = 8 * S::WIDTH as isize;
-            let wide = Self {
-                panel_bytes,
-                ..*self
-            };
-            simd.enter(RegisterBlock::<Bytes<STEP>, 1, 8, true>(&wide, PhantomData));
-        } else if const { panel_vectors::<S>() == 4 } {
+        if const { panel_vectors::<S>() == 4 } {
             match vectors {
-                _ if is_plain => self.with_shape::<S, Bytes<STEP>, 4, true>(simd),
+                _ if is_plain => self.streaming::<S, Bytes<STEP>, 4>(simd),
                 1 => self.with_shape::<S, ByteWords<STEP>, 1, false>(simd),
                 2 => self.with_shape::<S, ByteWords<STEP>, 2, false>(simd),
                 3 => self.with_shape::<S, ByteWords<STEP>, 3, false>(simd),
@@ -118,10 +112,37 @@ impl Strips<'_> {
             }
         } else {
             match vectors {
-                _ if is_plain => self.with_shape::<S, Bytes<STEP>, 2, true>(simd),
+                _ if is_plain => self.streaming::<S, Bytes<STEP>, 2>(simd),
                 1 => self.with_shape::<S, ByteWords<STEP>, 1, false>(simd),
                 _ => self.with_shape::<S, ByteWords<STEP>, 2, false>(simd),
             }
+        }
+    }
+
+    /// For a B that is read where it lies. One or two rows take several panels at once: their sums
+    /// would otherwise each wait for the step before.
+    #[inline(always)]
+    fn streaming<S: Simd, B: Format, const VECTORS: usize>(&self, simd: S) {
+        let Problem { a, b, .. } = self.problem;
+        let wide = |vectors: usize| {
+            let panel_bytes = (vectors * S::WIDTH * B::DTYPE.size()) as isize;
+            (b.cols.is_multiple_of(vectors * S::WIDTH)).then_some(Self {
+                panel_bytes,
+                ..*self
+            })
+        };
+        if const { S::WIDTH < 16 }
+            && a.rows == 1
+            && let Some(wide) = wide(8)
+        {
+            simd.enter(RegisterBlock::<B, 1, 8, true>(&wide, PhantomData));
+        } else if const { VECTORS < 4 }
+            && a.rows == 2
+            && let Some(wide) = wide(4)
+        {
+            simd.enter(RegisterBlock::<B, 2, 4, true>(&wide, PhantomData));
+        } else {
+            self.with_shape::<S, B, VECTORS, true>(simd);
         }
     }
 
@@ -178,9 +199,10 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Ta
                 }
                 // SAFETY: the terms of `Strips::multiply`, which alone makes blocks.
                 unsafe {
+                    let sums = self.first_sums(simd, initial, row, col);
                     self.write(
                         simd,
-                        self.sums(simd, left, initial, panel, &mut cursor),
+                        self.sums(simd, left, sums, panel, &mut cursor),
                         row,
                         col,
                     )
@@ -197,11 +219,36 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
     RegisterBlock<'_, B, ROWS, VECTORS, STREAMS>
 {
     #[inline(always)]
+    unsafe fn first_sums<S: Simd>(
+        &self,
+        simd: S,
+        initial: [f32; ROWS],
+        top: usize,
+        col: usize,
+    ) -> [[S::Float; VECTORS]; ROWS] {
+        let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
+        for row in 0..ROWS {
+            sums[row] = [simd.splat(initial[row]); VECTORS];
+        }
+        if STREAMS && let Some(Product { pointer, pitch }) = self.0.carried {
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    let at = (top + row) * pitch + col + vector * S::WIDTH;
+                    // SAFETY: there is a carried sum for each element of C, which is whole panels.
+                    let carried = unsafe { simd.load_float(pointer.add(at).cast(), DType::F32) };
+                    sums[row][vector] = B::add(simd, sums[row][vector], carried);
+                }
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
     unsafe fn sums<S: Simd>(
         &self,
         simd: S,
         mut left: [*const f32; ROWS],
-        initial: [f32; ROWS],
+        mut sums: [[S::Float; VECTORS]; ROWS],
         panel: *const u8,
         cursor: &mut Cursor<'_>,
     ) -> [[S::Float; VECTORS]; ROWS] {
@@ -209,14 +256,12 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
         let row_bytes = b.row_stride * B::DTYPE.size() as isize;
         let steps = b.rows / B::ROWS;
         let mut right = [panel, opaque(panel.wrapping_offset(self.0.ahead))];
-        let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
-        for row in 0..ROWS {
-            sums[row] = [simd.splat(initial[row]); VECTORS];
-        }
         // SAFETY: the steps add up to the rows of B.
         unsafe {
             for round in 0..steps / STEPS {
-                cursor.advance(simd);
+                if !STREAMS {
+                    cursor.advance(simd);
+                }
                 for step in 0..STEPS {
                     self.step(
                         simd,

@@ -18,6 +18,8 @@ use crate::simd::Isa;
 pub struct Workspace {
     pub(super) a: Buffer,
     b: Buffer,
+    /// Sums that wait for the rest of their chain.
+    pub(super) carried: Buffer,
     pub(super) panel_cache: PanelCache,
     is_b_constant: bool,
     pub(super) lookahead: Lookahead,

@@ -27,13 +27,14 @@ type Part<B, T> = View<'static, B, T, Gm, Read>;
 
 pub(super) struct Factors<B: Backend, L, R> {
     a: Global<B, L>,
-    b: Global<B, R>,
+    pub b: Global<B, R>,
     transpose_a: bool,
     layout: WeightLayout,
     /// The output's leading axes, or else the number of groups, aligned to the end.
     batch: [Int<B>; MAX_RANK],
     /// How many columns further on the panels of each group start than those of the one before.
     group_cols: Int<B>,
+    cols: Int<B>,
 }
 
 impl<B: Backend, L, R> Clone for Factors<B, L, R> {
@@ -74,6 +75,7 @@ impl<B: Backend, L: Multiplies<R>, R: Element> Factors<B, L, R> {
             layout,
             batch,
             group_cols: groups.map_or(0.into(), |_| cols),
+            cols,
         };
         let equal = |what: &'static str, found, wanted| {
             pipe.require(what, found, Comparison::Equal, wanted)
@@ -97,8 +99,14 @@ impl<B: Backend, L: Multiplies<R>, R: Element> Factors<B, L, R> {
         Ok(factors)
     }
 
+    /// The rows, the inner length and the columns.
+    pub fn shape(&self) -> [Int<B>; 3] {
+        let [rows, inner] = swapped_if(self.transpose_a, self.a.matrix_shape());
+        [rows, inner, self.cols]
+    }
+
     pub fn inner(&self) -> Int<B> {
-        swapped_if(self.transpose_a, self.a.matrix_shape())[1]
+        self.shape()[1]
     }
 
     fn transposes_b(&self) -> bool {
@@ -116,16 +124,24 @@ impl<B: Backend, L: Multiplies<R>, R: Element> Factors<B, L, R> {
 
     /// What `block` needs of `a` and `b`, as they are stored.
     pub fn operands(&self, block: Block<B>, inner: Span<B>) -> (Part<B, L>, Part<B, R>) {
+        (self.left(block, inner), self.right(block, inner))
+    }
+
+    pub fn left(&self, block: Block<B>, inner: Span<B>) -> Part<B, L> {
         let [rows, cols] = swapped_if(self.transpose_a, [block.rows(), inner]);
-        let left = self.matrix_of(&self.a, block).rows(rows).cols(cols);
-        (left, self.right(block, inner))
+        self.matrix_of(&self.a, block).rows(rows).cols(cols)
+    }
+
+    /// The columns of `block` in the matrix that the panels hold.
+    pub fn packed_cols(&self, block: Block<B>) -> Span<B> {
+        let first = block.matrix() * self.group_cols + block.cols().start();
+        Span::new(first, block.cols().len())
     }
 
     /// With panels, the block lies within one.
     fn right(&self, block: Block<B>, inner: Span<B>) -> Part<B, R> {
         if self.layout == WeightLayout::Panels {
-            let first = block.matrix() * self.group_cols + block.cols().start();
-            let width = self.b.matrix_shape()[1];
+            let (first, width) = (self.packed_cols(block).start(), self.b.matrix_shape()[1]);
             let cols = Span::new(first % width, block.cols().len());
             return self.b.at([first / width]).rows(inner).cols(cols);
         }

@@ -98,7 +98,7 @@ impl<T: Float> Kernel for MatmulInt8<T> {
             });
         }
         let blocks = Schedule::Strips(plan.blocks(pipe, &out, factors.inner()));
-        MixedProduct::declare(pipe, plan, factors).run(pipe, blocks, |vector, band, sums| {
+        MixedProduct::declare(pipe, plan, factors)?.run(pipe, blocks, |vector, band, sums| {
             dequantise.store(vector, band, sums.to_float())
         })
     }

@@ -2,16 +2,15 @@
 
 use tilepipe_tile::position::Carries;
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::stages::KLoop;
 use tilepipe_tile::{Dequeued, Multiplies, QueueTile};
 
 use super::factors::Factors;
+use super::multiplier::Multiplier;
 use super::schedule::Schedule;
 use super::tiling::MatmulPlan;
 
 pub(super) struct MixedProduct<B: Backend, L: Multiplies<R>, R> {
-    factors: Factors<B, L, R>,
-    k_loop: KLoop<B, L, R>,
+    multiplier: Multiplier<B, L, R>,
     handover: Handover<B, L::Sum>,
 }
 
@@ -19,13 +18,12 @@ impl<B: Backend, L: Multiplies<R>, R: Element> MixedProduct<B, L, R>
 where
     Co1: Carries<L::Sum, L::Sum>,
 {
-    pub fn declare(pipe: &Pipe<B>, plan: &MatmulPlan, factors: Factors<B, L, R>) -> Self {
+    pub fn declare(pipe: &Pipe<B>, plan: &MatmulPlan, factors: Factors<B, L, R>) -> Result<Self> {
         let [rows, _, cols] = plan.tiling.shape();
-        Self {
-            factors,
-            k_loop: factors.k_loop(pipe, plan.tiling),
+        Ok(Self {
+            multiplier: Multiplier::declare(pipe, plan, factors)?,
             handover: Handover::declare(pipe, [rows, cols], plan.band_tile()),
-        }
+        })
     }
 
     /// Runs the phase. `finish` gets each band of each of `blocks`, with its sums.
@@ -35,12 +33,10 @@ where
         blocks: Schedule<B>,
         finish: impl Fn(Core<B, Vector>, Block<B>, View<B, L::Sum, VecIn>) + Sync,
     ) -> Result<()> {
-        let inner = Span::new(0, self.factors.inner());
         pipe.mixed_phase(blocks.tasks(), |core| {
             blocks.run(core, |core, block| {
                 core.cube(|cube| {
-                    let (a, b) = self.factors.operands(block, inner);
-                    let sums = self.k_loop.product(cube, a, b, Start::zero());
+                    let sums = self.multiplier.sums(cube, block, None);
                     self.handover.send(cube, sums)
                 });
                 self.handover.receive(core, block, &finish)

@@ -5,6 +5,7 @@ mod factors;
 mod groups;
 mod int8;
 mod mixed;
+mod multiplier;
 mod pack;
 mod quantized;
 mod schedule;
@@ -28,6 +29,7 @@ use self::bias::CubeBias;
 use self::factors::Factors;
 use self::groups::Groups;
 use self::mixed::MixedProduct;
+use self::multiplier::Multiplier;
 use self::schedule::Schedule;
 use self::tiling::Route;
 use crate::Activation;
@@ -167,17 +169,14 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
         let band_tile @ [_, cols] = plan.band_tile();
         let new_epilogue = || Epilogue::new(pipe, band_tile, self.activation, PerCol, &addends);
 
-        let inner = Span::new(0, factors.inner());
         match plan.route {
             Route::Cube => {
-                let k_loop = factors.k_loop(pipe, plan.tiling);
+                let multiplier = Multiplier::declare(pipe, plan, factors)?;
                 let cube_bias = addends.bias.map(|bias| CubeBias::new(pipe, bias, cols));
                 pipe.cube_phase(blocks.tasks(), |cube| {
                     blocks.run(cube, |cube, block| {
                         let bias = cube_bias.as_ref().map(|it| it.fetch(cube, block));
-                        let start = bias.as_ref().map_or(Start::zero(), Start::bias);
-                        let (a, b) = factors.operands(block, inner);
-                        let sums = k_loop.product(cube, a, b, start);
+                        let sums = multiplier.sums(cube, block, bias.as_ref().map(Tile::view));
                         match self.activation {
                             Activation::Relu => cube.copy_relu(out.tile(block), &sums),
                             _ => cube.copy(out.tile(block), &sums),
@@ -188,7 +187,7 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
             }
             Route::Mixed => {
                 let (product, epilogue) =
-                    (MixedProduct::declare(pipe, plan, factors), new_epilogue());
+                    (MixedProduct::declare(pipe, plan, factors)?, new_epilogue());
                 product.run(pipe, blocks, |vector, band, sums| {
                     epilogue.store_block(vector, &out, band, sums)
                 })

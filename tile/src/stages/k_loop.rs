@@ -69,13 +69,31 @@ impl<B: Backend, L: Multiplies<R>, R: Element> KLoop<B, L, R> {
         right: View<'_, B, R, Gm, impl Readable>,
         start: Start<'_, B, L::Sum>,
     ) -> QueueTile<B, L::Sum, Co1, Dequeued> {
+        self.product_from(cube, left, right, start, None)
+    }
+
+    /// Like [`product`](Self::product), but the steps may begin at `first_step` and wrap around.
+    ///
+    /// Cores that load the same bytes at the same time all wait for HBM. If they begin at different
+    /// steps, one of them waits, and the others find those bytes in L2.
+    #[track_caller]
+    pub fn product_from(
+        &self,
+        cube: Core<'_, B, Cube>,
+        left: View<'_, B, L, Gm, impl Readable>,
+        right: View<'_, B, R, Gm, impl Readable>,
+        start: Start<'_, B, L::Sum>,
+        first_step: Option<Int<B>>,
+    ) -> QueueTile<B, L::Sum, Co1, Dequeued> {
         let transposed = self.transposed;
         let (left_axis, right_axis) =
             (usize::from(!transposed.left), usize::from(transposed.right));
         let shape = [left.shape()[1 - left_axis], right.shape()[1 - right_axis]];
         // If the lengths differ, the shorter operand is read out of bounds, which is a fault.
         let inner = left.shape()[left_axis].max(right.shape()[right_axis]);
-        let operands = |step: Span<B>| {
+        let steps = inner.tiles(self.step);
+        let operands = |turn: Int<B>| {
+            let step = steps.get(first_step.map_or(turn, |first| (first + turn) % steps.count()));
             let left = if transposed.left {
                 left.rows(step)
             } else {
@@ -92,21 +110,21 @@ impl<B: Backend, L: Multiplies<R>, R: Element> KLoop<B, L, R> {
         };
         cube.as_one_step(|| {
             let sums = self.stage.accumulator(cube, shape);
-            let load = |cube: Core<B, Cube>, step| {
-                let (a, b) = operands(step);
+            let load = |cube: Core<B, Cube>, turn| {
+                let (a, b) = operands(turn);
                 cube.prefetch(&self.left, a);
                 cube.prefetch(&self.right, b);
             };
-            let multiply = |cube: Core<B, Cube>, step: Span<B>| {
-                let (a, b) = operands(step);
+            let multiply = |cube: Core<B, Cube>, turn: Int<B>| {
+                let (a, b) = operands(turn);
                 let a = cube.deque_next(&self.left, a.shape());
                 let b = cube.deque_next(&self.right, b.shape());
                 let (left, right) = (a.t_if(transposed.left), b.t_if(transposed.right));
-                let start = start.when(step.start().equals(0));
+                let start = start.when(turn.equals(0));
                 self.stage.accumulate(cube, sums.view(), left, right, start);
                 cube.free((a, b))
             };
-            cube.pipeline(inner.tiles(self.step), self.lead, load, multiply);
+            cube.pipeline(steps.count(), self.lead, load, multiply);
             cube.deque(cube.enque(sums))
         })
     }

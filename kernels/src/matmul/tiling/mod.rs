@@ -7,7 +7,7 @@ use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::prelude::*;
 
 use self::cube::Narrowing;
-pub(super) use self::cube::Strips;
+pub(super) use self::cube::{Stagger, Strips};
 use super::factors::swapped_if;
 use super::small::SmallMatrices;
 use super::{Matmul, WeightLayout};
@@ -83,6 +83,9 @@ pub struct MatmulPlan {
     /// The rows that a vector core finishes at a time.
     epilogue_rows: usize,
     narrowing: Narrowing,
+    is_packed: bool,
+    /// The width of a panel, if a tile spans several.
+    pub(super) spanned_panel: Option<usize>,
     /// What the cube multiplies.
     dtype: DType,
     /// Replaces the rest for a batch of small matrices.
@@ -118,16 +121,14 @@ impl MatmulPlan {
             WeightLayout::Panels => Some(shapes.of::<3>("b")?[2].max(1)),
             _ => None,
         };
-        let widest = panel.unwrap_or(usize::MAX);
+        let may_span = chip.is_cpu() && !kernel.transpose_a;
         let choose = |matrices, rows| {
-            MatmulTiling::choose(
-                chip,
-                dtype,
-                matrices,
-                [rows, inner, cols],
-                kernel.layout,
-                widest,
-            )
+            let shape = [rows, inner, cols];
+            if let Some(width) = panel.filter(|_| may_span && rows <= cpu::SPANNING_ROWS) {
+                return MatmulTiling::for_panels(chip, matrices, shape, width);
+            }
+            let widest = panel.unwrap_or(usize::MAX);
+            MatmulTiling::choose(chip, dtype, matrices, shape, kernel.layout, widest)
         };
         let tiling = match kernel.tiling {
             Some(tiling) => tiling,
@@ -138,7 +139,10 @@ impl MatmulPlan {
             }
             None => choose(out.shape().iter().rev().skip(2).product(), rows),
         };
-        if let Some(width) = panel.filter(|width| !width.is_multiple_of(tiling.cols)) {
+        let spanned_panel = panel.filter(|&width| kernel.tiling.is_none() && tiling.cols > width);
+        let straddles =
+            |width: &usize| spanned_panel.is_none() && !width.is_multiple_of(tiling.cols);
+        if let Some(width) = panel.filter(straddles) {
             let (option, value) = ("the panel width".into(), width.to_string());
             let allowed = format!("a multiple of the tile width, {}", tiling.cols);
             return Err(ArgumentError::Option {
@@ -154,6 +158,8 @@ impl MatmulPlan {
         Ok(Self {
             tiling,
             dtype,
+            is_packed: panel.is_some(),
+            spanned_panel,
             small: None,
             route: match inner {
                 0 => Route::Vector,

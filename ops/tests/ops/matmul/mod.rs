@@ -1,6 +1,7 @@
 mod grouped;
 mod int8;
 mod refusals;
+mod repeatable;
 
 use tilepipe::kernels::MatmulTiling;
 use tilepipe::ndarray::{Array2, ArrayD, Dimension, IxDyn, array};
