@@ -56,6 +56,13 @@ struct AtomicState {
     Site site{};
 };
 
+// The register in which the count form of ReduceSum leaves its result.
+struct RepeatSum {
+    Type type;
+    float value;
+    Taint taint;
+};
+
 struct Core {
     int32_t id;
     bool cube;
@@ -79,6 +86,7 @@ struct Core {
     AtomicState atomic;
     std::optional<Scalar> pad_value;
     std::optional<float> dequantisation_scale;
+    std::optional<RepeatSum> repeat_sum;
 
     Storage& memory(Hardware hardware);
     // Checks what must hold at the end of a kernel, and gives the memories back.

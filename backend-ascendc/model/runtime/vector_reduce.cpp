@@ -177,11 +177,23 @@ void reduce_tensor(const Reduction& reduction, const LocalView& scratch, bool wi
     internal_flag_pair(HardEvent::V_S, reduction.site);
     {
         Instruction call(reduction.name, PIPE_S, reduction.site);
+        call.core.repeat_sum = RepeatSum{reduction.dst.element_type, total.value, total.taint};
         write_result(call.local("dst", reduction.dst, Hardware::UB, byte_width(reduction.dst.element_type)), 0, total,
                      false);
     }
     internal_flag_pair(HardEvent::S_V, reduction.site);
     internal_flag_pair(HardEvent::S_MTE3, reduction.site);
+}
+
+float repeat_sum(Type type, Site site) {
+    Instruction call("GetReduceRepeatSumSpr", PIPE_S, site);
+    const std::optional<RepeatSum>& sum = call.core.repeat_sum;
+    if (!sum) call.fail(Rule::Initialisation, "it needs a ReduceSum in the count form first");
+    if (sum->type != type) {
+        call.fail(Rule::Reduction, "it reads %s, and the sum is %s", type_name(type), type_name(sum->type));
+    }
+    if (sum->taint) report_undefined(sum->taint, at(site, "GetReduceRepeatSumSpr reads an undefined sum"));
+    return sum->value;
 }
 
 }  // namespace ascend_model

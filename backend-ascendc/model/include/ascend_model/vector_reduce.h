@@ -28,6 +28,7 @@ void reduce_repeats(const Reduction& reduction, AscendC::ReduceOrder order);
 void reduce_blocks(const Reduction& reduction);
 void reduce_pairs(const Reduction& reduction);
 void reduce_tensor(const Reduction& reduction, const LocalView& scratch, bool with_index);
+float repeat_sum(Type type, Site site);
 
 }  // namespace ascend_model
 
@@ -96,6 +97,18 @@ template <typename T>
 void ReduceSum(ASCEND_TENSORS, ascend_model::Mask mask, int32_t repeatTime, int32_t srcRepStride, ASCEND_SITE) {
     const ascend_model::Lanes lanes = ascend_model::reduced(mask, true, repeatTime, 1, {1, srcRepStride});
     ascend_model::reduce_tensor({"ReduceSum", ReduceType::SUM, dst, src, lanes, site}, sharedTmpBuffer, false);
+}
+
+// The result of the last ReduceSum in the count form.
+template <typename T>
+T GetReduceRepeatSumSpr(ASCEND_SITE) {
+    return T(ascend_model::repeat_sum(ascend_model::type_of<T>, site));
+}
+
+// Its name before CANN 9.
+template <typename T>
+T GetAccVal(ASCEND_SITE) {
+    return GetReduceRepeatSumSpr<T>(site);
 }
 
 #define ASCEND_EXTREMUM(Whole, Name, TYPE)                                                                        \

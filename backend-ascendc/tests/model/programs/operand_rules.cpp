@@ -228,6 +228,14 @@ FAULT(atomic_add_onto_fresh_memory, "rule 16:", "global memory that nothing had 
     };
 }
 
+FAULT(a_sum_that_nothing_left_in_its_register, "rule 23:", "a ReduceSum in the count form") {
+    ON_VECTOR(1) {
+        TPipe pipe;
+        if (!broken) ReduceSum(slot<half>(0, 16), filled<half>(1, 128, AT(2)), slot<half>(2, 16), 128);
+        expect_equal(GetReduceRepeatSumSpr<half>(), 256);  // reported
+    };
+}
+
 FAULT(results_copied_before_the_stream_is_done, "host error", "call aclrtSynchronizeStream first") {
     Global<float> y(8);
     ON_VECTOR(1) { DataCopy(y, filled<float>(0, 8, AT(1)), 8); };

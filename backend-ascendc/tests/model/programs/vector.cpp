@@ -378,6 +378,7 @@ CASE(reductions_of_whole_tensors) {
         auto x = filled<float>(1, 1000, AT(i == 777 ? 2000 : i)), out = slot<float>(0, 8), work = slot<float>(2, 64);
         ReduceSum(out, x, work, 999);
         expect(out, 1, AT(998 * 999 / 2 + 2000 - 777));
+        expect_equal(GetReduceRepeatSumSpr<float>(), 998 * 999 / 2 + 2000 - 777);
         ReduceSum(out, x, work, 2, 3, 8);
         expect(out, 1, AT(1 + 129 + 257));
         ReduceMax(out, x, work, 1000, true);
