@@ -47,10 +47,12 @@ fn sums_run_on_through_lines_longer_than_a_tile() {
 #[test]
 fn top_k_takes_rows_of_any_length() {
     let mut random = Rng::with_seed(2);
-    // Whole rows; long ones with one block of the best; and with several, the last of them ragged.
+    // Whole rows; long ones with one block of the best, thinned out by groups or not; and with
+    // several blocks, the last of them ragged.
     let whole = [([100, 40], 8), ([3, 40], 0), ([0, 40], 2)];
     let long = [
         ([2, 9000], 20),
+        ([1, 5000], 200),
         ([1, 4097], 0),
         ([1, 4300], 2100),
         ([1, 4200], 4200),
@@ -80,6 +82,17 @@ fn top_k_takes_rows_of_any_length() {
             assert!(text(&out) == text(&expected.map(|pair| pair.0)), "{case}");
         }
     }
+}
+
+#[test]
+fn top_k_of_long_rows_is_estimated_at_less_than_sorting_them_once() {
+    let shapes = Shapes::new()
+        .input("x", DType::F32, &[48, 129_280])
+        .output("out", DType::F32, &[48, 1024])
+        .output("indices", DType::I32, &[48, 1024]);
+    let profile = Emulator::new().profile(&TopK::<f32>::new(), &shapes);
+    // Four passes of two elements a cycle, at 1850 cycles a microsecond.
+    assert!(profile.unwrap().microseconds < 129_280.0 * 2.0 / 1850.0);
 }
 
 #[test]

@@ -5,12 +5,16 @@
 //! the better half goes on. A block always stands before the piece, so ties go to the lower index.
 //!
 //! If one block holds all `k`, cores can share a row. Each finds the best of its part, and a second
-//! phase takes those blocks as the pieces of a shorter row.
+//! phase takes those blocks as the pieces of a shorter row. A long part is first thinned out by
+//! its [`groups`].
+
+mod groups;
 
 use tilepipe_tile::expr::{Comparison, PerRow};
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::{Blocks, Readable};
 
+use self::groups::Groups;
 use super::{LONGEST, Tensors};
 
 /// The sizes for long rows.
@@ -63,8 +67,8 @@ impl<B: Backend, T: Float> Tensors<B, T> {
         let parts = pipe.named("parts", spare.min(length / LONGEST).clamp(1, plan.parts));
         let shape = [x.matrix_count(), rows, parts * blocks * width];
         let best = Best {
-            values: Track::<B, T>::declare(pipe, "best_values", &shape, plan)?,
-            indices: Track::declare(pipe, "best_indices", &shape, plan)?,
+            values: Track::<B, T>::declare(pipe, "best_values", &shape, plan, 2)?,
+            indices: Track::declare(pipe, "best_indices", &shape, plan, 1)?,
             blocks,
             plan,
         };
@@ -72,35 +76,29 @@ impl<B: Backend, T: Float> Tensors<B, T> {
             values, indices, ..
         } = &best;
 
+        let groups = plan.is_one_block.then(|| Groups::declare(pipe, &best));
+
         let tasks = Blocks::new(x.matrix_count(), [rows, parts], [1, 1]);
         pipe.vector_phase(tasks.count(), |core| {
             core.for_tiles(tasks, |core, task| {
                 let part = task.cols().start();
                 let [start, end] = [part, part + 1].map(|edge| length * edge / parts);
                 let first = task.with_cols(Span::new(part * width, width));
-                let head = core.fetch(
-                    &values.incoming,
-                    x.tile(task.with_cols(Span::new(start, width))),
-                );
-                core.store(&values.outgoing, values.best.tile(first), &head);
-                core.free(head);
-                core.store(
-                    &indices.outgoing,
-                    indices.best.tile(first),
-                    col_index() + start,
-                );
-                core.for_each(
-                    Span::between(start + width, end).tiles(plan.piece()),
-                    |core, span| {
-                        values.load(core, width, x.tile(task.with_cols(span)));
-                        core.set(
-                            indices.pair.cols(Span::new(width, span.len())),
-                            col_index() + span.start(),
-                        );
-                        let filled = ((span.start() - start) / width).clamp(1, blocks);
-                        best.absorb(core, first, filled, span.len());
-                    },
-                )
+                let line = x.tile(task.with_cols(Span::new(start, end - start)));
+                let elements = |core: Core<'_, B, Vector>, span: Span<B>| {
+                    values.load(core, width, line.cols(span));
+                    let places = indices.pair.cols(best.piece(span.len()));
+                    core.set(places, col_index() + (start + span.start()));
+                };
+                let begin = |core: Core<'_, B, Vector>| best.begin(core, first, &elements);
+                let taken = match &groups {
+                    Some(groups) => groups.take_if_long(core, first, (line, start), &begin),
+                    None => {
+                        begin(core);
+                        width.into()
+                    }
+                };
+                best.extend(core, first, Span::between(taken, end - start), &elements)
             })
         })?;
 
@@ -130,7 +128,31 @@ struct Best<B: Backend, T> {
     plan: LongRows,
 }
 
+/// Puts a span of some line of candidates into the pair, after the block.
+type Fill<'a, B> = &'a (dyn Fn(Core<'_, B, Vector>, Span<B>) + Sync);
+
 impl<B: Backend, T: Float> Best<B, T> {
+    /// Makes the first candidates the block `first`.
+    fn begin(&self, core: Core<'_, B, Vector>, first: Block<B>, fill: Fill<'_, B>) {
+        fill(core, (0..self.plan.width).into());
+        self.values.save_piece(core, first);
+        self.indices.save_piece(core, first);
+    }
+
+    /// Takes in the candidates of `span`, which follow those so far.
+    fn extend(&self, core: Core<'_, B, Vector>, first: Block<B>, span: Span<B>, fill: Fill<'_, B>) {
+        core.for_each(span.tiles(self.plan.piece()), |core, piece| {
+            fill(core, piece);
+            let filled = (piece.start() / self.plan.width).clamp(1, self.blocks);
+            self.absorb(core, first, filled, piece.len());
+        });
+    }
+
+    /// The columns of the pair that take a piece of `len`.
+    fn piece(&self, len: Int<B>) -> Span<B> {
+        Span::new(self.plan.width, len)
+    }
+
     /// Copies `part` of the workspace into the pair, from column `start` on.
     fn load(&self, core: Core<'_, B, Vector>, start: usize, part: Block<B>) {
         self.values.load(core, start, self.values.best.tile(part));
@@ -157,7 +179,9 @@ impl<B: Backend, T: Float> Best<B, T> {
             };
             let (both, results) = (Span::new(0, len + width), (&values.sorted, &indices.sorted));
             let (_, order) = core.top_k(PerRow, behind + width, results, values.pair.cols(both));
-            core.set(order, indices.pair.cols(both).gather(order));
+            // The clamp changes nothing, but spares the chip a check of every index.
+            let places = order.expr().max(0).min(both.len() - 1);
+            core.set(order, indices.pair.cols(both).gather(places));
             if !self.plan.is_one_block {
                 values.separate(core, width, block(number + 1, behind));
                 indices.separate(core, width, block(number + 1, behind));
@@ -179,11 +203,13 @@ struct Track<B: Backend, V> {
 }
 
 impl<B: Backend, V: Element> Track<B, V> {
+    /// With buffers for this many `loads` at once.
     fn declare(
         pipe: &Pipe<'_, B>,
         name: &'static str,
         shape: &[Int<B>],
         plan: LongRows,
+        loads: usize,
     ) -> Result<Self> {
         let (width, piece) = (plan.width, plan.piece());
         let kept = if plan.is_one_block { width } else { 2 * width };
@@ -191,7 +217,7 @@ impl<B: Backend, V: Element> Track<B, V> {
             best: pipe.workspace(name, shape)?,
             pair: pipe.scratch(format!("{name}_pair"), [1, width + piece]),
             sorted: pipe.scratch(format!("{name}_sorted"), [1, kept]),
-            incoming: pipe.queue(format!("{name}_in"), [1, piece]),
+            incoming: pipe.queue(format!("{name}_in"), Buffers::new(loads, [1, piece])),
             outgoing: pipe.queue(format!("{name}_out"), Buffers::single([1, width])),
         })
     }
@@ -212,6 +238,16 @@ impl<B: Backend, V: Element> Track<B, V> {
     fn save(&self, core: Core<'_, B, Vector>, start: usize, part: Block<B>) {
         let sorted = self.sorted.cols(Span::new(start, part.cols().len()));
         core.store(&self.outgoing, self.best.tile(part), sorted);
+    }
+
+    /// Copies the start of the piece to `part` of the workspace.
+    fn save_piece(&self, core: Core<'_, B, Vector>, part: Block<B>) {
+        let len = part.cols().len();
+        core.store(
+            &self.outgoing,
+            self.best.tile(part),
+            self.pair.cols(Span::new(len, len)),
+        );
     }
 
     /// Makes the better half of the sorted pair the rising piece, and leaves the rest at `behind`.
