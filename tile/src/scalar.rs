@@ -45,6 +45,12 @@ impl<B: Backend> Int<B> {
         Self(self.apply(Operation::DivCeil, divisor))
     }
 
+    /// The same value. If emitted source needs a variable for it, that gets this name.
+    #[must_use]
+    pub fn called(self, name: &'static str) -> Self {
+        Self(self.0.called(name))
+    }
+
     /// Compares with `other`.
     pub fn compare(self, comparison: Comparison, other: impl Into<Self>) -> RuntimeBool<B> {
         RuntimeBool(self.apply(Operation::Compare(comparison), other))

@@ -79,7 +79,7 @@ impl<B: Backend> Span<B> {
         let start = start.into();
         Self {
             start,
-            len: (end.into() - start).max(0),
+            len: (end.into() - start).max(0).called("span_length"),
         }
     }
 
@@ -118,11 +118,11 @@ impl<B: Backend> Span<B> {
     /// are if the length is negative. `count` counts as at least 1.
     pub fn piece(self, index: Int<B>, count: impl Into<Int<B>>) -> Self {
         let len = self.len.max(0);
-        let size = len.div_ceil(count.into().max(1));
-        let skipped = (index * size).min(len);
+        let size = len.div_ceil(count.into().max(1)).called("piece_size");
+        let skipped = (index * size).min(len).called("piece_start");
         Self {
             start: self.start + skipped,
-            len: (len - skipped).min(size),
+            len: (len - skipped).min(size).called("piece_length"),
         }
     }
 }
@@ -157,7 +157,9 @@ impl<B: Backend> Sequence<B> for Spans<B> {
         let skipped = index * self.size;
         Span {
             start: self.whole.start + skipped,
-            len: (self.whole.len - skipped).min(self.size),
+            len: (self.whole.len - skipped)
+                .min(self.size)
+                .called("tile_length"),
         }
     }
 }
@@ -239,9 +241,9 @@ impl<B: Backend> Sequence<B> for Blocks<B> {
 
     fn get(self, index: Int<B>) -> Block<B> {
         let (down, across) = (self.rows.count(), self.cols.count());
-        let band = index / across;
+        let band = (index / across).called("band");
         Block {
-            matrix: band / down,
+            matrix: (band / down).called("matrix"),
             rows: self.rows.get(band % down),
             cols: self.cols.get(index % across),
         }

@@ -161,7 +161,7 @@ impl<'a> Builder<'a> {
     /// The access of a copy to or from a view of a tensor or of a channel's slot.
     pub(super) fn global_access(&self, view: &View) -> Access {
         match view.base {
-            Base::Tile(tile) => Access::Slot(tile),
+            Base::Tile(tile) => Access::Slot(tile, view.region),
             Base::Tensor(matrix) => Access::Global {
                 matrix,
                 region: view.region,

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use tilepipe_lowering::{
-    Access, Action, CoreQuery, Form, Instruction, Level, Node, Program, Scalars, Statement, Value,
-    walk,
+    Access, Action, CoreQuery, Form, Instruction, Level, Node, Program, Statement, Value, walk,
 };
 use tilepipe_tile::backend::Operation;
 
@@ -34,9 +33,10 @@ impl Hints {
                 .clone()
                 .for_each(|work| hints.add_accesses(program, work, side));
         }
-        for statement in statements {
+        for statement in &statements {
             hints.add_statement(program, statement);
         }
+        works.for_each(|work| hints.add_places_in_tiles(program, work));
         hints
     }
 
@@ -55,30 +55,24 @@ impl Hints {
         if let Some(name) = scalars.name(value) {
             return vec![name.into()];
         }
-        if let Some((role, owner)) = self
+        let mut names = Vec::new();
+        let hint = self
             .0
             .get(&value)
-            .filter(|_| node.operands().next().is_some())
-        {
-            let qualified = owner.iter().map(|owner| format!("{owner}_{role}"));
-            return [role.clone()].into_iter().chain(qualified).collect();
+            .filter(|_| node.operands().next().is_some());
+        if let Some((role, owner)) = hint {
+            names.push(role.clone());
+            names.extend(owner.iter().map(|owner| format!("{owner}_{role}")));
         }
+        names.extend(scalars.label_of(value).map(String::from));
         let name_of = |operand| {
             known(operand).unwrap_or_else(|| self.names(program, operand, known).remove(0))
         };
-        vec![match node {
-            Node::Extent(tensor, axis) => format!("{}_dim{axis}", program.tensor(tensor).name),
-            Node::Launch(scalar) if scalar.is_float => format!("{}_bits", scalar.name),
-            Node::Launch(scalar) => scalar.name.into(),
-            Node::Stride(tensor, axis) => format!("{}_stride{axis}", program.tensor(tensor).name),
-            Node::Binary(Operation::DivCeil, length, size) => match scalars.as_constant(size) {
-                Some(size @ ..=64) if scalars.level(value) > Level::Host => {
-                    format!("{}_by{size}", name_of(length))
-                }
-                _ => format!("{}_tiles", name_of(length)),
-            },
-            _ => word_for(scalars, node).into(),
-        }]
+        // If the name of its role is taken, what it is made of tells it apart better than a number.
+        if names.is_empty() || scalars.level(value) > Level::Host && names.len() == 1 {
+            names.push(from_operands(program, value, &name_of));
+        }
+        names
     }
 
     fn add(&mut self, value: Value, role: &str, owner: Option<&str>) {
@@ -104,6 +98,28 @@ impl Hints {
         }
     }
 
+    fn add_places_in_tiles(&mut self, program: &Program, work: &Instruction) {
+        if let Action::Vector(call) = &work.action {
+            for local in call.tiles() {
+                if !is_slight(&program.scalars, local.offset) {
+                    let role = format!("{}_start", program.stem_of(local.tile));
+                    self.add(local.offset, &role, None);
+                }
+            }
+        }
+        for access in work.reads.iter().chain(&work.writes) {
+            if let Access::Local {
+                tile,
+                rows: Some([first, _]),
+                ..
+            } = *access
+                && !is_slight(&program.scalars, first)
+            {
+                self.add(first, &format!("{}_row", program.stem_of(tile)), None);
+            }
+        }
+    }
+
     fn add_statement(&mut self, program: &Program, statement: &Statement) {
         match statement {
             Statement::Work(work) => self.add_action(program, &work.action),
@@ -113,6 +129,7 @@ impl Hints {
                 }
             }
             Statement::Loop(repeated) => self.add(repeated.end, "steps", None),
+            Statement::Check(check) => self.add(check.condition, "is_legal", None),
             Statement::Pipeline(pipeline) => {
                 self.add(pipeline.count, "items", None);
                 if let Node::Binary(Operation::DivCeil, length, _) =
@@ -161,21 +178,69 @@ impl Hints {
     }
 }
 
-fn word_for(scalars: &Scalars, node: Node) -> &'static str {
-    match node {
-        Node::Variable(variable) => scalars.variable_name(variable),
-        Node::CubeCores(_) => "cores",
-        Node::Core(CoreQuery::Block) => "block",
-        Node::Core(CoreQuery::SubBlock) => "sub_block",
-        Node::Core(CoreQuery::VectorCore) => "core",
-        Node::Binary(Operation::Div, ..) => "outer",
-        Node::Binary(Operation::Rem, ..) => "inner",
-        Node::Binary(Operation::Mul, _, size) if scalars.as_constant(size).is_some() => "start",
-        Node::Binary(Operation::Mul, ..) => "product",
-        Node::Binary(Operation::Add, ..) => "position",
-        Node::Binary(Operation::Sub, ..) => "difference",
-        Node::Binary(Operation::Min | Operation::Max, ..) => "clamped",
-        Node::Binary(..) => "holds",
-        _ => "choice",
+/// A name that says how `value` is computed.
+fn from_operands(program: &Program, value: Value, name_of: &dyn Fn(Value) -> String) -> String {
+    let scalars = &program.scalars;
+    let tensor = |id| &program.tensor(id).name;
+    match scalars.node(value) {
+        Node::Constant(number) => number.unsigned_abs().to_string(),
+        Node::Extent(id, axis) => format!("{}_dim{axis}", tensor(id)),
+        Node::Stride(id, axis) => format!("{}_stride{axis}", tensor(id)),
+        Node::Launch(scalar) if scalar.is_float => format!("{}_bits", scalar.name),
+        Node::Launch(scalar) => scalar.name.into(),
+        Node::Variable(variable) => scalars.variable_name(variable).into(),
+        Node::CubeCores(_) => "cores".into(),
+        Node::Core(CoreQuery::Block) => "block".into(),
+        Node::Core(CoreQuery::SubBlock) => "sub_block".into(),
+        Node::Core(CoreQuery::VectorCore) => "core".into(),
+        Node::Select(_, a, b) => {
+            let arm = if scalars.as_constant(b).is_some() {
+                a
+            } else {
+                b
+            };
+            format!("chosen_{}", subject(name_of(arm)))
+        }
+        Node::Binary(operation, a, b) => {
+            if let (Operation::Mul, Node::Stride(id, axis)) = (operation, scalars.node(b)) {
+                return format!("{}_offset{axis}", tensor(id));
+            }
+            let (first, constant) = match scalars.as_constant(a) {
+                Some(constant) => (b, Some(constant)),
+                None => (a, scalars.as_constant(b)),
+            };
+            let (a, b) = (subject(name_of(first)), || subject(name_of(b)));
+            match (operation, constant) {
+                (Operation::DivCeil, Some(size @ ..=64)) if scalars.level(value) > Level::Host => {
+                    format!("{a}_by{size}")
+                }
+                (Operation::DivCeil, _) => format!("{a}_tiles"),
+                (Operation::Div, Some(divisor)) => format!("{a}_div{divisor}"),
+                (Operation::Div, None) => format!("{a}_div_{}", b()),
+                (Operation::Rem, Some(divisor)) => format!("{a}_mod{divisor}"),
+                // What is left of a division by `row_blocks` is a `row_block`.
+                (Operation::Rem, None) => match b().strip_suffix('s') {
+                    Some(one) => one.into(),
+                    None => format!("{a}_mod_{}", b()),
+                },
+                (Operation::Mul, Some(factor)) => format!("{a}_times{factor}"),
+                (Operation::Mul, None) => format!("{a}_times_{}", b()),
+                (Operation::Add | Operation::Sub, Some(_)) => format!("shifted_{a}"),
+                (Operation::Add, None) => format!("{a}_plus_{}", b()),
+                (Operation::Sub, None) => format!("{a}_minus_{}", b()),
+                (Operation::Min | Operation::Max, _) => format!("clamped_{a}"),
+                (Operation::Compare(_) | Operation::And | Operation::Or, _) => format!("{a}_test"),
+            }
+        }
     }
+}
+
+/// What a name from [`from_operands`] is about, so that names made from it do not grow.
+fn subject(name: String) -> String {
+    let prefixes = ["chosen_", "shifted_", "clamped_"];
+    let rest = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix));
+    let rest = rest.unwrap_or(&name);
+    let joints = ["_div", "_mod", "_times", "_plus_", "_minus_", "_test"];
+    let end = joints.iter().filter_map(|joint| rest.find(joint)).min();
+    rest[..end.unwrap_or(rest.len())].into()
 }

@@ -6,17 +6,11 @@ use tilepipe_lowering::{BufferKind, Format, Local, QueueAction, QueueStep, Tile}
 use tilepipe_tile::position::Place;
 
 use super::body::Body;
-use super::names::{channel_stem, snake_case};
+use super::names::channel_stem;
 use super::placement::Position;
 
-/// A part of a `TBuf`: the buffer, the first byte and the element type. Temporaries that agree in
-/// these share a variable.
-type WindowKey = (usize, usize, &'static str);
-
+/// The variable of a scratch tile or a temporary.
 struct Window {
-    /// One of its tiles.
-    tile: Tile,
-    end: usize,
     position: Position,
     name: String,
 }
@@ -24,7 +18,7 @@ struct Window {
 #[derive(Default)]
 pub(super) struct Tiles {
     queued: HashMap<Tile, String>,
-    windows: BTreeMap<WindowKey, Window>,
+    windows: BTreeMap<Tile, Window>,
     /// Tiles of the current block that were enqueued or freed, whose variables can be used again.
     pub(super) spent: Vec<Tile>,
 }
@@ -67,16 +61,10 @@ impl Body<'_, '_> {
         if let Some(name) = self.tiles.queued.get(&tile) {
             return name.clone();
         }
-        let info = self.unit.program.tile(tile);
-        let bytes = info.window.clone().unwrap_or_default();
-        let key = (info.buffer.index(), bytes.start, type_name(info.format));
-        let window = self.tiles.windows.entry(key).or_insert_with(|| Window {
-            tile,
-            end: bytes.end,
+        let window = self.tiles.windows.entry(tile).or_insert_with(|| Window {
             position: self.position.clone(),
             name: String::new(),
         });
-        window.end = window.end.max(bytes.end);
         window.position = window.position.covering(&self.position);
         window.name.clone()
     }
@@ -84,29 +72,22 @@ impl Body<'_, '_> {
     /// Declares the scratch tiles and temporaries that the current statement is the first to need.
     pub(super) fn declare_windows(&mut self) {
         let program = self.unit.program;
-        for (&(buffer, start, element), window) in &mut self.tiles.windows {
+        for (&tile, window) in &mut self.tiles.windows {
             if window.position.statement() != self.position.statement() {
                 continue;
             }
-            let info = program.tile(window.tile);
-            let (wish, call) = if info.window.is_some() {
-                let count = (window.end - start) / info.format.size();
-                let wish = if info.format == Format::F32 {
-                    "temp".into()
-                } else {
-                    format!("temp_{:?}", info.format)
-                };
-                (wish, format!("GetWithOffset<{element}>({count}, {start})"))
-            } else {
-                (
-                    program.buffer_of(window.tile).name.to_string(),
-                    format!("Get<{element}>()"),
-                )
+            let (info, stem) = (program.tile(tile), program.stem_of(tile));
+            let element = type_name(info.format);
+            let call = match info.window.as_ref().map(|window| &window.bytes) {
+                Some(bytes) => {
+                    let count = bytes.len() / info.format.size();
+                    format!("GetWithOffset<{element}>({count}, {})", bytes.start)
+                }
+                None => format!("Get<{element}>()"),
             };
-            window.name = self.names.claim(&wish);
-            let (name, buffer) = (&window.name, &self.unit.buffers[buffer]);
-            self.lines
-                .line(&format!("LocalTensor<{element}> {name} = {buffer}.{call};"));
+            window.name = self.names.claim(stem);
+            let (name, buffer) = (&window.name, &self.unit.buffers[info.buffer.index()]);
+            self.lines.line(&format!("auto {name} = {buffer}.{call};"));
         }
     }
 
@@ -208,10 +189,9 @@ impl Body<'_, '_> {
     }
 
     fn name_tile(&mut self, tile: Tile) -> String {
-        let queue = snake_case(&self.unit.program.buffer_of(tile).name);
         let name = self
             .names
-            .claim(&format!("{}_local", queue.trim_end_matches("_queue")));
+            .claim(&format!("{}_local", self.unit.program.stem_of(tile)));
         self.tiles.queued.insert(tile, name.clone());
         name
     }

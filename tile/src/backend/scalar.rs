@@ -44,6 +44,13 @@ pub trait Scalar: Copy + Send + Sync + fmt::Debug {
 
     /// `then` if `condition` is not 0, else `otherwise`.
     fn select(condition: Self, then: Self, otherwise: Self) -> Self;
+
+    /// The same value, with a name for emitted source.
+    #[inline(always)]
+    #[must_use]
+    fn called(self, _name: &'static str) -> Self {
+        self
+    }
 }
 
 /// Saturates, and divides by zero to the lowest value, so that neither can wrap into bounds.

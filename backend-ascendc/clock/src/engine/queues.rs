@@ -58,7 +58,7 @@ impl<'a> Queues<'a> {
         let window = self.program.tile(tile).window.as_ref();
         buffer.address.unwrap_or(0)
             + self.slots[tile.index()] * buffer.bytes
-            + window.map_or(0, |window| window.start)
+            + window.map_or(0, |window| window.bytes.start)
     }
 
     pub fn apply(

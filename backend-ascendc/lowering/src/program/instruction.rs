@@ -122,8 +122,8 @@ pub enum Access {
         /// The same for the columns of a copy. It may fill the last block, in which no other starts.
         cols: Option<[Value; 2]>,
     },
-    /// A channel's slot in GM.
-    Slot(Tile),
+    /// This part of a channel's slot in GM.
+    Slot(Tile, Region<Value>),
     /// A tensor in GM.
     Global {
         /// The tensor, and the matrix within it. A stack without indices has evenly spaced rows.

@@ -12,7 +12,7 @@ pub use statement::{
     Branch, Carried, Check, Loop, Pipeline, QueueAction, QueueStep, Read, Signal, Statement,
     Synchronisation, walk,
 };
-pub use storage::{BLOCK, Buffer, BufferKind, Format, Tensor, Tile, TileInfo};
+pub use storage::{BLOCK, Buffer, BufferKind, Format, Tensor, Tile, TileInfo, Window};
 pub use vector::{
     Argument, Form, Immediate, Opcode, Rounding, SORT_ALIGNMENT, SORTED_RUN, Source, Stride,
     VectorCall,
@@ -111,6 +111,14 @@ impl Program {
     /// The buffer in which `tile` lies.
     pub fn buffer_of(&self, tile: Tile) -> &Buffer {
         self.buffer(self.tile(tile).buffer)
+    }
+
+    /// The name of `tile`, as the start of the names of values that come from it.
+    pub fn stem_of(&self, tile: Tile) -> &str {
+        match &self.tile(tile).window {
+            Some(window) => &window.name,
+            None => self.buffer_of(tile).name.trim_end_matches("_queue"),
+        }
     }
 
     /// The vector cores in each block.

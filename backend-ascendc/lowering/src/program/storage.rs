@@ -1,5 +1,6 @@
 //! Tensors, buffers and tiles.
 
+use std::fmt;
 use std::ops::Range;
 
 use crate::{Value, Variable};
@@ -76,6 +77,13 @@ impl Format {
     }
 }
 
+/// Rust's name, such as `bf16`.
+impl fmt::Display for Format {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
 impl From<DType> for Format {
     fn from(dtype: DType) -> Self {
         match dtype {
@@ -138,13 +146,6 @@ pub struct Buffer {
     pub address: Option<usize>,
 }
 
-impl Buffer {
-    /// Its name as the start of the names of values that come from it.
-    pub fn stem(&self) -> &str {
-        self.name.trim_end_matches("_queue")
-    }
-}
-
 /// A `LocalTensor` variable, or a slot of a channel.
 ///
 /// Each `Alloc` and each `Deque` defines a new one, which is in scope to the end of its list of
@@ -159,6 +160,15 @@ impl Tile {
     }
 }
 
+/// The part of the buffer that a temporary takes: `GetWithOffset`. Temporaries may overlap.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Window {
+    /// What it holds. Several may have the same.
+    pub name: String,
+    /// Whole blocks.
+    pub bytes: Range<usize>,
+}
+
 /// What a [`Tile`] is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TileInfo {
@@ -168,8 +178,8 @@ pub struct TileInfo {
     pub format: Format,
     /// The rows and columns it was allocated or dequeued with; otherwise its capacity.
     pub shape: [Value; 2],
-    /// For a temporary, its bytes of the buffer: `GetWithOffset`. Temporaries may overlap.
-    pub window: Option<Range<usize>>,
+    /// For a temporary, its part of the buffer.
+    pub window: Option<Window>,
     /// For a channel's tile, the variable that its `Alloc` or `Deque` defines: how many of those
     /// this core has done on the channel before, modulo the number of buffers.
     pub slot: Option<Variable>,

@@ -268,10 +268,16 @@ impl VectorCall {
             }
             _ => {
                 let mut strides = strides.to_vec();
-                // The bits of a `Select` are read in one run.
+                // The bits of a `Select` are read in one run, and a scalar takes the default strides.
                 if self.opcode == Opcode::Select {
                     strides.remove(1);
-                    strides.resize(3, first);
+                    strides.resize(
+                        3,
+                        Stride {
+                            block: 1,
+                            repeat: 8,
+                        },
+                    );
                 }
                 let name = match strides.len() {
                     2 if self.opcode == Opcode::Copy => "CopyRepeatParams",

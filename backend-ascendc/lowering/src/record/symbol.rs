@@ -96,6 +96,10 @@ impl Scalar for Symbol {
         Self::derive([a, b], |scalars, [a, b]| scalars.apply(operation, a, b)).unwrap_or(a)
     }
 
+    fn called(self, name: &'static str) -> Self {
+        Self::derive([self], |scalars, [value]| scalars.label(value, name)).unwrap_or(self)
+    }
+
     fn select(condition: Self, then: Self, otherwise: Self) -> Self {
         match condition {
             Self::Constant(0) => otherwise,

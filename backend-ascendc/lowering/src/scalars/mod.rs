@@ -125,6 +125,7 @@ pub struct Scalars {
     known: HashMap<Node, Value>,
     variables: Vec<(Value, &'static str)>,
     names: HashMap<Value, Name>,
+    labels: HashMap<Value, &'static str>,
     /// Values that a requirement has made equal to a simpler one.
     aliases: HashMap<Value, Value>,
 }
@@ -201,6 +202,19 @@ impl Scalars {
         if self.as_constant(value).is_none() {
             self.names.entry(value).or_insert_with(|| name.into());
         }
+    }
+
+    /// What the kernel calls `value`. Unlike a name, that is no reason to give it a variable.
+    pub fn label_of(&self, value: Value) -> Option<&'static str> {
+        self.labels.get(&value).copied()
+    }
+
+    /// A later label replaces an earlier one, since a caller knows more than what it calls.
+    pub(crate) fn label(&mut self, value: Value, label: &'static str) -> Value {
+        if self.node(value).operands().next().is_some() {
+            self.labels.insert(value, label);
+        }
+        value
     }
 
     /// A known number.

@@ -164,7 +164,7 @@ fn check_order(program: &Program, statements: &[Statement]) -> Result<()> {
     walk(statements, &mut |statement| {
         if let Statement::Work(work) = statement {
             for access in work.reads.iter().chain(&work.writes) {
-                if let &Access::Slot(tile) = access
+                if let &Access::Slot(tile, _) = access
                     && !held.contains(&tile)
                 {
                     fail(

@@ -131,7 +131,10 @@ fn footprint(
             rows,
             cols,
         } => (*tile, bytes.clone(), [*rows, *cols]),
-        Access::Slot(tile) => (*tile, ALL_BYTES, [None; 2]),
+        Access::Slot(tile, region) => {
+            let span = |axis: usize| Some([region.start[axis], region.shape[axis]]);
+            (*tile, ALL_BYTES, [span(0), span(1)])
+        }
         Access::Global { matrix, region } => {
             let tensor = program.tensor(matrix.tensor);
             let rank = tensor.extents.len();

@@ -273,7 +273,7 @@ impl Expression {
 
     fn name(&self, program: &Program, dtype: DType) -> String {
         let tile = self.inputs.iter().find_map(|input| input.view()?.tile());
-        let stem = tile.map_or("index", |tile| program.buffer_of(tile).stem());
+        let stem = tile.map_or("index", |tile| program.stem_of(tile));
         match self.terms.formulas() {
             [_] | [_, Formula::ToFloat(_)] => format!("{stem}_{dtype}"),
             _ => format!("from_{stem}"),

@@ -16,6 +16,7 @@ mod gathers;
 mod hoist;
 mod lines;
 mod masks;
+mod names;
 mod nest;
 mod operation;
 mod plane;
@@ -71,7 +72,7 @@ pub(super) fn assign(
         .min_by_key(|(allocation, ..)| allocation.bytes);
     let (allocation, code, chunks) = smallest.expect("a chunk of one row suits all code");
     temporaries::reserve(builder.program, assignment.site, allocation.bytes);
-    Nest::new(&task, &code, chunks, &allocation).issue(builder)
+    Nest::new(builder.program, &task, &code, chunks, &allocation).issue(builder)
 }
 
 /// Translates the printing of a tile.

@@ -18,10 +18,10 @@ use super::operation::{Operation, PlaneOrScalar, elements};
 use super::plane::{Length, Plane};
 use super::reduce::Reducer;
 use super::task::Task;
-use super::temporaries;
 use super::virtual_code::{Argument, Content, Domain, Home, Register, Step, VirtualCode};
+use super::{names, temporaries};
 use crate::builder::Builder;
-use crate::{Form, Format, Immediate, Opcode, Scalars, Value};
+use crate::{Form, Format, Immediate, Opcode, Program, Scalars, Value};
 use tilepipe_tile::expr::{Axis, Reduction};
 use tilepipe_tile::{Result, Site};
 
@@ -34,6 +34,8 @@ pub(super) struct Nest<'a> {
     code: &'a VirtualCode,
     chunks: Chunks,
     allocation: &'a Allocation,
+    /// By register.
+    names: Vec<String>,
 }
 
 /// Where in the statement the loops stand.
@@ -50,6 +52,7 @@ struct Position {
 
 impl<'a> Nest<'a> {
     pub(super) fn new(
+        program: &Program,
         task: &'a Task<'a>,
         code: &'a VirtualCode,
         chunks: Chunks,
@@ -61,6 +64,7 @@ impl<'a> Nest<'a> {
             code,
             chunks,
             allocation,
+            names: names::of_registers(program, task, code, allocation),
         }
     }
 
@@ -226,7 +230,8 @@ impl<'a> Nest<'a> {
             let plane = self.plane(builder, register, at);
             match (self.code[register].content, step.seen_as) {
                 (Content::Bits, _) if is_logic => {
-                    temporaries::reinterpreted(builder.program, plane, Format::I16)
+                    let name = format!("{}_words", self.names[register.0]);
+                    temporaries::reused(builder.program, plane, (&name, Format::I16))
                 }
                 (Content::Bits, _) | (_, None) => plane,
                 (_, Some(format)) => plane.seen_as(format),
@@ -265,7 +270,8 @@ impl<'a> Nest<'a> {
             }
             Place::Temporary(bytes) => {
                 let pitch = self.chunks.pitch * usize::from(info.domain == Domain::Full);
-                let plane = temporaries::plane(builder.program, info.format, bytes.clone(), pitch);
+                let held = (&*self.names[register.0], info.format);
+                let plane = temporaries::plane(builder.program, held, bytes.clone(), pitch);
                 match info.content {
                     Content::Blocks => plane.as_blocks().moved(builder.scalars(), at.row, 0),
                     _ => plane,

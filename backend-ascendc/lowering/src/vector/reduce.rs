@@ -113,7 +113,7 @@ impl Reducer {
             self.whole(builder, results, values, [rows.value, cols.value]);
             return Ok(());
         }
-        self.fold(builder, folded, values, [rows, cols])?;
+        self.fold_floats(builder, folded, values, [rows, cols])?;
         if rows.most < MANY_ROWS {
             let all = builder.scalars().value(LANES);
             self.whole(builder, results, folded, [rows.value, all]);
@@ -196,6 +196,41 @@ impl Reducer {
             Operation::new(self.site, self.opcode(), blocks, &[evens, odds]).count(builder, count);
         }
         blocks
+    }
+
+    /// Like [`fold`](Self::fold), for floats. If the rows are eight whole repeats with nothing
+    /// between them, one `BlockReduce` does it.
+    fn fold_floats(
+        self,
+        builder: &mut Builder<'_>,
+        folded: Plane,
+        values: Plane,
+        [rows, cols]: [Length; 2],
+    ) -> Result<()> {
+        let width = BLOCKS * LANES;
+        let is_whole = match values.pitch == width && cols.most == width && rows.most > 1 {
+            true => (builder.scalars()).compare(cols.value, Comparison::Equal, width),
+            false => builder.scalars().constant(0),
+        };
+        let by_blocks = |builder: &mut Builder<'_>| {
+            let loop_of = (self.site, "row");
+            rows.for_pieces(
+                builder,
+                loop_of,
+                MOST_REPEATS / BLOCKS,
+                |builder, row, rows| {
+                    let scalars = builder.scalars();
+                    let [folded, values] =
+                        [folded, values].map(|plane| plane.moved(scalars, row, 0));
+                    let repeats = scalars.mul(rows.value, BLOCKS);
+                    self.blocks(builder, folded, values, repeats);
+                    Ok(())
+                },
+            )
+        };
+        builder.branch(self.site, is_whole, by_blocks, |builder| {
+            self.fold(builder, folded, values, [rows, cols])
+        })
     }
 
     /// Folds each row of `values` into one repeat.

@@ -116,7 +116,9 @@ pub(super) fn store_strided(
         |builder, destination, mut line, count| {
             let one = Length::exactly(builder.scalars(), 1);
             if stage.carrier() != format {
-                let wide = stage.stack.line(builder.program, stage.carrier(), batch);
+                let wide = stage
+                    .stack
+                    .line(builder.program, ("widened", stage.carrier()), batch);
                 stage.transfer(builder, wide, line, [one, count])?;
                 line = wide;
             }
@@ -209,7 +211,8 @@ impl Stage {
             return Ok(rows);
         }
         let pitch = shape[1].most.next_multiple_of(format.per_block());
-        let converted = (self.stack).rows(builder.program, format, [self.batch, pitch]);
+        let converted =
+            (self.stack).rows(builder.program, ("converted", format), [self.batch, pitch]);
         self.transfer(builder, converted, rows, shape)?;
         Ok(converted)
     }
@@ -228,7 +231,8 @@ impl Stage {
 
     fn blocks(&mut self, builder: &mut Builder<'_>, format: Format) -> Plane {
         let shape = [self.batch.next_multiple_of(8), format.per_block()];
-        self.stack.rows(builder.program, format, shape)
+        self.stack
+            .rows(builder.program, ("staged_blocks", format), shape)
     }
 
     /// The byte offsets of the first elements of a batch of blocks.
@@ -236,7 +240,9 @@ impl Stage {
         if self.format == Format::I64 {
             return self.offsets_of_halves(builder, 1, BLOCK);
         }
-        let offsets = self.stack.line(builder.program, Format::I32, self.batch);
+        let offsets = self
+            .stack
+            .line(builder.program, ("block_offsets", Format::I32), self.batch);
         self.in_place(
             builder,
             offsets,
@@ -256,8 +262,8 @@ impl Stage {
     ) -> Plane {
         use Opcode::{Add, CreateVecIndex, Muls, ShiftLeft, ShiftRight};
         let count = 2 * copies * self.batch;
-        let [elements, halves] =
-            [(); 2].map(|()| self.stack.line(builder.program, Format::I32, count));
+        let [elements, halves] = ["element_offsets", "half_offsets"]
+            .map(|name| self.stack.line(builder.program, (name, Format::I32), count));
         let to_element = (ShiftRight, (2 * copies).ilog2() as usize);
         self.in_place(
             builder,
@@ -320,7 +326,9 @@ impl Stage {
     ) -> Result<Plane> {
         let one = Length::exactly(builder.scalars(), 1);
         let blocks = self.load(builder, source, [count, one])?;
-        let line = self.stack.line(builder.program, self.carrier(), self.batch);
+        let line = self
+            .stack
+            .line(builder.program, ("packed", self.carrier()), self.batch);
         self.gather(builder, [line, blocks, offsets], count.value);
         Ok(line)
     }

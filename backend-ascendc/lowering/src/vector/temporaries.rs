@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::plane::{LANES, Plane};
-use crate::{BLOCK, Buffer, BufferKind, Format, Local, Program, Tile, TileInfo};
+use crate::{BLOCK, Buffer, BufferKind, Format, Local, Program, Tile, TileInfo, Window};
 use tilepipe_tile::backend::BufferId;
 use tilepipe_tile::position::Place;
 use tilepipe_tile::{DType, Memory, Site};
@@ -30,31 +30,31 @@ pub(super) fn reserve(program: &mut Program, site: Site, bytes: usize) {
         let elements = bytes / size_of::<f32>();
         (buffer.site, buffer.bytes) = (site, bytes);
         (buffer.capacity, buffer.pitch) = ([1, elements], elements);
-        for index in 0..program.tiles.len() {
-            if program.tiles[index].buffer == id {
-                program.tiles[index] = whole(program, id, program.tiles[index].format);
-            }
-        }
     }
 }
 
 /// Rows that are `pitch` elements apart, in these reserved bytes.
 pub(super) fn plane(
     program: &mut Program,
-    format: Format,
+    (name, format): (&str, Format),
     bytes: Range<usize>,
     pitch: usize,
 ) -> Plane {
-    let buffer = find(program).expect("the bytes are reserved");
-    let is_wanted = |tile: &TileInfo| tile.buffer == buffer && tile.format == format;
-    let tile = match program.tiles.iter().position(is_wanted) {
-        Some(index) => Tile(index as u32),
-        None => {
-            let info = whole(program, buffer, format);
-            program.add_tile(info)
-        }
+    let info = TileInfo {
+        buffer: find(program).expect("the bytes are reserved"),
+        format,
+        shape: [1, bytes.len() / format.size()].map(|length| program.scalars.value(length)),
+        window: Some(Window {
+            name: name.into(),
+            bytes: bytes.clone(),
+        }),
+        slot: None,
     };
-    let offset = program.scalars.value(bytes.start / format.size());
+    let tile = match program.tiles.iter().position(|tile| *tile == info) {
+        Some(index) => Tile(index as u32),
+        None => program.add_tile(info),
+    };
+    let offset = program.scalars.constant(0);
     Plane {
         local: Local {
             tile,
@@ -71,9 +71,9 @@ pub(super) fn plane(
     }
 }
 
-/// The bytes of a temporary, as one row of another format of any size.
-pub(super) fn reinterpreted(program: &mut Program, temporary: Plane, format: Format) -> Plane {
-    plane(program, format, temporary.bytes[0]..temporary.bytes[1], 0)
+/// The bytes of a temporary, as one row of something else, whose format may have any size.
+pub(super) fn reused(program: &mut Program, temporary: Plane, held: (&str, Format)) -> Plane {
+    plane(program, held, temporary.bytes[0]..temporary.bytes[1], 0)
 }
 
 /// Hands out the buffer from its start, to work that places its own temporaries.
@@ -103,24 +103,29 @@ impl Stack {
         self.top = self.top.next_multiple_of(bytes);
     }
 
-    /// One row of `count` elements.
-    pub(super) fn line(&mut self, program: &mut Program, format: Format, count: usize) -> Plane {
+    /// One row of `count` elements, with their name and format.
+    pub(super) fn line(
+        &mut self,
+        program: &mut Program,
+        held: (&str, Format),
+        count: usize,
+    ) -> Plane {
         let start = self.top;
-        self.top += (count.max(1) * format.size()).next_multiple_of(BLOCK);
+        self.top += (count.max(1) * held.1.size()).next_multiple_of(BLOCK);
         reserve(program, self.site, self.top);
-        plane(program, format, start..self.top, 0)
+        plane(program, held, start..self.top, 0)
     }
 
     /// `count` rows of `pitch` elements, which are whole blocks.
     pub(super) fn rows(
         &mut self,
         program: &mut Program,
-        format: Format,
+        held: (&str, Format),
         [count, pitch]: [usize; 2],
     ) -> Plane {
         Plane {
             is_roomy: false,
-            ..self.line(program, format, count * pitch).with_pitch(pitch)
+            ..self.line(program, held, count * pitch).with_pitch(pitch)
         }
     }
 }
@@ -145,16 +150,4 @@ fn declare(program: &mut Program, site: Site) -> BufferId {
         address: None,
     });
     BufferId(program.buffers.len() as u32 - 1)
-}
-
-/// All of the buffer, as elements of `format`.
-fn whole(program: &mut Program, buffer: BufferId, format: Format) -> TileInfo {
-    let bytes = program.buffer(buffer).bytes;
-    TileInfo {
-        buffer,
-        format,
-        shape: [1, bytes / format.size()].map(|length| program.scalars.value(length)),
-        window: Some(0..bytes),
-        slot: None,
-    }
 }

@@ -65,6 +65,8 @@ listings! {
         a: f32 = TILE, table: f32 = [32, 256]; |core| core.set(a, table.gather(col_index() * 2));
     many_rows_are_reduced_by_blocks: "Max BlockReduceMax BlockReduceMax",
         a: f32 = TILE, rows: f32 = [1, 32]; |core| core.row_max(rows, a);
+    rows_of_512_are_folded_by_blocks_too: "BlockReduceSum BlockReduceSum BlockReduceSum",
+        a: f32 = [16, 512], rows: f32 = [1, 16]; |core| core.row_sum(rows, a);
     a_few_short_rows_are_reduced_at_once: "WholeReduceSum",
         a: f32 = [4, 50], rows: f32 = [1, 4]; |core| core.row_sum(rows, a);
     a_long_row_is_folded_by_its_repeats: "Duplicate Add Add WholeReduceSum",

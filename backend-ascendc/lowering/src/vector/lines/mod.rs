@@ -86,7 +86,9 @@ impl Writer {
         // Rows that are an odd number of blocks apart lie in different bank groups.
         let blocks = (rows.most.next_multiple_of(band) / unit) | 1;
         let capacity = [cols.most.next_multiple_of(unit), blocks * unit];
-        let plane = self.stack.rows(builder.program, format, capacity);
+        let plane = self
+            .stack
+            .rows(builder.program, ("transposed", format), capacity);
         // The instruction takes no bfloat16_t.
         let carrier = if format == Format::Bf16 {
             Format::I16
@@ -124,16 +126,21 @@ impl Writer {
         if source.plane.format() != Format::I64 {
             return Ok(source);
         }
-        let narrow = self.temporary(builder, Format::I32, source.shape);
+        let narrow = self.temporary(builder, ("narrowed", Format::I32), source.shape);
         self.copy(builder, narrow.plane, source.plane, source.shape)?;
         Ok(narrow)
     }
 
-    fn temporary(&mut self, builder: &mut Builder<'_>, format: Format, shape: [Length; 2]) -> Area {
-        let pitch = shape[1].most.next_multiple_of(format.per_block());
+    fn temporary(
+        &mut self,
+        builder: &mut Builder<'_>,
+        held: (&str, Format),
+        shape: [Length; 2],
+    ) -> Area {
+        let pitch = shape[1].most.next_multiple_of(held.1.per_block());
         let plane = self
             .stack
-            .rows(builder.program, format, [shape[0].most, pitch]);
+            .rows(builder.program, held, [shape[0].most, pitch]);
         Area { plane, shape }
     }
 

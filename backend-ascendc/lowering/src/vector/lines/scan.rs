@@ -43,11 +43,15 @@ impl Writer {
     ) -> Result<()> {
         let chunk = self.chunk(builder, axis, source.shape);
         let (across, along) = (axis as usize, 1 - axis as usize);
-        let zeros = self.stack.line(builder.program, Format::F32, chunk[across]);
+        let zeros = self
+            .stack
+            .line(builder.program, ("zeros", Format::F32), chunk[across]);
         let scan = (axis == Axis::Row).then(|| RowScan::new(self, builder, chunk));
         let work = match &scan {
             Some(scan) => scan.padded.moved(builder.scalars(), 0, UNIT),
-            None => self.stack.rows(builder.program, Format::F32, chunk),
+            None => self
+                .stack
+                .rows(builder.program, ("sums", Format::F32), chunk),
         };
         // What lies beside a piece of the columns is the other pieces.
         let sums = if chunk[1] < source.shape[1].most {
@@ -150,12 +154,16 @@ impl RowScan {
         let (pitch, stack, program) = (UNIT + width, &mut writer.stack, &mut *builder.program);
         let words = (height * pitch).div_ceil(32);
         let scan = Self {
-            padded: stack.rows(program, Format::F32, [height, pitch]),
-            other: stack.rows(program, Format::F32, [height, pitch]),
-            pattern: stack.line(program, Format::I32, words),
-            starts: stack.line(program, Format::I32, height),
-            ends: stack.line(program, Format::I32, height),
-            blocks: stack.rows(program, Format::F32, [height.next_multiple_of(UNIT), UNIT]),
+            padded: stack.rows(program, ("padded_sums", Format::F32), [height, pitch]),
+            other: stack.rows(program, ("shifted_sums", Format::F32), [height, pitch]),
+            pattern: stack.line(program, ("kept_lanes", Format::I32), words),
+            starts: stack.line(program, ("row_starts", Format::I32), height),
+            ends: stack.line(program, ("row_ends", Format::I32), height),
+            blocks: stack.rows(
+                program,
+                ("carry_blocks", Format::F32),
+                [height.next_multiple_of(UNIT), UNIT],
+            ),
         };
         let [words, height] = [words, height].map(|count| builder.scalars().value(count));
         let starts = scan.starts;

@@ -44,8 +44,8 @@ impl Writer {
         }
         let (source, [kept, lines]) = (self.transposed(builder, source)?, values.shape);
         let results = [values.plane, indices];
-        let [sorted, places] =
-            results.map(|plane| self.temporary(builder, plane.format(), [lines, kept]));
+        let [sorted, places] = [("sorted", values.plane), ("sorted_indices", indices)]
+            .map(|(name, plane)| self.temporary(builder, (name, plane.format()), [lines, kept]));
         let free = self.stack;
         self.sort_rows(builder, is_descending, source, (sorted, places.plane))?;
         for (to, from) in results.into_iter().zip([sorted, places]) {
@@ -88,9 +88,9 @@ impl<'a> Sorter<'a> {
         builder: &mut Builder<'_>,
         [band, width]: [usize; 2],
     ) -> Result<Self> {
-        let mut rows = |format, pitch| writer.stack.rows(builder.program, format, [band, pitch]);
-        let records = [(); 2].map(|()| rows(Format::F32, 2 * width));
-        let places = rows(Format::I32, width);
+        let mut rows = |held, pitch| writer.stack.rows(builder.program, held, [band, pitch]);
+        let records = ["records", "other_records"].map(|name| rows((name, Format::F32), 2 * width));
+        let places = rows(("places", Format::I32), width);
         let shape = [band - 1, width].map(|length| Length::exactly(builder.scalars(), length));
         let first = writer.with_integers(builder, (Opcode::CreateVecIndex, places, &[]), [0]);
         first.count(builder, shape[1].value);
@@ -122,7 +122,11 @@ impl<'a> Sorter<'a> {
         let count = scalars.mul(rows.value, row_length);
         let count = Length::new(scalars, count, rows.most * self.width);
         // Ties go to the lower index, so the padding comes after every real key.
-        let keys = exact(self.records[1].with_pitch(self.width));
+        let keys = temporaries::reused(builder.program, self.records[1], ("keys", Format::F32));
+        let keys = Plane {
+            is_roomy: false,
+            ..exact(keys.with_pitch(self.width))
+        };
         writer.fill(builder, keys, f32::NEG_INFINITY, count.value);
         let mut from = source;
         if source.format() != Format::F32 {
@@ -196,8 +200,8 @@ impl<'a> Sorter<'a> {
     ) -> Result<()> {
         let (writer, unit) = (self.writer, Format::I32.per_block());
         let pitch = kept.most.min(self.width).next_multiple_of(unit);
-        let [records, places] = [records, free]
-            .map(|plane| temporaries::reinterpreted(builder.program, plane, Format::I32));
+        let [records, places] = [("record_words", records), ("kept_places", free)]
+            .map(|(name, plane)| temporaries::reused(builder.program, plane, (name, Format::I32)));
         let stride = |repeat| Stride { block: 1, repeat };
         let form = Form::Repeat {
             mask: builder.scalars().value(2 * pitch),
