@@ -12,7 +12,7 @@ use crate::launch::Access;
 use crate::matrix::copy;
 
 /// An output of this many bytes is evicted from the caches before anyone reads it, so its stores
-/// bypass them.
+/// bypass them, unless all of the launch's tensors fit a cache that is near the cores.
 const STREAMED_OUTPUT: usize = 8 << 20;
 
 impl CpuCore {
@@ -49,7 +49,7 @@ impl CpuCore {
         let slot = &mut tiles.slots[slot];
         if matrix.has_contiguous_rows() && slot.shape == Some([matrix.rows, matrix.cols]) {
             let is_large = tensor.bytes() >= STREAMED_OUTPUT >> u32::from(base.is_streamed);
-            let is_streamed = is_one_statement && is_large;
+            let is_streamed = is_one_statement && is_large && !self.lookahead.borrow().is_idle();
             slot.storage = Some(Storage {
                 matrix,
                 owner: Owner::Tensor { is_streamed },

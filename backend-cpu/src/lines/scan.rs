@@ -12,6 +12,9 @@ use crate::simd::{Simd, Task};
 /// large carry does not swallow them one by one.
 const STRETCH: usize = 256;
 
+/// How many elements ahead of a row's sums to ask for memory.
+const AHEAD: usize = 512;
+
 /// The registers of columns that are summed side by side.
 const STRIP: usize = 16;
 
@@ -68,6 +71,8 @@ impl Scan {
                 let mut before = simd.splat(-0.0);
                 for col in (start..cols.min(start + STRETCH)).step_by(S::WIDTH) {
                     count = S::WIDTH.min(cols - col);
+                    simd.prefetch(self.source.at(row, col + AHEAD));
+                    simd.prefetch(self.sums.at(row, col + AHEAD));
                     let own = prefix_sums(simd, load(simd, self.source, [row, col], count));
                     last = simd.add(carry, simd.add(before, own));
                     store(simd, self.sums, [row, col], last, count);

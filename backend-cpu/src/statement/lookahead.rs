@@ -57,6 +57,12 @@ impl Lookahead {
         }
     }
 
+    /// Whether the launch's tensors fit a cache that is near the cores.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.is_idle
+    }
+
     /// `queue` now shows `tile` of an input.
     pub fn observe(&mut self, queue: BufferId, tile: Matrix) {
         let (start, bytes) = (

@@ -48,7 +48,9 @@ impl<T: Float> Softmax<T> {
         let worthwhile = length.saturating_mul(lines.min(tile[across])) / LEAST_PART;
         // Every part reads the results of all the others, which must stay a small share of its work.
         let parts = (chip.vector_cores() / bands.max(1)).min(worthwhile.min(length.isqrt() / 2));
-        if length <= tile[along] || parts < 2 {
+        // Parts take two `exp`s for each element, as pieces do, and whole lines only one.
+        let is_alone = chip.is_cpu() && bands == 1 && length >= 4 * LEAST_PART;
+        if length <= tile[along] && !is_alone || parts < 2 {
             return Ok(plan);
         }
         fit.plan_with(self, chip, shapes, |tile| {

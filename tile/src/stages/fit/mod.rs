@@ -34,6 +34,9 @@ const SMALL_CPU_MATRIX: usize = 16 << 10;
 /// Short rows are slow enough to repay a tile of this many, and their broadcasts stay in cache.
 const MOST_CPU_ROWS: usize = 4096;
 
+/// A CPU takes a longer row in pieces, which bounds the memory of its scratch tiles.
+const LONGEST_CPU_ROW: usize = 256 << 10;
+
 /// A tile, and whether it is one of a [`stacked`](crate::Global::stacked) tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StackedTile {
@@ -204,7 +207,11 @@ impl Fit<'_> {
                 in_even_bands(chip.even_tile([rows, cols], elements))
             }
             Self::Rows(_) | Self::SortedRows(_) => in_even_bands([row_tile()[0], cols.max(1)]),
-            Self::Lines(_, Axis::Row) => in_even_bands(row_tile()),
+            // Every pass reads a line from end to end, so pieces of it would stay in cache no better.
+            Self::Lines(_, Axis::Row) if cols <= LONGEST_CPU_ROW => {
+                in_even_bands([row_tile()[0], cols.max(1)])
+            }
+            Self::Lines(_, Axis::Row) => chip.even_tile([rows, cols], LONGEST_CPU_ROW / 4),
             // Whole columns stay in cache from pass to pass, but only wide pieces stream well.
             Self::Lines(_, Axis::Col) => match chip.column_tile([rows, cols], chip.grain(), 128) {
                 whole if whole[0] >= rows => whole,
