@@ -36,6 +36,9 @@ impl Copies for CpuCore {
         if let (Base::Tile(tile), Base::Tensor(_)) = (destination.base, &source.base) {
             return self.load(tiles, tile, transfer);
         }
+        if self.pass_deferred(tiles, destination, source)? {
+            return Ok(());
+        }
         let mut from = self.source(tiles, site, source)?;
         if transfer.relu || transfer.scaling.is_some() {
             from = self.fixpipe(tiles, transfer, from.matrix)?;

@@ -25,6 +25,9 @@ impl CubeUnit for CpuCore {
         }
         let tiles = &mut *self.tiles.borrow_mut();
         tiles.retired.clear();
+        if self.multiply_deferred(tiles, product)? {
+            return Ok(());
+        }
         let mut read = |operand: &Operand<i64>, expected| {
             let part = self.part(tiles, operand.tile, &operand.region)?;
             same_shape(

@@ -1,10 +1,12 @@
 //! Loads that wait until the tile is used, since a statement can often read the input where it lies.
 //!
 //! These are the broadcasts that two strides cannot describe to a statement: one element for a
-//! whole row, and a stack whose matrices are not evenly spaced. Any other use makes the copy.
+//! whole row, and a stack whose matrices are not evenly spaced. A multiply does the
+//! same for [gathered](super::gathered) rows. Any other use makes the copy.
 #![allow(unsafe_code)]
 
 use tilepipe_tile::backend::{RawView, TileId};
+use tilepipe_tile::position::Place;
 use tilepipe_tile::{DType, Memory, Result};
 
 use super::CpuCore;
@@ -27,8 +29,9 @@ impl CpuCore {
     ) -> Result<bool> {
         let part = self.part(tiles, tile, &view.region)?;
         let slot = &mut tiles.slots[part.slot];
+        let is_right_factor = view.place == Place::B1 && matches!(source, InTensor::Stack(_));
         let is_possible = !self.context().is_faithful
-            && view.place.memory() == Some(Memory::Ub)
+            && (view.place.memory() == Some(Memory::Ub) || is_right_factor)
             && !view.is_transposed
             && dtype == view.dtype
             && dtype.is_float()
@@ -38,7 +41,9 @@ impl CpuCore {
         let rows = match source {
             _ if !is_possible => return Ok(false),
             InTensor::Matrix(matrix) => StackRows::of_matrix(*matrix),
-            InTensor::Stack(rows) if rows.whole_matrices().is_some() => rows.clone(),
+            InTensor::Stack(rows) if is_right_factor || rows.whole_matrices().is_some() => {
+                rows.clone()
+            }
             InTensor::Stack(_) => return Ok(false),
         };
         slot.deferred = Some(rows);

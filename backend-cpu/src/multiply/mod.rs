@@ -20,6 +20,7 @@ mod blocked;
 mod bytes;
 mod dots;
 mod format;
+mod gathered;
 mod lookahead;
 mod orientation;
 mod panel_cache;
@@ -33,6 +34,7 @@ mod workspace;
 
 use std::ops::Range;
 
+pub use gathered::Gathered;
 pub use orientation::prefers_transpose;
 use tilepipe_tile::DType;
 pub use workspace::Workspace;

@@ -23,6 +23,8 @@ pub struct StackRows {
     rows: Range<usize>,
     /// The coordinate of each matrix that has some of the rows, unless they are consecutive.
     indices: Option<Vec<usize>>,
+    /// Whether [`load`](Self::load) makes columns of them.
+    is_transposed: bool,
 }
 
 impl Tensor {
@@ -59,6 +61,7 @@ impl Tensor {
             pitch: self.strides[axis],
             rows,
             indices,
+            is_transposed: false,
         };
         let Some(claim) = self.needed(claim) else {
             return Ok(Some(stack));
@@ -109,7 +112,42 @@ impl StackRows {
             pitch: 0,
             rows: 0..first.rows,
             indices: None,
+            is_transposed: false,
         }
+    }
+
+    /// The transpose, if `condition` holds.
+    pub fn transposed_if(mut self, condition: bool) -> Self {
+        self.is_transposed ^= condition;
+        self
+    }
+
+    pub fn is_transposed(&self) -> bool {
+        self.is_transposed
+    }
+
+    /// A matrix with the type, length and stride of a row.
+    pub fn first_row(&self) -> Matrix {
+        self.first.block(0..1, 0..self.first.cols)
+    }
+
+    /// Where each row starts.
+    pub fn addresses(&self) -> Vec<*const u8> {
+        let mut addresses = Vec::with_capacity(self.rows.len());
+        let step = self.first.row_bytes();
+        for (matrices, rows) in self.boxes() {
+            let indices = self.indices_of(&matrices);
+            for (place, matrix) in matrices.enumerate() {
+                let top = self
+                    .matrix(indices.map_or(matrix, |all| all[place]))
+                    .pointer;
+                addresses.extend(
+                    rows.clone()
+                        .map(|row| top.wrapping_offset(row as isize * step)),
+                );
+            }
+        }
+        addresses
     }
 
     /// The first `cols` columns, of as many or more.
@@ -134,6 +172,11 @@ impl StackRows {
     ///
     /// As for [`copy`], with these rows as the source.
     pub unsafe fn load(&self, isa: Isa, tile: Matrix) {
+        let tile = if self.is_transposed {
+            tile.transposed()
+        } else {
+            tile
+        };
         // SAFETY: the caller's promise.
         unsafe {
             match self.picked(tile) {
