@@ -114,4 +114,7 @@ mod manual {
 
     #[doc = include_str!("../../docs/experts.md")]
     struct Experts;
+
+    #[doc = include_str!("../../docs/attention.md")]
+    struct Attention;
 }

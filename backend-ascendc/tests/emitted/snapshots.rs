@@ -70,7 +70,7 @@ fn add_is_current_and_short() {
 
 #[test]
 fn attention_is_current_and_short() {
-    assert_current("attention", &attention(), 700);
+    assert_current("attention", &attention(), 1100);
 }
 
 #[test]

@@ -71,8 +71,8 @@ impl<'p, B: Backend, T: Float, L: Float, C: Float> Flash<'p, B, T, L, C> {
                     queries.with_rows(cube, &self.q, &|cube, rows| cube.copy(&q, rows));
                     let q = cube.deque(cube.enque(q));
                     let k = Factor {
-                        stored: self.cache.k.stored(queries, keys),
-                        is_transposed: !self.cache.k.is_transposed,
+                        stored: self.cache.k.rows(queries, keys),
+                        is_transposed: true,
                         queue: &self.k_queue,
                     };
                     self.products.multiply(cube, scores.view(), q.view(), &k);
@@ -120,8 +120,8 @@ impl<'p, B: Backend, T: Float, L: Float, C: Float> Flash<'p, B, T, L, C> {
                 cube.when(step.has_scores(), |cube| {
                     let weights = cube.fetch(&self.weights_l1, &all_weights);
                     let v = Factor {
-                        stored: self.cache.v.stored(queries, keys),
-                        is_transposed: self.cache.v.is_transposed,
+                        stored: self.cache.v.rows(queries, keys),
+                        is_transposed: false,
                         queue: &self.v_queue,
                     };
                     (self.products).multiply(cube, product.view(), weights.view(), &v);

@@ -11,8 +11,6 @@ pub(super) struct Cached<B: Backend, C> {
     tensor: Global<B, C>,
     /// The axes of a head's matrix.
     axes: [usize; 2],
-    /// Whether that matrix has a column for each key.
-    pub(super) is_transposed: bool,
 }
 
 /// K and V, which agree in all but their width.
@@ -28,29 +26,20 @@ impl<B: Backend, C: Float> Cache<B, C> {
         if plan.options.is_paged {
             return Self::paged(plan, pipe, &pipe.indices("block_table")?);
         }
-        let declare = |[plain, transposed]: [&'static str; 2]| -> Result<_> {
-            let is_transposed = pipe.dtype_of(transposed).is_some();
+        let (k, v) = (pipe.input("k")?, pipe.input("v")?);
+        let [sequences, heads, keys, _] = k.shape()?;
+        let checked = |tensor: Global<B, C>, width: usize| -> Result<_> {
+            pipe.require_shape(&tensor, &[sequences, heads, keys, width.into()])?;
             Ok(Cached {
-                tensor: pipe.input(if is_transposed { transposed } else { plain })?,
+                tensor,
                 axes: [2, 3],
-                is_transposed,
             })
         };
-        let (k, v) = (
-            declare(["k", "k_transposed"])?,
-            declare(["v", "v_transposed"])?,
-        );
-        let [sequences, heads, rows, cols] = k.tensor.shape()?;
-        let keys = if k.is_transposed { cols } else { rows };
-        for (cached, width) in [(&k, plan.head_size), (&v, plan.value_size)] {
-            let mut shape = [sequences, heads, keys, width.into()];
-            if cached.is_transposed {
-                shape.swap(2, 3);
-            }
-            pipe.require_shape(&cached.tensor, &shape)?;
-        }
-        let shape = [sequences, heads, keys];
-        Ok(Self { k, v, shape })
+        Ok(Self {
+            k: checked(k, plan.head_size)?,
+            v: checked(v, plan.value_size)?,
+            shape: [sequences, heads, keys],
+        })
     }
 
     fn paged(plan: &AttentionPlan, pipe: &Pipe<'_, B>, table: &Indices<B>) -> Result<Self> {
@@ -61,7 +50,6 @@ impl<B: Backend, C: Float> Cache<B, C> {
             Ok(Cached {
                 tensor: cache.paged(table, 1)?,
                 axes: [1, 3],
-                is_transposed: false,
             })
         };
         Ok(Self {
@@ -73,30 +61,23 @@ impl<B: Backend, C: Float> Cache<B, C> {
 }
 
 impl<B: Backend, C: Float> Cached<B, C> {
-    /// These keys of the head that `queries` use, as they are stored.
-    pub(super) fn stored(
-        &self,
-        queries: &Queries<B>,
-        keys: Span<B>,
-    ) -> View<'static, B, C, Gm, Read> {
-        let head = (self.tensor).across(self.axes, [queries.sequence, queries.kv_head]);
-        match self.is_transposed {
-            true => head.cols(keys),
-            false => head.rows(keys),
-        }
-    }
-
-    /// The same with a row for each key, which is slow on a chip if they are stored otherwise.
+    /// These keys' rows, in the head that `queries` use.
     pub(super) fn rows(
         &self,
         queries: &Queries<B>,
         keys: Span<B>,
     ) -> View<'static, B, C, Gm, Read> {
-        let mut axes = self.axes;
-        if self.is_transposed {
-            axes.reverse();
-        }
-        let head = (self.tensor).across(axes, [queries.sequence, queries.kv_head]);
+        let head = (self.tensor).across(self.axes, [queries.sequence, queries.kv_head]);
         head.rows(keys)
+    }
+
+    /// One key of every sequence (`axis` 0) in the head `other`, or of every head of that sequence.
+    pub(super) fn across(
+        &self,
+        axis: usize,
+        other: Int<B>,
+        key: Int<B>,
+    ) -> View<'static, B, C, Gm, Read> {
+        self.tensor.across([axis, 3], [other, key])
     }
 }

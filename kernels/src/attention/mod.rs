@@ -11,6 +11,7 @@ mod repair;
 mod runs;
 mod schedule;
 mod scoring;
+mod short;
 mod splits;
 mod tiling;
 
@@ -41,8 +42,8 @@ pub enum Causal {
 /// | Tensor | Shape | |
 /// |---|---|---|
 /// | `q` | `[B, Hq, Lq, D]` | `D` is at least 1 |
-/// | `k` | `[B, Hkv, Lk, D]` | `Hkv` divides `Hq`; or `k_transposed`, `[B, Hkv, D, Lk]` |
-/// | `v` | `[B, Hkv, Lk, Dv]` | or `v_transposed`, `[B, Hkv, Dv, Lk]` |
+/// | `k` | `[B, Hkv, Lk, D]` | `Hkv` divides `Hq` |
+/// | `v` | `[B, Hkv, Lk, Dv]` | |
 /// | `mask` | `[B, Hq, Lq, Lk]` | optional; `bool`, or `T` to add; broadcast the view to fit |
 /// | `kv_lens` | `[B]` | optional `i32` or `i64`; later keys are never read |
 /// | `sinks` | `[Hq]` | optional `f32`: one more score for each head, whose value is zero |
@@ -158,7 +159,9 @@ impl<T: Float, C: Float> Kernel for Attention<T, C> {
     }
 
     fn run<B: Backend>(&self, plan: &Self::Plan, pipe: &Pipe<'_, B>) -> Result<()> {
-        if pipe.chip().multiplies(T::DTYPE, C::DTYPE) {
+        if let Some(lanes) = plan.lanes {
+            short::attend::<B, T, C>(plan, lanes, pipe)
+        } else if pipe.chip().multiplies(T::DTYPE, C::DTYPE) {
             flash::Flash::<B, T, T, C>::declare(plan, pipe)?.run(pipe)
         } else {
             flash::Flash::<B, T, C, C>::declare(plan, pipe)?.run(pipe)

@@ -30,10 +30,7 @@ impl<B: Backend, T: Float> Totals<B, T> {
     ) -> Result<Self> {
         let (share, width) = (plan.share(pipe), plan.value_size);
         let strip = [plan.strip, width.max(1)];
-        let out = pipe.output("out")?;
-        schedule.require_rows(pipe, &out, Some(width))?;
-        let lse = pipe.optional_output("lse")?;
-        (lse.iter()).try_for_each(|lse| schedule.require_rows(pipe, lse, None))?;
+        let (out, lse) = schedule.outputs(pipe)?;
         let sinks = pipe.optional_input("sinks")?;
         (sinks.iter()).try_for_each(|sinks| pipe.require_shape(sinks, &[schedule.shape[1]]))?;
         Ok(Self {

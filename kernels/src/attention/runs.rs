@@ -59,7 +59,7 @@ impl<B: Backend> Schedule<'_, B> {
         pipe.mixed_phase(cores, |core| {
             core.for_tiles(lanes, |core, lane| {
                 let task = &|core: Core<'_, B, Mixed>, turn: Int<B>| {
-                    let number = lane + turn * lanes;
+                    let number = (lane + turn * lanes).called("task_number");
                     self.task(
                         core,
                         &self.member(core, number / each),
@@ -90,7 +90,7 @@ impl<B: Backend> Schedule<'_, B> {
         starts: &Indices<B>,
         attend: Attend<'_, B>,
     ) -> Result<()> {
-        let lanes = pipe.named("lanes", self.ragged_lanes(pipe));
+        let [lanes, bundle] = self.ragged_lanes(pipe);
         let [sequences, _, queries, _] = self.shape;
         pipe.mixed_phase(lanes, |core| {
             let [first, last] = [0.into(), sequences].map(|entry| starts.read(core, [entry]));
@@ -101,16 +101,19 @@ impl<B: Backend> Schedule<'_, B> {
                     let member = &self.member(core, index);
                     let splits = self.most_splits(member);
                     let tasks = member.blocks() * splits;
-                    let (each, extra) = (tasks / lanes, tasks % lanes);
-                    let (first, stride) = match self.dealt_cores {
-                        Some(_) => (place, lanes),
-                        // Neighbouring tasks share their keys, and so a CPU's caches.
-                        None => (place * each + place.min(extra), 1.into()),
+                    let bundles = tasks.div_ceil(bundle);
+                    let (each, extra) = (bundles / lanes, bundles % lanes);
+                    let mine = each + place.lt(extra).select(1, 0);
+                    let (first, stride, count) = match self.dealt_cores {
+                        Some(_) => (place, lanes, mine),
+                        None => {
+                            let first = (place * each + place.min(extra)) * bundle;
+                            (first, 1.into(), (mine * bundle).min(tasks - first))
+                        }
                     };
                     let task = &|core: Core<'_, B, Mixed>, turn: Int<B>| {
                         self.task(core, member, splits, first + turn * stride)
                     };
-                    let count = each + place.lt(extra).select(1, 0);
                     self.run(
                         core,
                         &Share {
@@ -128,7 +131,8 @@ impl<B: Backend> Schedule<'_, B> {
         })
     }
 
-    fn ragged_lanes(&self, pipe: &Pipe<'_, B>) -> Int<B> {
+    /// The lanes, and how many neighbouring tasks stay in one.
+    fn ragged_lanes(&self, pipe: &Pipe<'_, B>) -> [Int<B>; 2] {
         let ([sequences, heads, queries, _], chip) = (self.shape, pipe.chip());
         let decoding = self.splittable();
         let each = decoding.blocks() * self.most_splits(&decoding);
@@ -138,7 +142,13 @@ impl<B: Backend> Schedule<'_, B> {
         let worthwhile = (4 * tasks / sequences.max(1)).max(chip.host_cores());
         let busy = chip.busy_tasks(SideKind::Mixed);
         let lanes = self.dealt_cores.map_or(worthwhile.min(busy), Int::from);
-        pipe.cores_for(lanes.min(tasks), self.elements(queries))
+        let lanes = pipe.cores_for(lanes.min(tasks), self.elements(queries));
+        // The heads of a page may lie side by side, and so share a CPU's caches.
+        let bundle = (tasks / lanes.max(1)).min(self.kv_heads).max(1);
+        [
+            pipe.named("lanes", lanes),
+            self.dealt_cores.map_or(bundle, |_| 1.into()),
+        ]
     }
 
     /// Where there is a pipeline, tasks of about one length share it, so that it never drains.
@@ -176,13 +186,14 @@ impl<B: Backend> Schedule<'_, B> {
                 );
             });
         }
-        let most_steps = steps(split_size(self.most_visible(member), share.splits));
+        let most_steps =
+            steps(split_size(self.most_visible(member), share.splits)).called("most_key_blocks");
         let is_triangle = plan.reach[0].is_some() != plan.reach[1].is_some();
         let are_alike = member.folds_heads | !is_triangle | most_steps.le(plan.tiling.lead);
         let runs = are_alike.select(share.count.min(1), share.count);
         core.for_each(runs, |core, first| {
             let task = &|core: Core<'_, B, Mixed>, turn| (share.task)(core, first + turn);
-            let own_steps = steps((share.task)(core, first).keys.len());
+            let own_steps = steps((share.task)(core, first).keys.len()).called("key_blocks");
             run(
                 core,
                 are_alike.select(share.count, 1),
@@ -210,7 +221,11 @@ impl<B: Backend> Run<'_, B> {
     pub(super) fn step(&self, core: Core<'_, B, Mixed>, number: Int<B>) -> Step<B> {
         let (turn, index) = (number / self.steps_per_task, number % self.steps_per_task);
         let task = (self.task)(core, turn);
-        let mut keys = part(task.keys, index, self.keys_per_step);
+        let keys = part(task.keys, index.called("key_block"), self.keys_per_step);
+        let mut keys = Span::new(
+            keys.start().called("first_key"),
+            keys.len().called("key_count"),
+        );
         if let Some(hidden) = &self.schedule.hidden {
             let is_seen = hidden.sees_any(core, &task.queries, keys);
             keys = Span::new(keys.start(), is_seen.select(keys.len(), 0));

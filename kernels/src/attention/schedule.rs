@@ -52,6 +52,8 @@ pub(super) struct Task<B: Backend> {
     pub(super) splits: Int<B>,
 }
 
+type Outputs<B, T> = (Global<B, T, Write>, Option<Global<B, f32, Write>>);
+
 impl<'p, B: Backend> Schedule<'p, B> {
     pub(super) fn new<T: Float>(
         plan: &'p AttentionPlan,
@@ -99,8 +101,16 @@ impl<'p, B: Backend> Schedule<'p, B> {
         Ok(schedule)
     }
 
+    /// Declares `out` and `lse`.
+    pub(super) fn outputs<T: Float>(&self, pipe: &Pipe<'_, B>) -> Result<Outputs<B, T>> {
+        let (out, lse) = (pipe.output("out")?, pipe.optional_output("lse")?);
+        self.require_rows(pipe, &out, Some(self.plan.value_size))?;
+        (lse.iter()).try_for_each(|lse| self.require_rows(pipe, lse, None))?;
+        Ok((out, lse))
+    }
+
     /// Refuses a tensor unless it has a row of `width` for each query, or else one element.
-    pub(super) fn require_rows<T: Element, A>(
+    fn require_rows<T: Element, A>(
         &self,
         pipe: &Pipe<'_, B>,
         tensor: &Global<B, T, A>,
@@ -220,7 +230,7 @@ impl<'p, B: Backend> Schedule<'p, B> {
         let [left, right] = self.plan.reach;
         let start = left.map_or(0.into(), |left| (queries.position - left).max(0));
         let end = right.map_or(member.keys, |right| (past_last + right).min(member.keys));
-        let mut visible = Span::between(start, end);
+        let mut visible = Span::between(start.called("first_visible"), end.called("visible_end"));
         if let Some(hidden) = &self.hidden {
             visible = hidden.trim(core, &queries, visible);
         }
@@ -258,21 +268,24 @@ impl<'p, B: Backend> Schedule<'p, B> {
             let turn = (member.index * member.matrices + matrix) / period(cores, count);
             row_block = (turn % 2).equals(0).select(row_block, place);
         }
-        let (rows, folds) = (member.row_blocks.get(row_block), member.folds_heads);
+        let (rows, folds) = (
+            member.row_blocks.get(row_block.called("row_block")),
+            member.folds_heads,
+        );
         let head = folds.select(matrix / queries.max(1) * self.group + rows.start(), matrix);
         let query = folds.select(matrix % queries.max(1), rows.start());
         let ends_at_last_key = self.plan.options.causal == Causal::BottomRight;
         Queries {
             sequence: member.index,
-            kv_head: head / self.group,
-            head,
+            kv_head: (head / self.group).called("kv_head"),
+            head: head.called("head"),
             query: member.queries.start() + query,
             position: if ends_at_last_key {
                 query + member.keys - queries
             } else {
                 query
             },
-            count: rows.len(),
+            count: rows.len().called("query_count"),
             are_heads: folds,
             is_packed: self.q_starts.is_some(),
         }

@@ -47,9 +47,7 @@ impl<B: Backend, T: Float> Scoring<B, T> {
                 pipe.queue("mask_queue", buffers),
             ),
         };
-        let scale = options
-            .scale
-            .unwrap_or((plan.head_size as f64).sqrt().recip() as f32);
+        let scale = plan.scale();
         let defers_scale =
             scale > 0.0 && options.softcap.is_none() && !matches!(mask, Mask::Additive(..));
         let scale = match options.softcap {
@@ -128,7 +126,7 @@ fn hide_edges<B: Backend, P: InUb>(
 ) {
     let [rows, cols] = scores.shape();
     // Row `r` stands at column `diagonal + r`.
-    let diagonal = queries.position - keys.start();
+    let diagonal = (queries.position - keys.start()).called("diagonal");
     let aligned = |col: Int<B>| col.max(0) / ALIGNED_COLUMNS * ALIGNED_COLUMNS;
     let distance = col_index() - row_index();
     let hide = |vector: Core<'_, B, Vector>, start: Int<B>, end: Int<B>| {
@@ -151,8 +149,8 @@ fn hide_edges<B: Backend, P: InUb>(
     }
     if let Some(right) = right {
         let last_seen = diagonal + right;
-        let start = aligned(last_seen + 1);
-        let past_edge = aligned(last_seen + rows + (ALIGNED_COLUMNS - 1));
+        let start = aligned(last_seen + 1).called("edge_start");
+        let past_edge = aligned(last_seen + rows + (ALIGNED_COLUMNS - 1)).called("edge_end");
         vector.when(has_edges & (last_seen + 1).lt(cols), |vector| {
             vector.when(start.lt(past_edge), |vector| {
                 let edge = scores.cols(start..past_edge.min(cols));

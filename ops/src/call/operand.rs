@@ -75,12 +75,6 @@ impl<'a> Operand<'a> {
         &self.name
     }
 
-    /// Gives it another name for the kernel.
-    pub fn rename(&mut self, name: &'static str) -> &mut Self {
-        self.name = name.into();
-        self
-    }
-
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         with_layout!(self, [&] view => view.shape())

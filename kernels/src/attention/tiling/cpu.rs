@@ -2,7 +2,7 @@
 
 use tilepipe_tile::prelude::*;
 
-use super::{AttentionPlan, AttentionSizes, AttentionTiling, Causal, Splitting};
+use super::{AttentionPlan, AttentionSizes, AttentionTiling, Causal, Lanes, Options, Splitting};
 use crate::MatmulTiling;
 
 /// Few rows make few scores, so their blocks can be long.
@@ -17,6 +17,12 @@ const SPLITTING: Splitting = Splitting {
     keys: 320,
     keys_per_row: 16,
 };
+
+/// The most short sequences in a tile.
+const LANES: usize = 32;
+
+/// Roughly what a task of the flash kernel costs beside its arithmetic.
+const TASK_NANOSECONDS: usize = 2500;
 
 /// Searching a mask pays from the first of these numbers of keys, and is exact up to the second.
 const SEARCHED_KEYS: std::ops::Range<usize> = 256..1 << 24;
@@ -82,8 +88,28 @@ impl AttentionSizes {
             splitting: splits.then_some(SPLITTING),
             skips_hidden_blocks: self.searches_mask(),
             longest: Some(longest),
+            lanes: self.lanes(longest),
             ..plain
         }
+    }
+
+    /// How to take many sequences of up to `keys` at once, if that is faster than a task for each.
+    fn lanes(&self, keys: usize) -> Option<Lanes> {
+        let Options {
+            softcap, tiling, ..
+        } = self.options;
+        let is_plain = self.mask_element == 0 && !self.has_sinks && softcap.is_none();
+        let queries = self
+            .queries
+            .filter(|_| is_plain && tiling.is_none() && self.keys <= 4096)?;
+        let axis = usize::from(self.group == 1 && self.heads > self.sequences);
+        let count = [self.sequences, self.heads][axis].clamp(1, LANES);
+        // Rough nanoseconds for each query and key of a head.
+        let pair = self.bytes_per_key() / 96 + 4 + 300 / count;
+        let pairs = queries.saturating_mul(keys.max(1));
+        let tasks = queries.clamp(1, self.group);
+        let all = pairs.saturating_mul(pair).saturating_mul(self.group);
+        (all < tasks * TASK_NANOSECONDS).then_some(Lanes { axis, count })
     }
 
     /// Short blocks waste less beyond the diagonal. Tall ones spread the cost of packing K and V,
@@ -113,5 +139,35 @@ impl AttentionSizes {
     /// Of K and V, once they are packed.
     fn bytes_per_key(&self) -> usize {
         size_of::<f32>().saturating_mul(self.head_size.saturating_add(self.value_size))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Attention;
+
+    fn plan_for_64_cores(q: [usize; 4], v: [usize; 4]) -> AttentionPlan {
+        let chip = Chip::cpu(32 << 10, 1 << 20).with_multiply_block([6, 16]);
+        let shapes = Shapes::new()
+            .input("q", DType::F32, &q)
+            .input("v", DType::F32, &v);
+        (Attention::<f32>::new().plan(&chip.with_host_cores(64), &shapes)).unwrap()
+    }
+
+    #[test]
+    fn bert_has_a_task_for_nearly_each_of_64_cores() {
+        let plan = plan_for_64_cores([1, 12, 128, 64], [1, 12, 128, 64]);
+        assert!(
+            12 * 128_usize.div_ceil(plan.tiling.queries) >= 60,
+            "{plan:?}"
+        );
+    }
+
+    #[test]
+    fn a_long_decode_has_a_task_for_each_of_64_cores() {
+        let plan = plan_for_64_cores([1, 32, 1, 128], [1, 8, 4096, 128]);
+        let Splitting { tasks, keys, .. } = plan.splitting.unwrap();
+        assert!(tasks.min(8 * (4096 / keys)) >= 64, "{plan:?}");
     }
 }

@@ -77,6 +77,15 @@ pub struct AttentionPlan {
     pub(super) skips_hidden_blocks: bool,
     /// The most keys of any sequence, if the plan is for one launch.
     pub(super) longest: Option<usize>,
+    /// Set for sequences that are too short for a task each.
+    pub(super) lanes: Option<Lanes>,
+}
+
+/// A tile has a row for each of `count` sequences (`axis` 0) or heads (`axis` 1).
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Lanes {
+    pub(super) axis: usize,
+    pub(super) count: usize,
 }
 
 /// When a sequence's queries are too few to occupy the cores, its keys are split too.
@@ -105,6 +114,7 @@ struct AttentionSizes {
     element: usize,
     cached_element: usize,
     mask_element: usize,
+    has_sinks: bool,
 }
 
 impl AttentionPlan {
@@ -125,10 +135,7 @@ impl AttentionPlan {
         } else {
             let length;
             [sequences, heads, length, head_size] = shapes.of("q")?;
-            match shapes.find("v_transposed") {
-                Some(_) => [_, kv_heads, value_size, keys] = shapes.of("v_transposed")?,
-                None => [_, kv_heads, keys, value_size] = shapes.of("v")?,
-            }
+            [_, kv_heads, keys, value_size] = shapes.of("v")?;
             queries = Some(length);
         }
         let sizes = AttentionSizes {
@@ -140,6 +147,7 @@ impl AttentionPlan {
             keys,
             head_size,
             value_size,
+            has_sinks: shapes.find("sinks").is_some(),
             element: dtype.size(),
             cached_element: cached.size(),
             mask_element: shapes.find("mask").map_or(0, |mask| mask.dtype().size()),
@@ -149,6 +157,10 @@ impl AttentionPlan {
         } else {
             sizes.for_chip(chip)
         })
+    }
+
+    pub(super) fn scale(&self) -> f32 {
+        (self.options.scale).unwrap_or((self.head_size as f64).sqrt().recip() as f32)
     }
 
     /// The most keys in a block.
@@ -191,6 +203,7 @@ impl AttentionSizes {
             splitting: None,
             skips_hidden_blocks: false,
             longest: None,
+            lanes: None,
         }
     }
 

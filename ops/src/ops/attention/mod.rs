@@ -161,8 +161,8 @@ impl Operator for AttentionOptions {
         let inputs = tensors.inputs();
         let [batch, heads, queries, _] = inputs["q"].dims()?;
         tensors.push(with_a_column("q", inputs));
-        tensors.push(as_stored(with_a_column("k", inputs), "k_transposed"));
-        tensors.push(as_stored(inputs["v"].view(), "v_transposed"));
+        tensors.push(with_a_column("k", inputs));
+        tensors.add(&["v"]);
         let mut mask_repeats = [false; 3];
         if let Some(mask) = inputs.get("mask") {
             let mask =
@@ -293,12 +293,4 @@ fn with_a_column<'a>(name: &'static str, inputs: &'a Inputs<'_>) -> Operand<'a> 
         T::erase(ArrayViewD::from_shape(shape, zero).expect("all strides are 0"))
     });
     Operand::input(name.into(), zeros)
-}
-
-/// K or V, turned and renamed if its keys run along memory, so that it needs no copy.
-fn as_stored<'a>(mut operand: Operand<'a>, transposed: &'static str) -> Operand<'a> {
-    if let ([.., (2..), (2..)], [.., 1, (2..)]) = (operand.shape(), operand.strides()) {
-        operand.swap_axes(2, 3).rename(transposed);
-    }
-    operand
 }

@@ -143,7 +143,7 @@ fn softmax_of_columns() {
 }
 
 /// Several blocks of keys, several tasks for each core, and queries that see no key.
-const ATTENTION_LENGTHS: [[usize; 3]; 3] = [[2, 130, 400], [25, 40, 40], [2, 130, 1]];
+const ATTENTION_LENGTHS: [[usize; 3]; 3] = [[1, 130, 2100], [100, 40, 40], [2, 130, 1]];
 
 #[test]
 fn causal_f16_attention() {

@@ -4,6 +4,7 @@ mod paged;
 mod particular;
 mod reference;
 mod refusals;
+mod short;
 mod tasks;
 
 use reference::Options;
