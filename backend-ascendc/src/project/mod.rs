@@ -115,13 +115,12 @@ fn check_name(name: &str) -> Result<()> {
     if printer::is_plain_name(name) {
         return Ok(());
     }
+    let allowed = "snake case of at most 40 characters, such as `attention_f16`, that starts with a \
+                   letter and is no keyword of Python";
     Err(Error::from(ArgumentError::Option {
         option: "the project's name".into(),
         value: format!("{name:?}"),
-        allowed:
-            "snake case of at most 40 characters, such as `attention_f16`, that starts with a \
-                  letter and is no keyword of Python"
-                .into(),
+        allowed: allowed.into(),
     }))
 }
 
@@ -292,8 +291,8 @@ impl Project {
         })
     }
 
-    /// What the demo is compiled from. It leaves out the files that mention shapes or the values of scalars, so
-    /// that builds are shared.
+    /// What the demo is compiled from. It leaves out the files that mention shapes or the values of
+    /// scalars, so that builds are shared.
     pub(crate) fn sources(&self) -> Sources {
         let sources = (self.files.iter()).filter(|(name, _)| !NOT_IN_DEMO.contains(&name.as_str()));
         let needs_header = sources.clone().any(|(_, text)| mentions(text, HEADER));

@@ -1,5 +1,6 @@
 """Emitted kernels as PyTorch ops, under the host model. `.ci/torch` runs this."""
 
+import os
 import runpy
 import subprocess
 import sys
@@ -35,6 +36,8 @@ def load(project: Path) -> Any:
 
 
 def setUpModule() -> None:
+    # Inductor's cache does not notice that an op has changed.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{FOLDER.name}/inductor"
     torch.manual_seed(0)
     load(emit("attend", ATTENTION))
     load(emit("norm", NORM))
