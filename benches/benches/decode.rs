@@ -1,4 +1,4 @@
-//! The speed of the `generate` example's model, and what one step of decoding allocates.
+//! The speed of the `generate` example's engine, and what one step of decoding allocates.
 //!
 //! ```text
 //! cargo bench -p tilepipe-benches --bench decode -- FOLDER
@@ -16,29 +16,30 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use checkpoint::Checkpoint;
 use clap::Parser;
-use model::{Config, Model, Result, Sequence};
+use model::{Config, Engine, Model, Request, Result, Settings, Shards, Weights};
 use serde_json::{Value, json};
-use tilepipe::{Cpu, Float, bf16};
+use tilepipe::{AnyDevice, Cpu};
 
 const PROMPT: usize = 512;
 const STEPS: usize = 32;
 
-/// Times a prompt of 512 tokens and the 32 steps after it, and prints one line of JSON.
+/// Times prompts of 512 tokens and 32 steps of decoding them all, and prints one line of JSON.
 #[derive(Parser)]
 #[command(name = "decode")]
 struct Options {
-    /// The absolute path of a folder with config.json and model.safetensors
+    /// The absolute path of a folder with config.json and the safetensors files
     folder: PathBuf,
     #[arg(long, default_value = "2")]
     threads: NonZeroUsize,
     /// Keep the best of this many runs
     #[arg(long, default_value = "3")]
     repeat: NonZeroUsize,
-    /// Keep the matrices in bf16 instead of f32
-    #[arg(long)]
-    bf16: bool,
+    #[arg(long, default_value = "f32")]
+    weights: Weights,
+    /// How many sequences decode together
+    #[arg(long, default_value = "1")]
+    batch: NonZeroUsize,
     /// Count one step's allocations instead, after these numbers of tokens
     #[arg(long, value_delimiter = ',')]
     allocations: Vec<NonZeroUsize>,
@@ -58,62 +59,73 @@ fn main() -> Result<()> {
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(threads)
         .build()?;
-    let run = if options.bf16 {
-        run::<bf16>
-    } else {
-        run::<f32>
-    };
     println!("{}", pool.install(|| run(&options))?);
     Ok(())
 }
 
-fn run<W: Float>(options: &Options) -> Result<Value> {
+fn run(options: &Options) -> Result<Value> {
     let config = Config::read(&options.folder.join("config.json"))?;
-    let checkpoint = Checkpoint::open(options.folder.join("model.safetensors"))?;
-    let model = Model::<W>::load(config, &checkpoint, &Cpu::new())?;
+    let shards = Shards::open(|name| Ok(options.folder.join(name)))?;
+    let cpu = &AnyDevice::Cpu(Cpu::new());
+    let model = &Model::load(config, &shards, Some(options.weights), cpu)?;
     if options.allocations.is_empty() {
-        return speeds(&model, options.repeat.get());
+        return speeds(model, cpu, options);
     }
     (options.allocations.iter())
-        .map(|context| allocations(&model, context.get()))
+        .map(|context| allocations(model, cpu, context.get()))
         .collect()
 }
 
-/// The same tokens as in `race.py`.
-fn prompt(length: usize) -> Vec<i32> {
-    (100..1100).cycle().take(length).collect()
+/// An engine whose `batch` sequences have each read a prompt of `length`, and have steps to go.
+fn prefilled<'a>(
+    model: &'a Model,
+    cpu: &'a AnyDevice,
+    batch: usize,
+    length: usize,
+) -> Result<Engine<'a, f32>> {
+    let settings = Settings {
+        batch,
+        // The first sequences decode while the last are still reading their prompts.
+        tokens: STEPS + 1 + batch * length.div_ceil(64),
+        temperature: 0.0,
+        top_k: 0,
+        top_p: 1.0,
+        rounds_activations: false,
+        scores_prompts: false,
+    };
+    // The first has the same tokens as in `race.py`.
+    let request = |number| Request::new((100..1100).cycle().skip(number).take(length).collect(), 0);
+    let mut engine = Engine::new(model, cpu, settings, (0..batch).map(request).collect())?;
+    while (engine.requests.iter()).any(|request| request.continuation().is_empty()) {
+        engine.step()?;
+    }
+    Ok(engine)
 }
 
-fn speeds<W: Float>(model: &Model<W>, repeat: usize) -> Result<Value> {
-    let (cpu, prompt) = (Cpu::new(), prompt(PROMPT));
-    let (mut prefill, mut decode, mut tokens) = (0f64, 0f64, Vec::new());
-    for _ in 0..repeat {
+fn speeds(model: &Model, cpu: &AnyDevice, options: &Options) -> Result<Value> {
+    let (batch, mut tokens) = (options.batch.get(), Vec::new());
+    let (mut prefill, mut decode) = (0f64, 0f64);
+    for _ in 0..options.repeat.get() {
         let start = Instant::now();
-        let mut sequence = Sequence::new(model, &cpu, PROMPT + STEPS)?;
-        tokens = vec![sequence.feed(&prompt)?];
-        prefill = prefill.max(PROMPT as f64 / start.elapsed().as_secs_f64());
+        let mut engine = prefilled(model, cpu, batch, PROMPT)?;
+        prefill = prefill.max((batch * PROMPT) as f64 / start.elapsed().as_secs_f64());
 
-        let start = Instant::now();
-        for step in 0..STEPS {
-            tokens.push(sequence.feed(&tokens[step..])?);
+        let (start, mut decoded) = (Instant::now(), 0);
+        for _ in 0..STEPS {
+            decoded += engine.step()?.map_or(0, |progress| progress.decoded);
         }
-        decode = decode.max(STEPS as f64 / start.elapsed().as_secs_f64());
+        decode = decode.max(decoded as f64 / start.elapsed().as_secs_f64());
+        tokens = engine.requests[0].continuation().to_vec();
     }
     Ok(json!({ "prefill": prefill, "decode": decode, "tokens": tokens }))
 }
 
-fn allocations<W: Float>(model: &Model<W>, context: usize) -> Result<Value> {
-    let cpu = Cpu::new();
-    let mut sequence = Sequence::new(model, &cpu, context + 2)?;
-    let token = sequence.feed(&prompt(context))?;
+fn allocations(model: &Model, cpu: &AnyDevice, context: usize) -> Result<Value> {
+    let mut engine = prefilled(model, cpu, 1, context)?;
     // The first step fills the thread's pool of tiles.
-    let mut token = Ok(sequence.feed(&[token])?);
-    let step = allocation_counter::measure(|| {
-        if let Ok(last) = token {
-            token = sequence.feed(&[last]);
-        }
-    });
-    token?;
+    let mut outcome = Ok(engine.step()?);
+    let step = allocation_counter::measure(|| outcome = engine.step());
+    outcome?;
     Ok(json!({
         "context": context,
         "allocations": step.count_total,

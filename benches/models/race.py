@@ -43,6 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, default=2, help="for every contestant (default: 2)")
     add("--rounds", type=int, default=3, help="turns for each contestant (default: 3)")
     add("--decode", type=Path, metavar="PATH", help="the decode benchmark (default: build it)")
+    add("--batches", metavar="N,N", help="time these numbers of sequences at once, with no peer")
     add("--allocations", metavar="N,N", help="count one step's allocations at these contexts")
     arguments = parser.parse_args()
     if min(arguments.threads, arguments.rounds) < 1:
@@ -53,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
 def model_folder(model: str) -> Path:
     if Path(model).is_dir():
         return Path(model).resolve()
-    return Path(snapshot_download(model, allow_patterns=["config.json", "model.safetensors"]))
+    return Path(snapshot_download(model, allow_patterns=["*.json", "model*.safetensors"]))
 
 
 def tilepipe(arguments: argparse.Namespace, folder: Path, *options: str) -> Any:
@@ -94,7 +95,9 @@ def race(arguments: argparse.Namespace, folder: Path) -> None:
     # Only weights that are stored in bf16 lose nothing by staying so.
     config = json.loads((folder / "config.json").read_text())
     if "bfloat16" in (config.get("dtype"), config.get("torch_dtype")):
-        contestants["tilepipe, bf16 weights"] = lambda: tilepipe(arguments, folder, "--bf16")
+        contestants["tilepipe, bf16 weights"] = lambda: tilepipe(
+            arguments, folder, "--weights=bf16"
+        )
     rounds = [{name: run() for name, run in contestants.items()} for _ in range(arguments.rounds)]
     results = {name: best([turn[name] for turn in rounds]) for name in contestants}
 
@@ -103,8 +106,16 @@ def race(arguments: argparse.Namespace, folder: Path) -> None:
     for name, run in results.items():
         print(f"| {name} | {run['prefill']:.0f} | {run['prefill'] / base['prefill']:.2f}", end="")
         print(f" | {run['decode']:.1f} | {run['decode'] / base['decode']:.2f} |")
-        if run["tokens"] != base["tokens"]:
+        if run["tokens"][: STEPS + 1] != base["tokens"]:
             sys.exit(f"{name} chose {run['tokens']}, but {PEER} chose {base['tokens']}")
+
+
+def compare_batches(arguments: argparse.Namespace, folder: Path) -> None:
+    print("| Sequences | Decode, tokens/s | Ratio |\n|--:|--:|--:|")
+    speeds = []
+    for batch in arguments.batches.split(","):
+        speeds.append(tilepipe(arguments, folder, "--weights=bf16", f"--batch={batch}")["decode"])
+        print(f"| {batch} | {speeds[-1]:.1f} | {speeds[-1] / speeds[0]:.2f} |")
 
 
 def count_allocations(arguments: argparse.Namespace, folder: Path) -> None:
@@ -116,7 +127,8 @@ def count_allocations(arguments: argparse.Namespace, folder: Path) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
-    (count_allocations if arguments.allocations else race)(arguments, model_folder(arguments.model))
+    job = compare_batches if arguments.batches else race
+    (count_allocations if arguments.allocations else job)(arguments, model_folder(arguments.model))
 
 
 if __name__ == "__main__":

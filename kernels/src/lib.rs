@@ -17,6 +17,7 @@ mod experts;
 mod matmul;
 mod max_pool;
 mod norm;
+mod panel_embedding;
 mod quantize;
 mod reduce;
 mod rope;
@@ -45,6 +46,7 @@ pub use matmul::{
 };
 pub use max_pool::MaxPool2d;
 pub use norm::Norm;
+pub use panel_embedding::PanelEmbedding;
 pub use quantize::{Quantize, QuantizeWeights, QuantizedEmbedding};
 pub use reduce::{Argmax, Reduce};
 pub use rope::{Rope, RopePlan};

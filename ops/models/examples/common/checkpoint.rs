@@ -5,10 +5,12 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
+use bytemuck::Pod;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
-use tilepipe::ndarray::{Array, ArrayView, Dimension};
-use tilepipe::{DType, Float, bf16, f16};
+use tilepipe::ndarray::{Array, Dimension};
+use tilepipe::tile::with_element;
+use tilepipe::{DType, Float};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -59,27 +61,24 @@ impl Checkpoint {
     }
 
     /// Reads the tensor `name`, cast to `T`.
-    pub fn tensor<T: Float, D: Dimension>(&self, name: &str) -> Result<Array<T, D>> {
+    pub fn tensor<T: Float + Pod, D: Dimension>(&self, name: &str) -> Result<Array<T, D>> {
         let tensor = match (self.dtype(name), self.tensors.info(name)) {
-            (Some(DType::F32), Some(info)) => self.read::<f32, T, D>(info),
-            (Some(DType::F16), Some(info)) => self.read::<f16, T, D>(info),
-            (Some(DType::Bf16), Some(info)) => self.read::<bf16, T, D>(info),
+            (Some(stored), Some(info)) if stored == T::DTYPE => self.read(info),
+            (Some(stored), Some(info)) => with_element!(stored, Stored: Float => {
+                self.read::<Stored, D>(info).and_then(|stored| Ok(tilepipe::cast(&stored).run()?))
+            }),
             _ => Err("the checkpoint has no float tensor of that name".into()),
         };
         tensor.map_err(|error| format!("`{name}`: {error}").into())
     }
 
-    fn read<Stored: Float + bytemuck::Pod, T: Float, D: Dimension>(
-        &self,
-        info: &TensorInfo,
-    ) -> Result<Array<T, D>> {
-        let mut elements = vec![Stored::default(); info.shape.iter().product()];
+    fn read<T: Float + Pod, D: Dimension>(&self, info: &TensorInfo) -> Result<Array<T, D>> {
+        let mut elements = vec![T::default(); info.shape.iter().product()];
         let mut file = &self.file;
         file.seek(SeekFrom::Start(
             self.data_start + info.data_offsets.0 as u64,
         ))?;
         file.read_exact(bytemuck::cast_slice_mut(&mut elements))?;
-        let stored = ArrayView::from_shape(info.shape.as_slice(), &elements)?;
-        Ok(tilepipe::cast(stored.into_dimensionality::<D>()?).run()?)
+        Ok(Array::from_shape_vec(info.shape.as_slice(), elements)?.into_dimensionality()?)
     }
 }

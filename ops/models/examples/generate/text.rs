@@ -7,6 +7,9 @@ use tokenizers::Tokenizer;
 
 use crate::model::Result;
 
+/// Prints the text of each token that it is given. It holds back half a character.
+pub type Printer<'a> = Box<dyn FnMut(i32) -> Result<()> + 'a>;
+
 pub struct Vocabulary(Tokenizer);
 
 impl Vocabulary {
@@ -24,13 +27,19 @@ impl Vocabulary {
             .collect())
     }
 
-    /// `message` as a user's turn in ChatML, followed by the start of the answer.
+    /// `message` as a user's turn in ChatML or in Granite's format, followed by the start of the answer.
     pub fn chat(&self, message: &str) -> Result<String> {
-        if self.0.token_to_id("<|im_start|>").is_none() {
-            return Err("--chat needs a model that was tuned on ChatML, such as SmolLM2".into());
-        }
+        let formats = [
+            ["<|im_start|>", "\n", "<|im_end|>"],
+            ["<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>"],
+        ];
+        let [open, close, end] = (formats.into_iter())
+            .find(|[open, ..]| self.0.token_to_id(open).is_some())
+            .ok_or(
+                "--chat needs a model that was tuned on ChatML, such as SmolLM2, or a Granite",
+            )?;
         Ok(format!(
-            "<|im_start|>user\n{message}<|im_end|>\n<|im_start|>assistant\n"
+            "{open}user{close}{message}{end}\n{open}assistant{close}"
         ))
     }
 
@@ -39,10 +48,9 @@ impl Vocabulary {
         self.0.decode(&ids, true)
     }
 
-    /// A function that prints the text of each token. It holds back half a character.
-    pub fn printer(&self) -> impl FnMut(i32) -> Result<()> {
+    pub fn printer(&self) -> Printer<'_> {
         let mut stream = self.0.decode_stream(true);
-        move |token| print(&stream.step(token.cast_unsigned())?.unwrap_or_default())
+        Box::new(move |token| print(&stream.step(token.cast_unsigned())?.unwrap_or_default()))
     }
 }
 

@@ -67,3 +67,22 @@ fn a_table_must_be_a_matrix() {
         }
     ));
 }
+
+on_every_device!(a_packed_table_gives_its_rows);
+fn a_packed_table_gives_its_rows(device: &impl Device) {
+    let table = Array2::from_shape_fn((70, 1_030), |(row, col)| (row * 2_000 + col) as f32);
+    let packed = tilepipe::pack_matrix(&table)
+        .transposed(true)
+        .run()
+        .unwrap();
+    let rows = |indices| tilepipe::embedding_packed::<f32, _, _>(&packed, indices).run_on(device);
+    assert_eq!(
+        rows(&[69, 0, 17]).unwrap(),
+        table.select(Axis(0), &[69, 0, 17])
+    );
+    // The last panel has room for this one.
+    assert!(matches!(
+        refusal(rows(&[0, 0, 70])),
+        ArgumentError::OutOfRange { .. }
+    ));
+}

@@ -13,6 +13,7 @@ use super::Result;
 pub enum Architecture {
     Gpt2,
     Llama,
+    GraniteMoe,
 }
 
 /// Llama's names, with GPT-2's as aliases.
@@ -23,11 +24,11 @@ pub struct Config {
     #[serde(alias = "n_embd")]
     pub hidden_size: usize,
     #[serde(alias = "n_layer")]
-    pub num_hidden_layers: usize,
+    pub num_hidden_layers: NonZeroUsize,
     #[serde(alias = "n_positions")]
     pub max_position_embeddings: usize,
     #[serde(alias = "rms_norm_eps")]
-    pub layer_norm_epsilon: f32,
+    layer_norm_epsilon: f32,
     #[serde(alias = "n_head")]
     num_attention_heads: NonZeroUsize,
     num_key_value_heads: Option<usize>,
@@ -39,6 +40,14 @@ pub struct Config {
     rope_parameters: Value,
     #[serde(default)]
     eos_token_id: Value,
+    #[serde(default)]
+    pub num_local_experts: usize,
+    #[serde(default)]
+    pub num_experts_per_tok: usize,
+    pub logits_scaling: Option<f32>,
+    attention_multiplier: Option<f32>,
+    embedding_multiplier: Option<f32>,
+    residual_multiplier: Option<f32>,
 }
 
 impl Config {
@@ -89,6 +98,27 @@ impl Config {
     pub fn inner_size(&self) -> usize {
         let usual = self.hidden_size.saturating_mul(4);
         self.intermediate_size.unwrap_or(usual)
+    }
+
+    pub fn attention_scale(&self) -> f32 {
+        let usual = (self.head_size() as f32).sqrt().recip();
+        self.attention_multiplier.unwrap_or(usual)
+    }
+
+    /// What embeddings are multiplied by, if anything.
+    ///
+    /// Granite multiplies each block's result by `residual_multiplier` before adding it. Dividing
+    /// the embeddings by that instead scales the whole sum, which the norms undo. The additions then
+    /// stay fused into the products.
+    pub fn embedding_factor(&self) -> Option<f32> {
+        let factor =
+            self.embedding_multiplier.unwrap_or(1.0) / self.residual_multiplier.unwrap_or(1.0);
+        (factor != 1.0).then_some(factor)
+    }
+
+    /// The norms' epsilon, on the scale that [`embedding_factor`](Self::embedding_factor) gives.
+    pub fn norm_eps(&self) -> f32 {
+        self.layer_norm_epsilon / self.residual_multiplier.unwrap_or(1.0).powi(2)
     }
 
     pub fn rope_theta(&self) -> f64 {

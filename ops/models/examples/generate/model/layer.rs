@@ -1,131 +1,154 @@
-//! One transformer layer.
+//! One transformer layer, on a ragged batch: each token is a row, whichever sequence it is from.
 
-use tilepipe::ndarray::{
-    Array1, Array2, ArrayBase, ArrayRef2, ArrayView2, ArrayViewMut2, Axis, Ix2, Ix4, RawData, s,
-};
+use tilepipe::ndarray::{Array1, Array2, ArrayBase, ArrayRef2, Axis, Ix2, Ix3, RawData};
 use tilepipe::{
-    Activation, Causal, Device, Float, KvCache, Matmul, PackedMatrix, Result, attention, cast,
-    layer_norm, matmul_packed, rms_norm, rope, swiglu,
+    Activation, Float, Matmul, PagedBatch, PagedKvCache, Result, in_place, layer_norm,
+    paged_attention, ragged_rope, rms_norm, swiglu,
 };
 
 use super::Config;
+use super::buffers::Buffers;
+use super::experts::Experts;
+use super::matrix::{Matrix, Target};
 
 const HEADS: Axis = Axis(1);
 
-pub struct Layer<W> {
+pub struct Layer {
+    /// Its place in the model, and so in the cache.
+    pub number: usize,
     pub attention_norm: Norm,
-    pub query_key_value: Linear<W>,
-    pub attention_out: Linear<W>,
+    pub query_key_value: Linear,
+    pub attention_out: Linear,
     pub feed_forward_norm: Norm,
-    pub up: FeedForward<W>,
-    pub down: Linear<W>,
+    pub feed_forward: FeedForward,
 }
 
-/// The first half of the feed-forward block.
-pub enum FeedForward<W> {
-    Gelu(Linear<W>),
-    /// The gate and the up projection, side by side.
-    SwiGlu(Linear<W>),
+pub enum FeedForward {
+    Gelu {
+        up: Linear,
+        down: Linear,
+    },
+    /// The gate and the up projection are one matrix.
+    SwiGlu {
+        gate_and_up: Linear,
+        down: Linear,
+    },
+    Experts(Experts),
 }
 
-/// The cosines and sines of the tokens' positions.
-pub type Angles<'a> = [ArrayView2<'a, f32>; 2];
+/// What all layers need to know about a step.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub on: Target<'a>,
+    pub config: &'a Config,
+    pub batch: &'a PagedBatch,
+    /// The cosines and sines of all positions, unless the model has learned its positions.
+    pub angles: Option<&'a [Array2<f32>; 2]>,
+}
 
-impl<W: Float> Layer<W> {
-    /// Advances `state.hidden` by this layer, and adds the tokens to `cache`.
-    pub fn forward(
+impl Layer {
+    /// Adds the tokens of `hidden` to the cache, and fills `attended`.
+    pub fn attend<C: Float>(
         &self,
-        device: &impl Device,
-        state: &mut State<ArrayViewMut2<'_, f32>>,
-        cache: &mut KvCache<f32>,
-        angles: Option<Angles<'_>>,
+        Step {
+            on,
+            config,
+            batch,
+            angles,
+        }: Step<'_>,
+        cache: &mut PagedKvCache<C>,
+        hidden: &ArrayRef2<f32>,
+        attended: &mut ArrayRef2<f32>,
+        buffers: &mut Buffers,
     ) -> Result<()> {
-        self.attention_norm
-            .run(device, &state.hidden, &mut state.normed)?;
-        self.query_key_value
-            .of(&state.normed)
-            .run_into(device, &mut state.projected)?;
-        attend(device, state, cache, angles)?;
-        let attended = self
-            .attention_out
-            .of(&state.attended)
-            .residual(&state.hidden);
-        attended.run_into(device, &mut state.halfway)?;
+        let (tokens, size, heads) = (hidden.nrows(), config.head_size(), config.heads());
+        let turning = heads + config.key_heads();
+        let widths = [
+            hidden.ncols(),
+            (turning + config.key_heads()) * size,
+            turning * size,
+        ];
+        let [mut normed, mut projected, turned] = buffers.rows(tokens, widths);
+        self.attention_norm.run(on, hidden, &mut normed)?;
+        (self.query_key_value.of(on, &normed)).run_into(on.device, &mut projected)?;
 
-        self.feed_forward_norm
-            .run(device, &state.halfway, &mut state.normed)?;
-        match &self.up {
-            FeedForward::Gelu(up) => {
-                let inner = up.of(&state.normed).activation(Activation::GeluTanh);
-                inner.run_into(device, &mut state.inner)?;
-            }
-            FeedForward::SwiGlu(both) => {
-                both.of(&state.normed)
-                    .run_into(device, &mut state.gate_and_up)?;
-                let (gate, up) = state
-                    .gate_and_up
-                    .view()
-                    .split_at(Axis(1), state.inner.ncols());
-                swiglu(gate, up).run_into(device, &mut state.inner)?;
-            }
+        // Heads are views, and those of the queries and keys turn in one launch.
+        let (mut queries_and_keys, values) =
+            by_head(projected.view(), size).split_at(HEADS, turning);
+        let mut turned = by_head(turned, size);
+        if let Some([cos, sin]) = angles {
+            ragged_rope(queries_and_keys, cos, sin, batch.positions())
+                .run_into(on.device, &mut turned)?;
+            queries_and_keys = turned.view();
         }
-        let result = self.down.of(&state.inner).residual(&state.halfway);
-        result.run_into(device, &mut state.hidden)
+        let (queries, keys) = queries_and_keys.split_at(HEADS, heads);
+        cache.write(on.device, self.number, batch, keys, values)?;
+
+        let (keys, values) = cache.layer(self.number)?;
+        paged_attention(
+            queries,
+            keys,
+            values,
+            batch.block_table(),
+            batch.q_starts(),
+            batch.kv_lens(),
+        )
+        .scale(config.attention_scale())
+        .run_into(on.device, by_head(attended.view_mut(), size))
+    }
+
+    /// Adds the attention's result to `hidden`, and then the feed-forward block's. No row needs
+    /// another here.
+    pub fn finish(
+        &self,
+        Step { on, config, .. }: Step<'_>,
+        attended: &ArrayRef2<f32>,
+        hidden: &mut ArrayRef2<f32>,
+        buffers: &mut Buffers,
+    ) -> Result<()> {
+        self.attention_out.add_to(on, attended, hidden)?;
+        let (norm, size) = (&self.feed_forward_norm, config.inner_size());
+        let (tokens, width) = hidden.dim();
+        match &self.feed_forward {
+            FeedForward::Gelu { up, down } => {
+                let [mut normed, mut inner] = buffers.rows(tokens, [width, size]);
+                norm.run(on, hidden, &mut normed)?;
+                let product = up.of(on, &normed).activation(Activation::GeluTanh);
+                product.run_into(on.device, &mut inner)?;
+                down.add_to(on, &inner, hidden)
+            }
+            FeedForward::SwiGlu { gate_and_up, down } => {
+                let [mut normed, mut both, mut inner] =
+                    buffers.rows(tokens, [width, 2 * size, size]);
+                norm.run(on, hidden, &mut normed)?;
+                gate_and_up.of(on, &normed).run_into(on.device, &mut both)?;
+                let (gate, up) = both.view().split_at(Axis(1), size);
+                swiglu(gate, up).run_into(on.device, &mut inner)?;
+                down.add_to(on, &inner, hidden)
+            }
+            FeedForward::Experts(experts) => experts.add_to(on, config, norm, hidden, buffers),
+        }
     }
 }
 
-/// From `state.projected` to `state.attended`. Heads are views, so nothing is transposed.
-fn attend(
-    device: &impl Device,
-    state: &mut State<ArrayViewMut2<'_, f32>>,
-    cache: &mut KvCache<f32>,
-    angles: Option<Angles<'_>>,
-) -> Result<()> {
-    let (_, key_heads, _, head_size) = cache.keys().dim();
-    let out = by_head(state.attended.view_mut(), head_size);
-    let projected = by_head(state.projected.view(), head_size);
-    let (queries, rest) = projected.split_at(HEADS, out.len_of(HEADS));
-    let (keys, values) = rest.split_at(HEADS, key_heads);
-
-    let mut turned = by_head(state.turned.view_mut(), head_size);
-    let queries = if let Some([cos, sin]) = angles {
-        cache.append_with(cos.nrows(), |key_slots, value_slots| {
-            rope(keys, cos, sin).run_into(device, key_slots)?;
-            cast::<f32, _, _>(values).run_into(device, value_slots)
-        })?;
-        rope(queries, cos, sin).run_into(device, &mut turned)?;
-        turned.view()
-    } else {
-        cache.append(device, keys, values)?;
-        queries
-    };
-    attention(queries, cache.keys(), cache.values())
-        .causal(Causal::BottomRight)
-        .run_into(device, out)
+/// Views `[tokens, heads × size]` as `[tokens, heads, size]`.
+fn by_head<S: RawData>(rows: ArrayBase<S, Ix2>, size: usize) -> ArrayBase<S, Ix3> {
+    let shape = (rows.nrows(), rows.ncols() / size, size);
+    (rows.into_shape_with_order(shape)).expect("rows are contiguous and hold whole heads")
 }
 
-/// Views `[tokens, heads × head_size]` as `[1, heads, tokens, head_size]`.
-fn by_head<S: RawData>(rows: ArrayBase<S, Ix2>, head_size: usize) -> ArrayBase<S, Ix4> {
-    let shape = (1, rows.nrows(), rows.ncols() / head_size, head_size);
-    let tokens = rows
-        .into_shape_with_order(shape)
-        .expect("rows are contiguous and hold whole heads");
-    tokens.permuted_axes([0, 2, 1, 3])
-}
-
-pub struct Linear<W> {
-    pub weights: PackedMatrix<W>,
+pub struct Linear {
+    pub weights: Matrix,
     pub bias: Option<Array1<f32>>,
 }
 
-impl<W: Float> Linear<W> {
-    /// The op, so that the caller can fuse an activation or a residual into it.
-    fn of<'a>(&'a self, x: &'a ArrayRef2<f32>) -> Matmul<'a, f32, Ix2> {
-        let product = matmul_packed(x, &self.weights);
-        match &self.bias {
-            Some(bias) => product.bias(bias),
-            None => product,
-        }
+impl Linear {
+    fn of<'a>(&'a self, on: Target<'_>, x: &'a ArrayRef2<f32>) -> Matmul<'a, f32, Ix2> {
+        self.weights.of(on, x).bias(&self.bias)
+    }
+
+    fn add_to(&self, on: Target<'_>, x: &ArrayRef2<f32>, sum: &mut ArrayRef2<f32>) -> Result<()> {
+        (self.of(on, x).residual(in_place(&*sum))).run_into(on.device, sum)
     }
 }
 
@@ -137,60 +160,11 @@ pub struct Norm {
 }
 
 impl Norm {
-    pub fn run(
-        &self,
-        device: &impl Device,
-        x: &ArrayRef2<f32>,
-        out: &mut ArrayRef2<f32>,
-    ) -> Result<()> {
+    pub fn run(&self, on: Target<'_>, x: &ArrayRef2<f32>, out: &mut ArrayRef2<f32>) -> Result<()> {
         let norm = match &self.bias {
             Some(bias) => layer_norm(x, &self.weight).bias(bias),
             None => rms_norm(x, &self.weight),
         };
-        norm.eps(self.eps).run_into(device, out)
-    }
-}
-
-/// The activations, with a row for each token. All layers and steps use the same ones.
-pub struct State<A> {
-    pub hidden: A,
-    pub normed: A,
-    projected: A,
-    turned: A,
-    attended: A,
-    halfway: A,
-    gate_and_up: A,
-    inner: A,
-}
-
-impl State<Array2<f32>> {
-    pub fn new(config: &Config, tokens: usize) -> Self {
-        let rows = |width| Array2::zeros((tokens, width));
-        let heads = |count| rows(count * config.head_size());
-        Self {
-            hidden: rows(config.hidden_size),
-            normed: rows(config.hidden_size),
-            projected: heads(config.heads() + 2 * config.key_heads()),
-            turned: heads(config.heads()),
-            attended: heads(config.heads()),
-            halfway: rows(config.hidden_size),
-            gate_and_up: rows(2 * config.inner_size()),
-            inner: rows(config.inner_size()),
-        }
-    }
-
-    /// The rows of the first `tokens`.
-    pub fn first(&mut self, tokens: usize) -> State<ArrayViewMut2<'_, f32>> {
-        let rows = s![..tokens, ..];
-        State {
-            hidden: self.hidden.slice_mut(rows),
-            normed: self.normed.slice_mut(rows),
-            projected: self.projected.slice_mut(rows),
-            turned: self.turned.slice_mut(rows),
-            attended: self.attended.slice_mut(rows),
-            halfway: self.halfway.slice_mut(rows),
-            gate_and_up: self.gate_and_up.slice_mut(rows),
-            inner: self.inner.slice_mut(rows),
-        }
+        norm.eps(self.eps).run_into(on.device, out)
     }
 }

@@ -1,30 +1,36 @@
-//! A decoder-only transformer on tilepipe's ops: GPT-2, or a Llama such as SmolLM2.
-//!
-//! Weights are of any float type `W`. Activations are always f32.
+//! A decoder-only transformer on tilepipe's ops: GPT-2, a Llama such as SmolLM2, or Granite's
+//! mixture of experts.
 
+mod buffers;
 mod config;
+mod engine;
+mod experts;
+mod forward;
 mod layer;
 mod load;
-mod sequence;
+mod matrix;
+mod shards;
 
 use config::Architecture;
 pub use config::Config;
+pub use engine::{Engine, Progress, Request, Settings};
 use layer::{Layer, Norm};
-pub use load::stored_dtype;
-pub use sequence::Sequence;
+use matrix::Matrix;
+pub use matrix::Weights;
+pub use shards::Shards;
 use tilepipe::ndarray::Array2;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// The weights, which any number of [`Sequence`]s can share.
-pub struct Model<W> {
+/// The weights, which any number of [`Engine`]s can share.
+pub struct Model {
     pub config: Config,
-    /// `[vocabulary, hidden]`
-    tokens: Array2<W>,
-    /// GPT-2's `[context, hidden]`. Llama turns its queries and keys instead.
+    /// `[hidden, vocabulary]`
+    tokens: Matrix,
+    /// GPT-2's `[context, hidden]`. The others turn their queries and keys instead.
     positions: Option<Array2<f32>>,
-    layers: Vec<Layer<W>>,
+    layers: Vec<Layer>,
     final_norm: Norm,
     /// Absent when `tokens` also scores the next token.
-    head: Option<Array2<W>>,
+    head: Option<Matrix>,
 }
