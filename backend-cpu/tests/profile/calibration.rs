@@ -6,6 +6,7 @@ use tilepipe_cpu::profile::{Profile, Unit};
 use tilepipe_tile::prelude::*;
 
 use crate::kernels::{Add, Load, Matmul};
+use crate::mixed::{MatmulGelu, ScaledGroups};
 
 /// Prints a row, and returns whether the estimate is within 20% of the `measured` time.
 fn agrees(name: &str, profile: &Profile, measured: f64, pipes: &[(Unit, f64)]) -> bool {
@@ -71,6 +72,33 @@ fn matmuls_are_within_a_fifth() {
         let pipes: Vec<_> = units.into_iter().zip(pipes).collect();
         agrees(&format!("{matmul:?}"), &profile.unwrap(), whole, &pipes)
     });
+    assert_eq!(verdicts, [true; 3]);
+}
+
+#[test]
+fn mixed_kernels_are_within_a_fifth() {
+    let row = |name: &str, profile: Result<Profile>, [whole, pipes @ ..]: [f64; 6]| {
+        use Unit::{Cube, CubeMte2, Fixpipe, Mte1, Vector};
+        let units = [Cube, Mte1, CubeMte2, Fixpipe, Vector];
+        let pipes: Vec<_> = units.into_iter().zip(pipes).collect();
+        agrees(name, &profile.unwrap(), whole, &pipes)
+    };
+    let rows = [
+        (1, 1, [583.5, 192.0, 168.6, 141.6, 79.5, 471.7]),
+        (2, 1, [353.9, 192.6, 170.0, 160.4, 107.7, 235.9]),
+        (2, 4, [299.3, 193.6, 173.0, 170.2, 167.9, 235.9]),
+    ];
+    let verdicts = rows.map(|(vector_cores, slots, measured)| {
+        let kernel = ScaledGroups {
+            vector_cores,
+            slots,
+        };
+        let profile = Emulator::new().profile(&kernel, &ScaledGroups::shapes());
+        row(&format!("{kernel:?}"), profile, measured)
+    });
+    let profile = Emulator::new().profile(&MatmulGelu, &MatmulGelu::shapes());
+    let measured = [4236.9, 3083.2, 2520.9, 3687.8, 193.9, 174.3];
+    assert!(row("MatmulGelu", profile, measured));
     assert_eq!(verdicts, [true; 3]);
 }
 

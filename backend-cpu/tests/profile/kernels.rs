@@ -4,6 +4,7 @@ use tilepipe_tile::position::{Carries, CopiesTo, QueuePosition};
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::side::On;
 use tilepipe_tile::stages::MatmulStage;
+use tilepipe_tile::{Blocks, Dequeued, Multiplies, QueueTile, Settled};
 
 /// Defines a kernel that has no plan.
 macro_rules! kernel {
@@ -174,41 +175,84 @@ impl Matmul {
 }
 
 kernel!(Matmul, |this, pipe| {
-    let (a, b) = (pipe.input::<f16>("a")?, pipe.input::<f16>("b")?);
+    let products = Products::<B, f16>::declare(pipe, this.inner, this.lead)?;
     let out = pipe.output::<f16>("out")?;
-    let a_queue = pipe.queue::<f16, A1>("a_l1", Buffers::leading_by(this.lead, [128, this.inner]));
-    let b_queue = pipe.queue::<f16, B1>("b_l1", Buffers::leading_by(this.lead, [256, this.inner]));
-    let stage = MatmulStage::new(pipe, [128, this.inner, 256]);
     let regions = out.blocks(this.region);
-    let multiply = |cube: Core<B, Cube>, rows: Span<B>, cols: Span<B>| {
-        let sums = stage.accumulator(cube, [rows.len(), cols.len()]);
+    pipe.cube_phase(regions.count(), |cube| {
+        for_tiles_of(cube, regions, |cube, tile @ [rows, cols]| {
+            let sums = products.multiply(cube, 0.into(), tile);
+            cube.copy(out.matrix(0).rows(rows).cols(cols), &sums);
+            cube.free(sums)
+        })
+    })
+});
+
+/// The rows and columns of the vendor's products.
+pub const TILE: [usize; 2] = [128, 256];
+
+/// Shares out `regions`, and walks down and then across each in steps of [`TILE`].
+pub fn for_tiles_of<B: Backend, S, R: Settled>(
+    core: Core<B, S>,
+    regions: Blocks<B>,
+    body: impl Fn(Core<B, S>, [Span<B>; 2]) -> R + Sync,
+) {
+    core.for_tiles(regions, |core, region| {
+        core.for_each(region.cols().tiles(TILE[1]), |core, cols| {
+            core.for_each(region.rows().tiles(TILE[0]), |core, rows| {
+                body(core, [rows, cols])
+            })
+        })
+    })
+}
+
+/// Tiles of `a · bᵀ`.
+pub struct Products<B: Backend, T> {
+    factors: [Global<B, T>; 2],
+    a_queue: Queue<B, T, A1>,
+    b_queue: Queue<B, T, B1>,
+    stage: MatmulStage<B, T>,
+    inner: usize,
+    lead: usize,
+}
+
+impl<B: Backend, T: Multiplies<T>> Products<B, T> {
+    /// They load `inner` of the inner axis into L1 at a time, `lead` steps ahead.
+    pub fn declare(pipe: &Pipe<B>, inner: usize, lead: usize) -> Result<Self> {
+        Ok(Self {
+            factors: [pipe.input("a")?, pipe.input("b")?],
+            a_queue: pipe.queue("a_l1", Buffers::leading_by(lead, [TILE[0], inner])),
+            b_queue: pipe.queue("b_l1", Buffers::leading_by(lead, [TILE[1], inner])),
+            stage: MatmulStage::new(pipe, [TILE[0], inner, TILE[1]]),
+            inner,
+            lead,
+        })
+    }
+
+    /// One tile, with this matrix of `b`.
+    pub fn multiply(
+        &self,
+        cube: Core<B, Cube>,
+        matrix: Int<B>,
+        [rows, cols]: [Span<B>; 2],
+    ) -> QueueTile<B, T::Sum, Co1, Dequeued> {
+        let [a, b] = &self.factors;
+        let sums = self.stage.accumulator(cube, [rows.len(), cols.len()]);
         cube.pipeline(
-            a.matrix_shape()[1].tiles(this.inner),
-            this.lead,
+            a.matrix_shape()[1].tiles(self.inner),
+            self.lead,
             |cube, step| {
-                cube.prefetch(&b_queue, b.matrix(0).rows(cols).cols(step));
-                cube.prefetch(&a_queue, a.matrix(0).rows(rows).cols(step));
+                cube.prefetch(&self.b_queue, b.matrix(matrix).rows(cols).cols(step));
+                cube.prefetch(&self.a_queue, a.matrix(0).rows(rows).cols(step));
             },
             |cube, step| {
-                let a = cube.deque_next(&a_queue, [rows.len(), step.len()]);
-                let b = cube.deque_next(&b_queue, [cols.len(), step.len()]);
+                let a = cube.deque_next(&self.a_queue, [rows.len(), step.len()]);
+                let b = cube.deque_next(&self.b_queue, [cols.len(), step.len()]);
                 let start = Start::zero().when(step.start().equals(0));
-                stage.accumulate(cube, sums.view(), a.view(), b.t(), start);
+                (self.stage).accumulate(cube, sums.view(), a.view(), b.t(), start);
                 cube.free(a);
                 cube.free(b)
             },
         );
-        let sums = cube.deque(cube.enque(sums));
-        cube.copy(out.matrix(0).rows(rows).cols(cols), &sums);
-        cube.free(sums)
-    };
-    pipe.cube_phase(regions.count(), |cube| {
-        cube.for_tiles(regions, |cube, region| {
-            cube.for_each(region.cols().tiles(256), |cube, cols| {
-                cube.for_each(region.rows().tiles(128), |cube, rows| {
-                    multiply(cube, rows, cols)
-                })
-            })
-        })
-    })
-});
+        cube.deque(cube.enque(sums))
+    }
+}

@@ -4,5 +4,6 @@ mod calibration;
 mod causes;
 mod inputs;
 mod kernels;
+mod mixed;
 mod reports;
 mod tuner;

@@ -82,6 +82,24 @@ fn attention_overlaps_cube_and_vector_work() {
     );
 }
 
+/// Other kernels than ours were measured, so this only shows that the estimates are plausible. The
+/// times are for one head of 128 on an A2, by hand and through torch_npu, from pto-isa's manual.
+#[test]
+fn attention_is_estimated_near_measured_kernels() {
+    for (tokens, by_hand, in_torch) in [
+        (1024, 21.0, 58.5),
+        (2048, 32.5, 70.8),
+        (4096, 88.9, 118.3),
+        (8192, 292.6, 353.1),
+    ] {
+        let x = halves([1, 1, tokens, 128]);
+        let profile = profile(&tilepipe::attention(&x, &x, &x)).unwrap();
+        let estimate = profile.microseconds;
+        println!("| {tokens} | {by_hand} | {in_torch} | {estimate:.1} |");
+        assert!((0.7 * by_hand..in_torch).contains(&estimate), "{profile}");
+    }
+}
+
 #[test]
 fn causal_attention_is_even_across_cores() {
     for (heads, tokens) in [(12, 1024), (24, 512), (8, 1536)] {
