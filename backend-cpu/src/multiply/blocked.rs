@@ -87,6 +87,7 @@ impl Task for CacheBlock<'_> {
                     },
                     panel_bytes: panels.panel_bytes,
                     ahead: 0,
+                    shares: None,
                     carried: None,
                     cursor: std::mem::take(&mut cursor),
                 };

@@ -1,19 +1,32 @@
 //! A few rows of A times a B whose rows are contiguous: B streams from memory once, unpacked.
 
 use super::lookahead::Cursor;
+use super::orientation::PANEL_PITCH;
 use super::strip::{self, Strips};
 use super::{Problem, Product, Start, Workspace, blocked, even_ranges};
+use crate::matrix::Matrix;
 use crate::simd::{Isa, Simd, Task};
 
 /// Up to this many rows, packing B costs more than it saves.
 const FEW_ROWS: usize = 3 * strip::ROWS;
 /// About this much of B is visited at a time, while as much again is prefetched.
 const CHUNK_BYTES: usize = 16 * 1024;
+/// The bytes from which the hardware follows a row of B as a stream of its own.
+const LONG_ROW: usize = 4096;
+/// The elements from which a panel is no tile that was just used.
+const LONG_PANEL: usize = 64 << 10;
 /// Keeps the rows of carried sums out of each other's cache sets.
 const PADDING: usize = 16;
 
 pub fn suits(Problem { a, b, .. }: Problem) -> bool {
-    a.rows <= FEW_ROWS && b.col_stride == 1
+    // Packing gains nothing for a panel that comes from memory, so more rows stream it.
+    let is_panel = is_one_run(b) && b.cols <= PANEL_PITCH && b.rows * b.cols >= LONG_PANEL;
+    b.col_stride == 1 && a.rows <= FEW_ROWS * (1 + usize::from(is_panel))
+}
+
+/// Whether the rows of B are short, and follow each other without gaps.
+fn is_one_run(b: Matrix) -> bool {
+    b.cols * b.dtype.size() < LONG_ROW && b.row_stride == b.cols as isize
 }
 
 /// # Safety
@@ -65,16 +78,19 @@ impl Task for Streamed {
         let chunk_rows = (CHUNK_BYTES / row_bytes / step * step).max(fewest_rows);
         // Long rows are streams of their own. Short ones look ahead to the next chunk.
         let ahead = match row_bytes {
-            4096.. => 256,
+            LONG_ROW.. => 256,
             _ => b.row_bytes().wrapping_mul(chunk_rows as isize),
         };
+        let shares = is_one_run(b).then_some(a.rows.div_ceil(strip::ROWS));
         for depth in even_ranges(b.rows, chunk_rows, step) {
             let (c, start) = match depth.end == b.rows {
                 true => (chain.c, chain.start),
                 false => (carried, Start::Zero),
             };
             let chunk = Problem { c, start, ..chain };
-            for rows in even_ranges(a.rows, strip::ROWS, 1) {
+            for (index, rows) in even_ranges(a.rows, strip::ROWS, 1).enumerate() {
+                let earlier_shares =
+                    shares.map_or(0, |shares| index * depth.len() * row_bytes / shares);
                 let earlier = Product {
                     pointer: carried.pointer.wrapping_add(rows.start * carried.pitch),
                     ..carried
@@ -86,7 +102,8 @@ impl Task for Streamed {
                         ..chunk.block(rows, 0..b.cols, 0..0)
                     },
                     panel_bytes: (panel * b.dtype.size()) as isize,
-                    ahead,
+                    ahead: ahead + earlier_shares as isize,
+                    shares,
                     carried: (depth.start > 0).then_some(earlier),
                     cursor: Cursor::default(),
                 };

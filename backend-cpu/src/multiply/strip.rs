@@ -46,6 +46,9 @@ pub struct Strips<'a> {
     pub panel_bytes: isize,
     /// How many bytes ahead of each load from B to prefetch, or 0 if B is in the caches.
     pub ahead: isize,
+    /// If B has no gaps between its rows: how many calls each prefetch an equal part of as many
+    /// bytes as B has, in order and at an even pace. A burst would stall the multiplies.
+    pub shares: Option<usize>,
     /// Sums of earlier steps to go on from, for whole panels that stream from memory.
     pub carried: Option<Product>,
     /// What else to prefetch.
@@ -178,6 +181,14 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Ta
     fn run<S: Simd>(self, simd: S) {
         let Problem { a, b, c, .. } = self.0.problem;
         let mut cursor = self.0.cursor;
+        // How far the prefetches move on with each row of B, and with each panel.
+        let (pace, panel_pace) = match self.0.shares {
+            Some(shares) if STREAMS => {
+                let pace = (VECTORS * S::WIDTH * B::DTYPE.size()).div_ceil(shares);
+                (pace as isize, (pace * b.rows) as isize)
+            }
+            _ => (b.row_stride * B::DTYPE.size() as isize, self.0.panel_bytes),
+        };
         for row in (0..a.rows / ROWS).map(|strip| strip * ROWS) {
             let mut left = [a.pointer.cast::<f32>(); ROWS];
             for (index, pointer) in left.iter_mut().enumerate() {
@@ -189,6 +200,7 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Ta
                 *sum = unsafe { B::initial_sum(simd, row.cast(), b.rows / B::ROWS) };
             }
             let mut panel = b.pointer;
+            let mut ahead = panel.wrapping_offset(self.0.ahead);
             let mut col = 0;
             while col < b.cols {
                 for index in 0..ROWS {
@@ -202,12 +214,13 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Ta
                     let sums = self.first_sums(simd, initial, row, col);
                     self.write(
                         simd,
-                        self.sums(simd, left, sums, panel, &mut cursor),
+                        self.sums(simd, left, sums, [panel, ahead], pace, &mut cursor),
                         row,
                         col,
                     )
                 };
                 panel = panel.wrapping_offset(self.0.panel_bytes);
+                ahead = ahead.wrapping_offset(panel_pace);
                 col += VECTORS * S::WIDTH;
             }
         }
@@ -249,13 +262,14 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
         simd: S,
         mut left: [*const f32; ROWS],
         mut sums: [[S::Float; VECTORS]; ROWS],
-        panel: *const u8,
+        [panel, ahead]: [*const u8; 2],
+        pace: isize,
         cursor: &mut Cursor<'_>,
     ) -> [[S::Float; VECTORS]; ROWS] {
         let b = self.0.problem.b;
         let row_bytes = b.row_stride * B::DTYPE.size() as isize;
         let steps = b.rows / B::ROWS;
-        let mut right = [panel, opaque(panel.wrapping_offset(self.0.ahead))];
+        let mut right = [panel, opaque(ahead)];
         // SAFETY: the steps add up to the rows of B.
         unsafe {
             for round in 0..steps / STEPS {
@@ -268,13 +282,20 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
                         &mut left,
                         round * STEPS + step,
                         &mut right,
-                        row_bytes,
+                        [row_bytes, pace],
                         &mut sums,
                     );
                 }
             }
             for step in steps - steps % STEPS..steps {
-                self.step(simd, &mut left, step, &mut right, row_bytes, &mut sums);
+                self.step(
+                    simd,
+                    &mut left,
+                    step,
+                    &mut right,
+                    [row_bytes, pace],
+                    &mut sums,
+                );
             }
         }
         sums
@@ -288,11 +309,11 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
         left: &mut [*const f32; ROWS],
         col: usize,
         [panel, ahead]: &mut [*const u8; 2],
-        row_bytes: isize,
+        [row_bytes, pace]: [isize; 2],
         sums: &mut [[S::Float; VECTORS]; ROWS],
     ) {
         if STREAMS {
-            B::prefetch::<S, VECTORS>(simd, *ahead, row_bytes);
+            B::prefetch::<S, VECTORS>(simd, *ahead, pace);
         }
         // SAFETY: a panel's rows are readable in whole registers, A has a word for each step, and
         // a problem has only words that the CPU can multiply.
@@ -316,7 +337,7 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool>
             left[0] = opaque(left[0].wrapping_offset(self.0.problem.a.col_stride));
         }
         *panel = opaque(panel.wrapping_offset(B::ROWS as isize * row_bytes));
-        *ahead = opaque(ahead.wrapping_offset(B::ROWS as isize * row_bytes));
+        *ahead = opaque(ahead.wrapping_offset(B::ROWS as isize * pace));
     }
 
     #[inline(always)]
