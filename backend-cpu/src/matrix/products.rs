@@ -107,20 +107,19 @@ impl Products {
         count
     }
 
-    /// The last columns go first, because their stores may run on into the next row.
     #[inline(always)]
     unsafe fn rows<S: Simd, const ROWS: usize>(&self, simd: S, top: usize, first: usize) -> usize {
         let rest = self.products.cols % (2 * S::WIDTH);
         let whole = self.products.cols - rest;
         // SAFETY: the blocks add up to the columns.
         unsafe {
+            for col in (0..whole).step_by(2 * S::WIDTH) {
+                self.block::<S, ROWS, 2>(simd, [top, col], first, S::WIDTH);
+            }
             if rest > S::WIDTH {
                 self.block::<S, ROWS, 2>(simd, [top, whole], first, rest - S::WIDTH);
             } else if rest > 0 {
                 self.block::<S, ROWS, 1>(simd, [top, whole], first, rest);
-            }
-            for col in (0..whole).step_by(2 * S::WIDTH) {
-                self.block::<S, ROWS, 2>(simd, [top, col], first, S::WIDTH);
             }
         }
         ROWS
@@ -143,12 +142,7 @@ impl Products {
         } = *self;
         let last = VECTORS - 1;
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
-        // A masked store is slow on some CPUs. Where rows follow each other, a whole one only
-        // spoils elements that are yet to be written.
-        let spill = (products.rows - top - ROWS) * products.cols;
-        let is_dense = products.row_stride == products.cols as isize;
-        let is_whole = lanes == S::WIDTH || (is_dense && spill >= S::WIDTH);
-        // SAFETY: the block lies within the matrices, and a store that runs on stays in `products`.
+        // SAFETY: the block lies within the matrices.
         unsafe {
             for inner in 0..left.cols {
                 let mut values = [simd.splat(0.0); VECTORS];
@@ -169,7 +163,7 @@ impl Products {
             for row in 0..ROWS {
                 for vector in 0..VECTORS {
                     let to = products.at(top + row, col + vector * S::WIDTH).cast_mut();
-                    match vector < last || is_whole {
+                    match vector < last || lanes == S::WIDTH {
                         true => simd.store_float(to, F32, sums[row][vector]),
                         false => simd.store_float_partial(to, F32, sums[row][vector], lanes),
                     }

@@ -9,6 +9,10 @@ use crate::epilogue::{Addends, Epilogue};
 /// The most elements in the factors and the product together. Larger ones repay a tile's cost.
 const LARGEST: usize = 12 << 10;
 
+/// The same for products of up to these rows and columns, whose ragged edge would cost more to
+/// pack than to multiply.
+const LARGEST_THIN: (usize, [usize; 2]) = (128 << 10, [4, 128]);
+
 /// The elements of a tile's three operands, with which they stay in the second-level cache.
 const TILE_ELEMENTS: usize = 32 << 10;
 
@@ -28,12 +32,16 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
         let (a_batch, &[m, k]) = shapes.find("a")?.shape().split_last_chunk()?;
         let (b_batch, &[_, n]) = shapes.find("b")?.shape().split_last_chunk()?;
         let (batch, [_, _]) = shapes.find("out")?.shape().split_last_chunk()?;
-        let is_short = [m, k, n].iter().all(|len| (1..=LARGEST).contains(len));
+        let largest = match LARGEST_THIN {
+            (largest, [rows, cols]) if m <= rows && n <= cols => largest,
+            _ => LARGEST,
+        };
+        let is_short = [m, k, n].iter().all(|len| (1..=largest).contains(len));
         let elements = is_short.then(|| m * k + k * n + m * n)?;
-        let is_small = elements <= LARGEST;
+        let is_small = elements <= largest;
         let is_batch = *batch.last()? > 1 && a_batch == batch && b_batch == batch;
         (is_plain && is_small && is_batch && chip.is_cpu()).then(|| SmallMatrices {
-            pairs: TILE_ELEMENTS / elements,
+            pairs: (TILE_ELEMENTS / elements).max(1),
             shape: [m, k, n],
         })
     }

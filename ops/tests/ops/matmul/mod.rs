@@ -271,3 +271,27 @@ fn a_nan_reaches_only_its_row_even_through_relu() {
     assert!(out[[0, 0]].is_nan());
     assert_eq!(out[[1, 0]], 3.0);
 }
+
+/// The shapes reach each register block of the CPU's loop over small matrices, and its dot products.
+#[test]
+fn batches_of_small_matrices_are_right() {
+    let mut random = Random::seeded(4);
+    let mut batch = |shape: [usize; 2]| {
+        ArrayD::from_shape_simple_fn(IxDyn(&[3, shape[0], shape[1]]), || random.0.f32() - 0.5)
+    };
+    for [m, k, n] in [
+        [4, 4, 1],
+        [7, 37, 1],
+        [5, 1, 22],
+        [6, 9, 45],
+        [3, 2, 32],
+        [1, 300, 59],
+    ] {
+        let (a, b) = (batch([m, k]), batch([k, n]));
+        let expected = product(a.mapv(f64::from), b.mapv(f64::from));
+        for turn in 0..3 {
+            let out = tilepipe::matmul(&a, &b).run_on(&crate::support::cpu(turn));
+            assert_close(out.unwrap().view(), &expected, 1e-5);
+        }
+    }
+}
