@@ -32,8 +32,7 @@ pub(super) struct Factors<B: Backend, L, R> {
     layout: WeightLayout,
     /// The output's leading axes, or else the number of groups, aligned to the end.
     batch: [Int<B>; MAX_RANK],
-    /// How many columns further on the panels of each group start than those of the one before.
-    group_cols: Int<B>,
+    pub groups: Option<Int<B>>,
     cols: Int<B>,
 }
 
@@ -74,7 +73,7 @@ impl<B: Backend, L: Multiplies<R>, R: Element> Factors<B, L, R> {
             transpose_a,
             layout,
             batch,
-            group_cols: groups.map_or(0.into(), |_| cols),
+            groups,
             cols,
         };
         let equal = |what: &'static str, found, wanted| {
@@ -134,8 +133,8 @@ impl<B: Backend, L: Multiplies<R>, R: Element> Factors<B, L, R> {
 
     /// The columns of `block` in the matrix that the panels hold.
     pub fn packed_cols(&self, block: Block<B>) -> Span<B> {
-        let first = block.matrix() * self.group_cols + block.cols().start();
-        Span::new(first, block.cols().len())
+        let first = self.groups.map_or(0.into(), |_| block.matrix() * self.cols);
+        Span::new(first, self.cols).slice(block.cols())
     }
 
     /// With panels, the block lies within one.

@@ -128,10 +128,12 @@ impl<B: Backend> Groups<B> {
         }
     }
 
-    /// The blocks of a group, as if it were `skew` columns wider on the left.
+    /// The blocks of a group, as if it were `skew` columns wider on the left. They are transposed,
+    /// so that those which share a part of its matrix come one after another.
     fn blocks(&self, group: Int<B>, rows: Span<B>) -> Blocks<B> {
         let cols = self.skew(group) + self.shape[1];
-        Blocks::new(1, [rows.len(), cols], self.block_shape)
+        let [height, width] = self.block_shape;
+        Blocks::new(1, [cols, rows.len()], [width, height])
     }
 
     /// About as many blocks as any `starts` can give.
@@ -163,11 +165,9 @@ impl<B: Backend> Groups<B> {
             },
         );
         let (rows, skew) = (self.rows(core, group), self.skew(group));
-        let block = self.blocks(group, rows).get(index - first);
-        let cols = Span::between(
-            (block.cols().start() - skew).max(0),
-            block.cols().end() - skew,
-        );
-        Block::new(group, rows.slice(block.rows()), cols)
+        let transposed = self.blocks(group, rows).get(index - first);
+        let (band, skewed) = (transposed.cols(), transposed.rows());
+        let cols = Span::between((skewed.start() - skew).max(0), skewed.end() - skew);
+        Block::new(group, rows.slice(band), cols)
     }
 }

@@ -26,7 +26,7 @@ impl<B: Backend, L: Multiplies<R>, R: Element> Multiplier<B, L, R> {
             Some(width) => Method::Panels(PanelLoop::declare(pipe, plan, width, &factors)?),
             None => Method::Steps(
                 factors.k_loop(pipe, plan.tiling),
-                plan.stagger(pipe, factors.shape()),
+                plan.stagger(pipe, factors.shape(), factors.groups),
             ),
         };
         Ok(Self { factors, method })

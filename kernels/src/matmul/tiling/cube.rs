@@ -54,24 +54,28 @@ impl MatmulPlan {
         &self,
         pipe: &Pipe<B>,
         [rows, inner, cols]: [Int<B>; 3],
+        groups: Option<Int<B>>,
     ) -> Option<Stagger<B>> {
         let (chip, tiling) = (pipe.chip(), self.tiling);
         (chip.shared_cache() > 0).then(|| {
-            let across = cols.div_ceil(tiling.cols).clamp(1, chip.cube_cores());
-            let together = Int::from(chip.cube_cores()).div_ceil(across);
-            // The first step sets the order of a sum. With packed weights, a row's result must
-            // not depend on where the row is.
-            let down = match self.is_packed {
-                true => 1.into(),
-                false => pipe.named(
-                    "staggered_rows",
-                    rows.div_ceil(tiling.rows).clamp(1, together),
-                ),
+            let (cores, steps) = (Int::from(chip.cube_cores()), inner.div_ceil(tiling.inner));
+            let [down, across] = [rows.div_ceil(tiling.rows), cols.div_ceil(tiling.cols)];
+            let together = match groups {
+                // The first step sets the order of a sum. With packed weights, a row's result must
+                // not depend on where the row is.
+                _ if self.is_packed => 1.into(),
+                Some(groups) => down.div_ceil(groups.max(1)),
+                None => down.min(cores.div_ceil(across.max(1))),
             };
+            let spread =
+                |name, blocks: Int<B>| pipe.named(name, blocks.min(cores).min(steps).max(1));
             Stagger {
-                steps: inner.div_ceil(tiling.inner),
+                steps,
                 tile: [tiling.rows, tiling.cols],
-                spread: [down, pipe.named("staggered_cols", across)],
+                spread: [
+                    spread("staggered_rows", together),
+                    spread("staggered_cols", across),
+                ],
             }
         })
     }
