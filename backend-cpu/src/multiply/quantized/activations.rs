@@ -50,7 +50,7 @@ impl Activations {
             return entries;
         }
         self.source = source.filter(|_| a.is_constant);
-        for rows in strip::strips(matrix.rows) {
+        for rows in strip::strips(isa, matrix.rows) {
             for row in rows.clone() {
                 // SAFETY: the caller vouches for the row, and its entries were reserved.
                 unsafe {

@@ -69,6 +69,16 @@ impl Weights {
             && (self.zeros).is_none_or(|it| it.dtype == DType::U8 && holds(it, groups))
     }
 
+    /// Where the codes of the panel that holds column `col` start. Nothing is checked.
+    #[inline(always)]
+    fn codes_from(&self, col: usize, inner: usize) -> *const u8 {
+        let words = inner / BLOCK * self.format.bits();
+        (self.codes).at(
+            col / PANEL * if self.is_packed() { words } else { PANEL },
+            0,
+        )
+    }
+
     /// Panel number `index`: where it lies if it is packed already, else a copy in `room`.
     ///
     /// # Safety
@@ -100,7 +110,9 @@ impl Weights {
             Panel {
                 codes: packed(codes, &mut room.codes),
                 scales: packed(part(self.scales, groups), &mut room.scales),
-                zeros: (self.zeros).map(|zeros| packed(part(zeros, groups), &mut room.zeros)),
+                zeros: (self.zeros).map_or(std::ptr::null(), |zeros| {
+                    packed(part(zeros, groups), &mut room.zeros)
+                }),
             }
         }
     }
@@ -203,6 +215,15 @@ unsafe fn multiply_by(isa: Isa, method: Method, room: &mut Room, c: Matrix, a: L
             blocks: inner / BLOCK,
             panels: &panels,
             lane: first % PANEL,
+            // The last sweep asks for its own codes, since those beyond are another thread's.
+            next: w.codes_from(
+                if kept.end < wanted.end {
+                    kept.end
+                } else {
+                    first
+                },
+                inner,
+            ),
             format: w.format,
             scale_type: w.scales.dtype,
         };
