@@ -5,8 +5,10 @@ use std::marker::PhantomData;
 use tilepipe_tile::expr::{Axis, PerRow, Sum};
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::Fit;
-use tilepipe_tile::stages::{Lines, Statistic};
+use tilepipe_tile::stages::{Band, CastIn, CastOut, Lines, Statistic};
 use tilepipe_tile::{Dequeued, QueueTile};
+
+use crate::quantize::{Int8Rows, Pass};
 
 /// How many values the first guess at a row's mean is made from. One alone could be an outlier.
 const SAMPLE: usize = 16;
@@ -22,6 +24,8 @@ const SAMPLE: usize = 16;
 /// | `sum` | `[.., N]` | optional output: `y` |
 ///
 /// Each tensor may have any float type. Inputs are cast to `T`, so for a mix of types take `f32`.
+///
+/// If `out` is `i8`, it has two axes, and it and an output `scale` are those of [`Quantize`](crate::Quantize).
 #[derive(Clone, Copy, Debug)]
 pub struct Norm<T> {
     is_centred: bool,
@@ -64,8 +68,9 @@ impl<T: Float> Kernel for Norm<T> {
     }
 
     fn run<B: Backend>(&self, &tile: &[usize; 2], pipe: &Pipe<'_, B>) -> Result<()> {
-        let out = pipe.cast_out::<T>("out", tile)?;
-        let (shape, [_, width]) = (out.extents(), out.matrix_shape());
+        let (out, sum) = Output::<B, T>::declare(pipe, tile)?;
+        let shape = out.extents();
+        let width = shape.last().copied().unwrap_or(1.into());
         pipe.require(
             "the length of a row",
             width,
@@ -73,7 +78,6 @@ impl<T: Float> Kernel for Norm<T> {
             i32::MAX,
         )?;
         let eps = pipe.scalar("eps", self.eps)?;
-        let sum = out.optional_twin(pipe, "sum")?;
         let pair =
             |[first, second]: [&'static str; 2], shape: &[Int<B>], buffers: Buffers| -> Result<_> {
                 let first = pipe.cast_in::<T>(first, buffers)?;
@@ -104,10 +108,12 @@ impl<T: Float> Kernel for Norm<T> {
                         core.row_sum(&guess, y / -sample.to_float())
                     })
                 });
-                let store_sum = |core: Core<'_, B, Vector>, piece, terms: &Pair<B, T>| {
-                    if let Some(sum) = &sum {
-                        sum.store(core, piece, shifted(terms, None));
-                    }
+                let last_pass = |compute: Pass<B, Terms<B, T>, Terms<B, T>>| {
+                    out.write(core, &band, compute, &|core, piece, terms, _| {
+                        if let Some(sum) = &sum {
+                            sum.store(core, piece, shifted(terms, None));
+                        }
+                    })
                 };
                 if let (Some(kept), Some(terms)) = (&kept, band.whole()) {
                     let y = core.set(kept, shifted(terms, guess));
@@ -116,9 +122,8 @@ impl<T: Float> Kernel for Norm<T> {
                     let y = core.set(y, y - step.per_row());
                     let squares = core.row_sum(&scale, y * y);
                     let scale = core.set(squares, factor(squares / length + eps));
-                    return band.for_pieces(core, |core, piece, terms, affine| {
+                    return last_pass(&|core, piece, _, affine| {
                         out.store(core, piece, weighted(y * scale.per_row(), affine));
-                        store_sum(core, piece, terms);
                     });
                 }
                 // A nearly constant row needs what the nearest `f32` leaves of its mean: the rest.
@@ -139,7 +144,7 @@ impl<T: Float> Kernel for Norm<T> {
                 let scale = core.set(squares, factor(variance + eps));
                 // Scaled once for each row, the rest costs the last pass no further instruction.
                 let centring = mean.zip(rest.map(|rest| core.set(rest, rest * scale)));
-                band.for_pieces(core, |core, piece, terms, affine| {
+                last_pass(&|core, piece, terms, affine| {
                     let (x, residual) = terms;
                     let (y, scale) = (x.plus_some(residual.as_ref()), scale.per_row());
                     match centring {
@@ -149,13 +154,65 @@ impl<T: Float> Kernel for Norm<T> {
                         }
                         None => out.store(core, piece, weighted(y * scale, affine)),
                     }
-                    store_sum(core, piece, terms);
                 });
             });
         })
     }
 }
 
+enum Output<B: Backend, T> {
+    Floats(CastOut<B, T>),
+    Codes(Int8Rows<B>),
+}
+
+impl<B: Backend, T: Float> Output<B, T> {
+    /// Declares `out`, and `sum` if it was given.
+    fn declare(pipe: &Pipe<B>, tile: [usize; 2]) -> Result<(Self, Option<CastOut<B, T>>)> {
+        if pipe.dtype_of("out") != Some(DType::I8) {
+            let out = pipe.cast_out("out", tile)?;
+            return Ok((Self::Floats(out), out.optional_twin(pipe, "sum")?));
+        }
+        let out = Int8Rows::declare(pipe, tile)?;
+        let sum = (pipe.dtype_of("sum")).map(|_| pipe.cast_out("sum", Buffers::single(tile)));
+        let sum = sum.transpose()?;
+        sum.map_or(Ok(()), |sum| sum.require_shape(pipe, out.extents()))?;
+        Ok((Self::Codes(out), sum))
+    }
+
+    fn extents(&self) -> &[Int<B>] {
+        match self {
+            Self::Floats(out) => out.extents(),
+            Self::Codes(out) => out.extents(),
+        }
+    }
+
+    fn store(&self, core: Core<B, Vector>, piece: Block<B>, values: impl FloatExpr<B>) {
+        match self {
+            Self::Floats(out) => out.store(core, piece, values),
+            Self::Codes(out) => out.keep(core, piece, values),
+        }
+    }
+
+    /// Writes the band, whose pieces `compute` gives to [`store`](Self::store).
+    fn write(
+        &self,
+        core: Core<B, Vector>,
+        band: &Band<B, Terms<B, T>, PerRow, Terms<B, T>>,
+        compute: Pass<B, Terms<B, T>, Terms<B, T>>,
+        finish: Pass<B, Terms<B, T>, Terms<B, T>>,
+    ) {
+        match self {
+            Self::Floats(_) => band.for_pieces(core, |core, piece, terms, affine| {
+                compute(core, piece, terms, affine);
+                finish(core, piece, terms, affine);
+            }),
+            Self::Codes(out) => out.store(core, band, compute, finish),
+        }
+    }
+}
+
+/// `x` and the residual, or the weight and the bias.
+type Terms<B, T> = (CastIn<B, T>, Option<CastIn<B, T>>);
 /// The tiles of `x` and the residual, or of the weight and the bias.
 type Pair<B, T> = (Fetched<B, T>, Option<Fetched<B, T>>);
 type Fetched<B, T> = QueueTile<B, T, VecIn, Dequeued>;

@@ -117,4 +117,7 @@ mod manual {
 
     #[doc = include_str!("../../docs/attention.md")]
     struct Attention;
+
+    #[doc = include_str!("../../docs/quantized.md")]
+    struct Quantized;
 }

@@ -1,6 +1,7 @@
 //! Gated products: `activation(gate) * up`.
 
 use super::prelude::*;
+use super::quantized::{Int8Arrays, int8_outputs};
 
 /// `activation(gate) * up`, for two tensors of one shape: GeGLU with [`Activation::Gelu`], GLU with
 /// [`Activation::Sigmoid`], and so on.
@@ -17,7 +18,12 @@ pub fn gated<'a, T: Float, D: Dimension>(
     up: impl Input<'a, T>,
     activation: Activation,
 ) -> Gated<'a, T, D> {
-    (Call::of(GatedOptions { activation }).input("gate", gate)).input("up", up)
+    (Call::of(GatedOptions {
+        activation,
+        quantize: false,
+    })
+    .input("gate", gate))
+    .input("up", up)
 }
 
 /// The op made by [`gated`].
@@ -25,7 +31,31 @@ pub type Gated<'a, T, D> = Call<'a, GatedOptions, Array<T, D>>;
 
 options! {
     /// The operator of [`gated`].
-    GatedOptions { activation: Activation = Activation::None, }
+    GatedOptions {
+        activation: Activation = Activation::None,
+        quantize: bool = false,
+    }
+}
+
+impl<'a, T: Float, D> Gated<'a, T, D> {
+    /// Gives the result as [`quantize`](crate::quantize) would, with one scale for each row, and
+    /// never stores its floats.
+    pub fn quantized(mut self) -> Call<'a, GatedOptions, Int8Arrays<D>> {
+        self.operator.quantize = true;
+        self.returning()
+    }
+}
+
+impl<'a, T: Float, D> SwiGlu<'a, T, D> {
+    /// As [`Gated::quantized`].
+    pub fn quantized(self) -> Call<'a, GatedOptions, Int8Arrays<D>> {
+        let mut call = Call::of(GatedOptions {
+            activation: Activation::Silu,
+            quantize: true,
+        });
+        call.inputs = self.inputs;
+        call
+    }
 }
 
 impl Operator for GatedOptions {
@@ -35,10 +65,24 @@ impl Operator for GatedOptions {
 
     fn outputs(&self, inputs: &Inputs<'_>) -> Result<Vec<TensorInfo>> {
         check::activation(self.activation)?;
-        SwiGluOptions::DEFAULT.outputs(inputs)
+        let outputs = SwiGluOptions::DEFAULT.outputs(inputs)?;
+        if !self.quantize {
+            return Ok(outputs);
+        }
+        inputs["gate"].axis(-1)?;
+        Ok(int8_outputs(inputs["gate"].shape(), &[1]))
     }
 
     fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
+        if self.quantize {
+            tensors.add(&["gate", "up"]);
+            let last = tensors["out"].rank() - 1;
+            tensors.each(|operand| operand.flatten(0..last));
+            tensors["scale"].remove_axis(1);
+            return with_element!(tensors.inputs()["gate"].dtype(), T: Float => {
+                to.launch(&kernels::Quantize::<T>::gated(self.activation), tensors)
+            });
+        }
         tensors.add_elementwise(&["gate", "up"])?;
         let function = kernels::ActivatedTimes(self.activation);
         with_element!(tensors.inputs()["gate"].dtype(), T: Float => {

@@ -1,6 +1,7 @@
 //! Layer norm and RMS norm.
 
 use super::prelude::*;
+use super::quantized::{Int8Arrays, int8_outputs};
 
 /// `(x - mean) / sqrt(variance + eps) * weight`, over the last axes of `x`, which have the shape
 /// of `weight`. The variance is the biased one.
@@ -52,6 +53,7 @@ options! {
         eps: f32 = 1e-5,
         sum: bool = false,
         to: Option<DType> = None,
+        quantize: bool = false,
     }
     private { is_centred: bool = false, }
 }
@@ -86,9 +88,22 @@ impl<'a, T: Float, D> Norm<'a, T, D> {
         self.operator.to = Some(O::DTYPE);
         self.returning()
     }
+
+    /// Gives the result as [`quantize`](crate::quantize) would, with one scale for each row, and
+    /// never stores its floats. Call it last.
+    pub fn quantized(mut self) -> Call<'a, NormOptions, Int8Arrays<D>> {
+        self.operator.quantize = true;
+        self.returning()
+    }
 }
 
 impl<'a, T: Float, D> NormWithSum<'a, T, D> {
+    /// As [`Norm::quantized`]. The sum keeps the type of `x`.
+    pub fn quantized(mut self) -> Call<'a, NormOptions, (Int8Arrays<D>, Array<T, D>)> {
+        self.operator.quantize = true;
+        self.returning()
+    }
+
     /// Gives the result in the float type `O`. The sum keeps the type of `x`.
     pub fn to<O: Float>(mut self) -> Call<'a, NormOptions, (Array<O, D>, Array<T, D>)> {
         self.operator.to = Some(O::DTYPE);
@@ -127,7 +142,12 @@ impl Operator for NormOptions {
         inputs.require_shape("weight", row)?;
         inputs.require_shape("bias", row)?;
         inputs.require_shape("residual", x.shape())?;
-        let mut outputs = vec![x.output_as("out", self.to, x.shape())?];
+        let has_one_type = !self.quantize || self.to.is_none();
+        check::option("quantize", true, has_one_type, "false if `to` is given")?;
+        let mut outputs = match self.quantize {
+            true => int8_outputs(x.shape(), &vec![1; row.len()]),
+            false => vec![x.output_as("out", self.to, x.shape())?],
+        };
         outputs.extend(self.sum.then(|| x.output("sum", x.shape())));
         Ok(outputs)
     }
@@ -137,7 +157,12 @@ impl Operator for NormOptions {
         let (axis, rank) = (self.first_axis(inputs)?, inputs["x"].rank());
         tensors.add(&["x", "residual"]);
         tensors.each(|operand| operand.flatten(axis..rank));
-        tensors.collapse_to_rows(axis);
+        if self.quantize {
+            tensors.each(|operand| operand.flatten(0..axis));
+            tensors["scale"].remove_axis(1);
+        } else {
+            tensors.collapse_to_rows(axis);
+        }
         for affine in ["weight", "bias"]
             .map(|name| inputs.get(name))
             .into_iter()

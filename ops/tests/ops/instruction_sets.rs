@@ -4,7 +4,7 @@
 //! builds this file on its own, so it uses nothing but `tilepipe`.
 
 use tilepipe::ndarray::{Array, Array1, ArrayViewMutD, Dimension, ShapeBuilder, s};
-use tilepipe::{Activation, Causal, Cpu, Float, Isa, Reduction, Result, bf16, f16};
+use tilepipe::{Activation, Causal, Cpu, Float, Isa, Quantization, Reduction, Result, bf16, f16};
 
 const GUARD: f32 = -512.0;
 /// Odd, so that the output is not aligned.
@@ -103,6 +103,29 @@ for_each_float! { fn products() {
             [rows, cols] => tilepipe::matmul(&a, &b);
             [rows, cols] => tilepipe::matmul(&a, &columns).transpose_b(true);
             [rows, cols] => tilepipe::matmul_packed(&a, &packed).bias(&bias);
+        }
+    }
+}}
+
+for_each_float! { fn quantized_products() {
+    let (int4, int8) = (Quantization::int4(), Quantization::int8());
+    for (rows, inner, cols, format) in [
+        (1, 576, 141, int4.clone().zero_points(true)),
+        (1, 576, 141, int8.clone()),
+        (5, 384, 70, int4.group(128)),
+        (19, 192, 42, int8.group(64).zero_points(true)),
+    ] {
+        // Whole numbers with a 127 in every 32 round to themselves on each set.
+        let mut a = noise::<f32, _>((rows, inner)).mapv(|x| T::narrow((x * 250.0).round()));
+        a.slice_mut(s![.., ..;32]).fill(T::narrow(127.0));
+        let b = noise::<f32, _>((inner, cols)) / 1024.0;
+        let packed = tilepipe::pack_matrix(&b).quantized(format).run().unwrap();
+        let (codes, scales, bits) = (packed.codes(), packed.scales(), packed.format().bits());
+        check! {
+            [rows, cols] => tilepipe::matmul_packed(&a, &packed);
+            [rows, cols] => tilepipe::matmul_packed(&a, &packed).round_activations(true);
+            [rows, cols] => tilepipe::matmul_quantized(&a, &codes, &scales, bits).round_activations(true);
+            [2, inner] => tilepipe::embedding_packed::<T, _, _>(&packed, &[cols as i32 - 1, 0]);
         }
     }
 }}

@@ -2,8 +2,10 @@
 
 use ndarray::Array2;
 use tilepipe_kernels::{MatmulInt8 as Kernel, MatmulTiling, WeightLayout};
+use tilepipe_tile::AnyView;
 
 use super::factors::Factors;
+use crate::call::{AnyArray, aligned_zeros};
 use crate::ops::prelude::*;
 
 /// `activation((a · b) * a_scale * b_scale + bias) + residual`, in the float type `To`.
@@ -120,5 +122,23 @@ impl Operator for MatmulInt8Options {
             let kernel = kernel.transpose_b(layout == WeightLayout::Transposed);
             to.launch(&self.tiling.map_or(kernel, |tiling| kernel.tiling(tiling)), tensors)
         })
+    }
+
+    /// The multiply reads `[N, K]` in order and in place, so that is the packed form of `b`.
+    fn prepare_timing(&mut self, inputs: &mut Inputs<'_>, is_prepacked: bool) -> Result<()> {
+        self.outputs(inputs)?;
+        let b = inputs["b"].data.clone();
+        if is_prepacked && let Some(AnyView::I8(b)) = b.values() {
+            let rows = if self.transpose_b {
+                b
+            } else {
+                b.reversed_axes()
+            };
+            let mut packed = aligned_zeros::<i8>(&TensorInfo::input("b", DType::I8, rows.shape()))?;
+            packed.assign(&rows);
+            inputs.set("b".into(), Some(AnyArray::I8(packed).into()));
+            self.transpose_b = true;
+        }
+        Ok(())
     }
 }

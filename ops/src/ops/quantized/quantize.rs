@@ -19,7 +19,10 @@ pub fn quantize<'a, T: Float, D: Dimension>(x: impl Input<'a, T, Dim = D>) -> Qu
 }
 
 /// The op made by [`quantize`].
-pub type Quantize<'a, D> = Call<'a, QuantizeOptions, (Array<i8, D>, Array<f32, D>)>;
+pub type Quantize<'a, D> = Call<'a, QuantizeOptions, Int8Arrays<D>>;
+
+/// Codes and their scales.
+pub type Int8Arrays<D> = (Array<i8, D>, Array<f32, D>);
 
 options! {
     /// The operator of [`quantize`].
@@ -35,9 +38,9 @@ impl<D> Quantize<'_, D> {
     }
 }
 
-/// The outputs `out` and `scale` for values of `shape`, in `groups` along the last axis.
-pub(crate) fn int8_outputs(shape: &[usize], groups: usize) -> Vec<TensorInfo> {
-    let scale = [&shape[..shape.len() - 1], &[groups]].concat();
+/// The outputs `out` and `scale` for values of `shape`, whose last axes have this many `groups`.
+pub(crate) fn int8_outputs(shape: &[usize], groups: &[usize]) -> Vec<TensorInfo> {
+    let scale = [&shape[..shape.len() - groups.len()], groups].concat();
     vec![
         TensorInfo::output("out", DType::I8, shape),
         TensorInfo::output("scale", DType::F32, &scale),
@@ -57,7 +60,7 @@ impl Operator for QuantizeOptions {
         }
         Ok(int8_outputs(
             x.shape(),
-            length.checked_div(self.group).unwrap_or(1),
+            &[length.checked_div(self.group).unwrap_or(1)],
         ))
     }
 
