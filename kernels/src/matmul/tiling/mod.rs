@@ -2,12 +2,14 @@
 
 mod cpu;
 mod cube;
+mod stagger;
 
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::prelude::*;
 
 use self::cube::Narrowing;
-pub(super) use self::cube::{Stagger, Strips};
+pub(super) use self::cube::Strips;
+pub(super) use self::stagger::Stagger;
 use super::factors::swapped_if;
 use super::small::SmallMatrices;
 use super::{Matmul, WeightLayout};
