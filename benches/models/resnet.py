@@ -18,7 +18,7 @@ import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -29,7 +29,7 @@ from safetensors.numpy import load_file
 
 SIDE = 224
 FILES = ["config.json", "preprocessor_config.json", "model.safetensors"]
-Floats = NDArray[np.float32]
+Floats: TypeAlias = NDArray[np.float32]
 
 
 class Run(NamedTuple):

@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 
+use tilepipe_tile::ImageLayout;
 use tilepipe_tile::prelude::*;
-use tilepipe_tile::{ImageLayout, Windows};
 
-use crate::window::{Fold, FoldPlan, ImageSizes, Input, Output, Patch, Window};
+use crate::window::{FoldPlan, ImageSizes, Input, Output, Window};
 
 /// The largest element of `x`, `[N, C, H, W]` or `[N, H, W, C]`, under each position of a
 /// [`Window`], into `out`.
@@ -68,30 +68,13 @@ impl<T: Float> Kernel for MaxPool2d<T> {
             Comparison::Equal,
             x.channels,
         )?;
-        let output = pipe.queue("output", plan.tile);
-        plan.run(pipe, x, out, &Largest { out, output })
-    }
-}
-
-struct Largest<'a, B: Backend, T> {
-    out: &'a Output<B, T>,
-    output: Queue<B, T, VecOut>,
-}
-
-impl<B: Backend, T: Float> Fold<B, T> for Largest<'_, B, T> {
-    fn add(
-        &self,
-        vector: Core<B, Vector>,
-        results: View<B, f32, VecCalc>,
-        (image, windows): (View<B, T, VecIn>, &Windows<B>),
-        _: (Span<B>, [Span<B>; 2]),
-        restart: RuntimeBool<B>,
-    ) {
-        vector.window_max(results, image, windows, restart);
-    }
-
-    fn store(&self, vector: Core<B, Vector>, patch: &Patch<B>, results: View<B, f32, VecCalc>) {
-        let out = self.out.part(&self.out.tensor, patch);
-        vector.store(&self.output, out, results);
+        let output = pipe.queue::<T, VecOut>("output", plan.tile);
+        plan.run(
+            pipe,
+            x,
+            out,
+            |vector, step| vector.window_max(step.results, step.image, step.windows, step.restart),
+            |vector, patch, results| vector.store(&output, out.part(&out.tensor, patch), results),
+        )
     }
 }

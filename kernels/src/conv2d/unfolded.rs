@@ -65,14 +65,8 @@ impl<'a, B: Backend, T: Float, A: Readable> Unfolded<'a, B, T, A> {
     ) -> Result<Self> {
         let (layout, inner) = (x.layout, plan.inner);
         let [rows, cols] = layout.order([plan.tiling.filters, plan.tiling.pixels]);
-        let turned = |is_turned, [rows, cols]: [usize; 2]| {
-            if is_turned {
-                [cols, rows]
-            } else {
-                [rows, cols]
-            }
-        };
-        let weights = turned(filters.is_transposed(), [plan.tiling.filters, inner]);
+        let mut weights = [plan.tiling.filters, inner];
+        weights.rotate_left(filters.is_transposed().into());
         let [left, right] = layout.order([weights, layout.order([inner, plan.tiling.pixels])]);
         Ok(Self {
             plan,
@@ -122,30 +116,23 @@ impl<'a, B: Backend, T: Float, A: Readable> Unfolded<'a, B, T, A> {
     ) {
         let (plan, patch) = (self.plan, Patch::of_block(image, filters, block));
         let channels = self.filters.shape[1].tiles(plan.tiling.channels);
-        let parts = Blocks::new(
-            channels.count(),
-            plan.load.axes.map(|axis| axis.taps),
-            plan.served,
-        );
+        let window = plan.load.axes.map(|axis| axis.taps);
+        let parts = Blocks::new(channels.count(), window, plan.served);
+        let rows = Span::new(block[0].start(), block[0].len() + plan.halo());
         let shape = patch.shape(self.layout);
         self.epilogue.anticipate(core, &patch);
         let sums = core.cube(|cube| self.matmul.accumulator(cube, shape));
         core.for_each(parts, |core, part| {
-            let held_rows = Span::new(
-                part.rows().start(),
-                part.rows().len().min(plan.load.taps[0]),
-            );
+            let [down, across] = [part.rows(), part.cols()];
+            let held = Span::new(down.start(), down.len().min(plan.load.taps[0]));
             let band = Band {
                 image,
                 group: group * self.filters.shape[1],
                 channels: channels.get(part.matrix()),
-                first_tap: part.rows().start() * plan.load.axes[1].taps + part.cols().start(),
-                served: [part.rows(), part.cols()],
-                held: [held_rows, part.cols()],
-                windows: [
-                    Span::new(block[0].start(), block[0].len() + plan.halo()),
-                    block[1],
-                ],
+                first_tap: down.start() * window[1] + across.start(),
+                served: [down, across],
+                held: [held, across],
+                windows: [rows, block[1]],
             };
             let shape = band.shape(self.layout);
             core.vector(|vector| {
@@ -163,13 +150,8 @@ impl<'a, B: Backend, T: Float, A: Readable> Unfolded<'a, B, T, A> {
                             .anticipate_after(cube, filters, run, Span::new(first, len));
                     }
                     let [rows, cols] = self.layout.order([run, Span::new(0, area(block))]);
-                    self.accumulate(
-                        cube,
-                        sums.rows(rows).cols(cols),
-                        filters.slice(run),
-                        &band,
-                        tile.view(),
-                    );
+                    let (sums, band) = (sums.rows(rows).cols(cols), (&band, tile.view()));
+                    self.accumulate(cube, sums, filters.slice(run), band);
                 });
                 cube.free(tile)
             })
@@ -189,45 +171,34 @@ impl<'a, B: Backend, T: Float, A: Readable> Unfolded<'a, B, T, A> {
 
     /// Unfolds the band in pieces that fit UB. The vector cores share its rows of windows.
     fn fill(&self, vector: Core<B, Vector>, band: &Band<B>, tile: View<B, T, VectorToCube>) {
-        let (plan, [rows, cols]) = (self.plan, band.windows);
-        let mine = vector.share(rows.len());
-        let most_rows = plan
-            .load
-            .rows(cols.len())
-            .min(plan.piece[1] / cols.len().max(1));
-        let pieces = Blocks::new(
-            1,
-            [band.channels.len(), mine.len()],
-            (plan.load.channels, most_rows),
-        );
+        let (plan, [rows, cols], depth) = (self.plan, band.windows, band.channels.len());
+        let (mine, width) = (vector.share(rows.len()), cols.len());
+        let most_rows = plan.load.rows(width).min(plan.piece[1] / width.max(1));
+        let pieces = Blocks::new(1, [depth, mine.len()], (plan.load.channels, most_rows));
+        let all_taps = Blocks::new(1, band.held.map(Span::len), plan.taps_at_once);
         vector.for_each(pieces, |vector, piece| {
             let (channels, some_rows) = (piece.rows(), mine.slice(piece.cols()));
-            let pixels = Span::new(some_rows.start() * cols.len(), some_rows.len() * cols.len());
-            let inputs = Span::new(
-                band.group + band.channels.start() + channels.start(),
-                channels.len(),
-            );
+            let pixels = Span::new(some_rows.start() * width, some_rows.len() * width);
+            let first = band.group + band.channels.start() + channels.start();
+            let source = (band.image, Span::new(first, channels.len()));
             let part = [[rows.slice(some_rows), cols], band.held];
-            self.loader
-                .load(vector, (band.image, inputs), part, |image, windows| {
-                    let all_taps = Blocks::new(1, band.held.map(Span::len), plan.taps_at_once);
-                    vector.for_each(all_taps, |vector, taps| {
-                        let taps = [taps.rows(), taps.cols()];
-                        let tap = taps[0].start() * band.held[1].len() + taps[1].start();
-                        let inner = Span::new(
-                            tap * band.channels.len() + channels.start(),
-                            area(taps) * channels.len(),
-                        );
-                        let ([rows, cols], windows) =
-                            (self.layout.order([inner, pixels]), with_taps(windows, taps));
-                        vector.store_with(&self.pieces, tile.rows(rows).cols(cols), |piece| {
-                            match self.filters.is_by_channel() {
-                                true => vector.unfold_by_channel(piece, image, &windows),
-                                false => vector.unfold(piece, image, &windows),
-                            }
-                        });
+            self.loader.load(vector, source, part, |image, windows| {
+                vector.for_each(all_taps, |vector, taps| {
+                    let taps = [taps.rows(), taps.cols()];
+                    let tap = taps[0].start() * band.held[1].len() + taps[1].start();
+                    let len = area(taps) * channels.len();
+                    let inner = Span::new(tap * depth + channels.start(), len);
+                    let [rows, cols] = self.layout.order([inner, pixels]);
+                    let windows = &with_taps(windows, taps);
+                    vector.store_with(&self.pieces, tile.rows(rows).cols(cols), |piece| match self
+                        .filters
+                        .is_by_channel()
+                    {
+                        true => vector.unfold_by_channel(piece, image, windows),
+                        false => vector.unfold(piece, image, windows),
                     });
                 });
+            });
         });
     }
 
@@ -237,75 +208,69 @@ impl<'a, B: Backend, T: Float, A: Readable> Unfolded<'a, B, T, A> {
         cube: Core<B, Cube>,
         sums: View<B, f32, Co1>,
         filters: Span<B>,
-        band: &Band<B>,
-        tile: View<B, T, VectorToCube>,
+        (band, tile): (&Band<B>, View<B, T, VectorToCube>),
     ) {
-        let (plan, channels, held) = (self.plan, band.channels, area(band.held));
-        let are_adjacent =
-            channels.len().equals(self.filters.shape[1]) | self.filters.is_by_channel();
-        cube.for_each(
-            area(band.served).tiles(are_adjacent.select(held, 1)),
-            |cube, taps| {
-                let shift = taps.start() / held * plan.shift * band.windows[1].len();
-                let pixels = Span::new(shift, self.layout.order(sums.shape())[1]);
-                let in_filter = self
-                    .filters
-                    .place(band.first_tap + taps.start(), channels.start());
-                let in_band = taps.start() % held * channels.len();
-                cube.for_each(
-                    (taps.len() * channels.len()).tiles(plan.inner),
-                    |cube, step| {
-                        let from = |first: Int<B>| Span::new(first + step.start(), step.len());
-                        let [rows, cols] = self.layout.order([from(in_band), pixels]);
-                        let (weights, inputs) = (
-                            self.filters.part(filters, from(in_filter)),
-                            tile.rows(rows).cols(cols),
-                        );
-                        let is_turned = self.filters.is_transposed();
-                        let (left, right, turns) = match self.layout {
-                            ImageLayout::Nchw => (
-                                cube.fetch(&self.left, weights),
-                                cube.fetch(&self.right, inputs),
-                                [is_turned, false],
-                            ),
-                            ImageLayout::Nhwc => (
-                                cube.fetch(&self.left, inputs),
-                                cube.fetch(&self.right, weights),
-                                [false, !is_turned],
-                            ),
-                        };
-                        let start = Start::zero().when(from(in_filter).start().equals(0));
-                        self.matmul.accumulate(
-                            cube,
-                            sums,
-                            left.t_if(turns[0]),
-                            right.t_if(turns[1]),
-                            start,
-                        );
-                        cube.free((left, right))
-                    },
-                );
-            },
-        );
+        let (plan, depth, held) = (self.plan, band.channels.len(), area(band.held));
+        let are_adjacent = depth.equals(self.filters.shape[1]) | self.filters.is_by_channel();
+        let runs = area(band.served).tiles(are_adjacent.select(held, 1));
+        cube.for_each(runs, |cube, taps| {
+            let shift = taps.start() / held * plan.shift * band.windows[1].len();
+            let pixels = Span::new(shift, self.layout.order(sums.shape())[1]);
+            let tap = band.first_tap + taps.start();
+            let places = Span::new(
+                self.filters.place(tap, band.channels.start()),
+                taps.len() * depth,
+            );
+            let in_band = Span::new(taps.start() % held * depth, places.len());
+            cube.for_each(places.len().tiles(plan.inner), |cube, step| {
+                let [rows, cols] = self.layout.order([in_band.slice(step), pixels]);
+                let weights = self.filters.part(filters, places.slice(step));
+                let start = Start::zero().when(places.slice(step).start().equals(0));
+                self.multiply(cube, sums, weights, tile.rows(rows).cols(cols), start);
+            });
+        });
+    }
+
+    /// One product, in the order that gives the sums the output's layout.
+    fn multiply(
+        &self,
+        cube: Core<B, Cube>,
+        sums: View<B, f32, Co1>,
+        weights: View<B, T, Gm, A>,
+        inputs: View<B, T, VectorToCube>,
+        start: Start<B>,
+    ) {
+        let (left, right, is_turned) = (&self.left, &self.right, self.filters.is_transposed());
+        let (tiles, turns) = match self.layout {
+            ImageLayout::Nchw => (
+                (cube.fetch(left, weights), cube.fetch(right, inputs)),
+                [is_turned, false],
+            ),
+            ImageLayout::Nhwc => (
+                (cube.fetch(left, inputs), cube.fetch(right, weights)),
+                [false, !is_turned],
+            ),
+        };
+        let (left, right) = (tiles.0.t_if(turns[0]), tiles.1.t_if(turns[1]));
+        self.matmul.accumulate(cube, sums, left, right, start);
+        cube.free(tiles);
     }
 
     /// The epilogue, on this vector core's share of the rows.
     fn finish(&self, vector: Core<B, Vector>, patch: &Patch<B>, sums: View<B, f32, CubeToVector>) {
         let [rows, cols] = sums.shape();
-        vector.for_each(
-            vector.share(rows).tiles(self.landing.capacity()[0]),
-            |vector, rows| {
-                let [channels, pixels] = self.layout.order([rows, Span::new(0, cols)]);
-                let part = Patch {
-                    channels: patch.channels.slice(channels),
-                    pixels: patch.pixels.slice(pixels),
-                    ..*patch
-                };
-                let sums = vector.fetch(&self.landing, sums.rows(rows));
-                self.epilogue.store(vector, &part, sums.view());
-                vector.free(sums)
-            },
-        );
+        let parts = vector.share(rows).tiles(self.landing.capacity()[0]);
+        vector.for_each(parts, |vector, rows| {
+            let [channels, pixels] = self.layout.order([rows, Span::new(0, cols)]);
+            let part = Patch {
+                channels: patch.channels.slice(channels),
+                pixels: patch.pixels.slice(pixels),
+                ..*patch
+            };
+            let sums = vector.fetch(&self.landing, sums.rows(rows));
+            self.epilogue.store(vector, &part, sums.view());
+            vector.free(sums)
+        });
     }
 }
 

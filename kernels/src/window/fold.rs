@@ -9,20 +9,15 @@ use super::{ImageSizes, Input, LoadTiling, Loader, Output, Patch, even_part};
 /// Fewer results than this do not repay a CPU's task.
 const LEAST_RESULTS: usize = 8 << 10;
 
-/// What such an op does with the samples under a window.
-pub trait Fold<B: Backend, T>: Sync {
-    /// Adds some rows and columns of `taps` to the `results` of `channels`, or starts them.
-    fn add(
-        &self,
-        vector: Core<B, Vector>,
-        results: View<B, f32, VecCalc>,
-        image: (View<B, T, VecIn>, &Windows<B>),
-        part: (Span<B>, [Span<B>; 2]),
-        restart: RuntimeBool<B>,
-    );
-
-    /// Writes `patch` of the output.
-    fn store(&self, vector: Core<B, Vector>, patch: &Patch<B>, results: View<B, f32, VecCalc>);
+/// Some taps that are to be folded into `results`, or that start them.
+pub struct FoldStep<'a, B: Backend, T> {
+    pub results: View<'a, B, f32, VecCalc>,
+    pub image: View<'a, B, T, VecIn>,
+    pub windows: &'a Windows<B>,
+    pub channels: Span<B>,
+    /// Their rows and columns in the whole window.
+    pub taps: [Span<B>; 2],
+    pub restart: RuntimeBool<B>,
 }
 
 /// The plan of an op that folds windows.
@@ -119,13 +114,14 @@ impl FoldPlan {
         }
     }
 
-    /// Runs a phase that folds the windows of `x`.
+    /// Runs a phase that folds the windows of `x` with `fold`, and gives each patch to `store`.
     pub(crate) fn run<B: Backend, T: Float>(
         &self,
         pipe: &Pipe<B>,
         x: Input<B, T>,
         out: &Output<B, T>,
-        fold: &impl Fold<B, T>,
+        fold: impl Fn(Core<B, Vector>, FoldStep<B, T>) + Sync,
+        store: impl Fn(Core<B, Vector>, &Patch<B>, View<B, f32, VecCalc>) + Sync,
     ) -> Result<()> {
         let (load, size) = (self.load, x.size);
         let work = out.tensor.element_count().max(x.tensor.element_count());
@@ -141,24 +137,37 @@ impl FoldPlan {
         );
         pipe.vector_phase(pipe.cores_for(blocks.count(), work), |vector| {
             vector.for_tiles(blocks, |vector, block| {
-                let image = block.matrix() / groups.count();
+                let number = block.matrix() / groups.count();
                 let channels = groups.get(block.matrix() % groups.count());
                 let block = [block.rows(), block.cols()];
-                let patch = Patch::of_block(image, channels, block);
+                let patch = Patch::of_block(number, channels, block);
                 let results = results.corner(patch.shape(out.layout));
                 let useful =
                     [0, 1].map(|axis| load.axes[axis].useful_taps(block[axis], size[axis]));
-                vector.for_each(
-                    Blocks::new(1, useful.map(Span::len), load.taps),
-                    |vector, part| {
-                        let taps = [useful[0].slice(part.rows()), useful[1].slice(part.cols())];
-                        let is_first = (part.rows().start() + part.cols().start()).equals(0);
-                        loader.load(vector, (image, channels), [block, taps], |tile, windows| {
-                            fold.add(vector, results, (tile, windows), (channels, taps), is_first);
-                        });
-                    },
-                );
-                fold.store(vector, &patch, results);
+                let parts = Blocks::new(1, useful.map(Span::len), load.taps);
+                vector.for_each(parts, |vector, part| {
+                    let taps = [useful[0].slice(part.rows()), useful[1].slice(part.cols())];
+                    let restart = (part.rows().start() + part.cols().start()).equals(0);
+                    loader.load(
+                        vector,
+                        (number, channels),
+                        [block, taps],
+                        |image, windows| {
+                            fold(
+                                vector,
+                                FoldStep {
+                                    results,
+                                    image,
+                                    windows,
+                                    channels,
+                                    taps,
+                                    restart,
+                                },
+                            );
+                        },
+                    );
+                });
+                store(vector, &patch, results);
             })
         })
     }

@@ -6,7 +6,6 @@ mod images;
 mod loader;
 
 pub(crate) use axis::WindowAxis;
-pub(crate) use fold::Fold;
 pub use fold::FoldPlan;
 pub(crate) use images::{ImageSizes, Input, Output, Patch};
 pub(crate) use loader::{LoadTiling, Loader};
