@@ -156,7 +156,10 @@ impl<B: Backend, T: Float> Output<B, T> {
         most_rows: impl FnOnce(Int<B>) -> Int<B>,
     ) -> Blocks<B> {
         let even = |len: Int<B>, most: Int<B>| len.div_ceil(len.div_ceil(most.max(1)).max(1));
-        let ([height, width], unit) = (self.size, pipe.chip().multiply_block()[1]);
+        let ([height, width], unit) = (
+            self.size,
+            self.layout.order(pipe.chip().multiply_block())[1],
+        );
         let cols = even(width, widest.into()).div_ceil(unit) * unit;
         let cols = pipe.named("block_cols", cols.min(width).clamp(1, widest));
         let is_whole = cols.equals(width) & (self.tensor.extents().len() == 3);

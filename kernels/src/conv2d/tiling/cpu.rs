@@ -98,7 +98,7 @@ impl ConvSizes {
         let wanted = (work / TASK_WORK).clamp(1, TASKS_PER_CORE * chip.host_cores());
         let (room, unit) = (
             chip.capacity(Memory::L0C) / 2 / size_of::<f32>(),
-            chip.multiply_block()[1],
+            self.images.layout.order(chip.multiply_block())[1],
         );
         let (mut filter_cuts, mut pixel_cuts) = (1, 1);
         loop {
