@@ -212,6 +212,10 @@ pub(super) fn locate(program: &mut Program, view: &View) -> Strided {
         let are_rows = scalars.compare(info.extents[rows], Comparison::Equal, 1);
         pitches[rows] = scalars.select(are_rows, pitches[usize::from(axis)], pitches[rows]);
     }
+    if let (Base::Tensor(Matrix { is_flat: true, .. }), Some(last)) = (view.base, axes[1]) {
+        // A last axis of length 1 may have any stride.
+        pitches[last] = scalars.constant(1);
+    }
     let mut strides = [scalars.constant(0), scalars.constant(1)];
     for (side, axis) in axes.into_iter().enumerate() {
         let Some(axis) = axis else { continue };

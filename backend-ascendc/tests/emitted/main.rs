@@ -20,3 +20,4 @@ mod snapshots;
 mod stacks;
 mod support;
 mod verdicts;
+mod windows;
