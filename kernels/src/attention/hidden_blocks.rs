@@ -63,7 +63,7 @@ impl<B: Backend> HiddenBlocks<B> {
             height,
         };
         // Only a CPU gets here, where a tile is a view of any size.
-        let queue = pipe.queue::<M, VecIn>("mask_rows", [usize::MAX >> 32, plan.keys]);
+        let queue = pipe.queue::<M, VecIn>("mask_rows", [i32::MAX as usize, plan.keys]);
         let counts_queue = pipe.queue::<f32, VecOut>("counts", [1, plan.keys]);
         let (seen, least) = (
             pipe.scratch("seen", [1, plan.keys]),
@@ -122,7 +122,10 @@ impl<B: Backend> HiddenBlocks<B> {
         queries: &Queries<B>,
         keys: Span<B>,
     ) -> RuntimeBool<B> {
-        let count = |end: Int<B>| core.read(&self.counts, self.place(queries, (end - 1).max(0)));
+        // An empty span may lie beyond the last key.
+        let last = self.counts.extents()[3] - 1;
+        let count =
+            |end: Int<B>| core.read(&self.counts, self.place(queries, (end - 1).clamp(0, last)));
         let through_last = count(keys.end());
         through_last.gt(count(keys.start())) | keys.start().equals(0) & through_last.gt(0.0)
     }

@@ -55,25 +55,12 @@ impl AttentionSizes {
             .max(SPLITTING.keys_per_row * rows.map_or(1, |_| height));
         let splits = longest >= 2 * shortest_split;
 
-        // Shorter blocks give a large CPU enough tasks. If all see the same keys, and none gets
-        // very short, each row is still computed in the same way.
-        let mut tiling = AttentionTiling::new(height, keys);
-        let has_equal_blocks = self.band().is_none() && !self.searches_mask() && !splits;
-        if let Some(rows) = rows.filter(|_| has_equal_blocks && folds_heads == Some(false)) {
-            let matrices = self.sequences.saturating_mul(self.heads).max(1);
-            let wanted = chip
-                .host_cores()
-                .div_ceil(matrices)
-                .min(rows / SHORTEST_BLOCK);
-            let is_tall = |height: usize| (rows - 1) % height + 1 >= SHORTEST_BLOCK;
-            let heights =
-                (rows.div_ceil(height) + 1..=2 * wanted).map(|blocks| rows.div_ceil(blocks));
-            for shorter in heights.filter(|&shorter| is_tall(shorter) && is_tall(height)) {
-                if rows.div_ceil(tiling.queries) < wanted {
-                    tiling.queries = shorter;
-                }
-            }
-        }
+        let see_same_keys = self.band().is_none() && !self.searches_mask() && !splits;
+        let height = match rows.filter(|_| see_same_keys && folds_heads == Some(false)) {
+            Some(rows) => self.height_for_cores(chip, rows, height),
+            None => height,
+        };
+        let tiling = AttentionTiling::new(height, keys);
         let is_decoding = self.options.tiling.is_none() && self.group <= SHORTEST_BLOCK;
         let plain = self.plan(self.options.tiling.unwrap_or(tiling));
         let folded_keys = if is_decoding {
@@ -91,6 +78,22 @@ impl AttentionSizes {
             lanes: self.lanes(longest),
             ..plain
         }
+    }
+
+    /// Shorter blocks give a large CPU enough tasks. If all see the same keys, and none gets very
+    /// short, each of the `rows` is still computed as in blocks of `height`.
+    fn height_for_cores(&self, chip: &Chip, rows: usize, height: usize) -> usize {
+        let matrices = self.sequences.saturating_mul(self.heads).max(1);
+        let wanted = (chip.host_cores().div_ceil(matrices)).min(rows / SHORTEST_BLOCK);
+        let ends_tall = |height: usize| (rows - 1) % height + 1 >= SHORTEST_BLOCK;
+        if rows.div_ceil(height) >= wanted || !ends_tall(height) {
+            return height;
+        }
+        let blocks = (rows.div_ceil(height)..=wanted).rev();
+        let mut heights = blocks.map(|blocks| rows.div_ceil(blocks));
+        heights
+            .find(|&shorter| ends_tall(shorter))
+            .unwrap_or(height)
     }
 
     /// How to take many sequences of up to `keys` at once, if that is faster than a task for each.

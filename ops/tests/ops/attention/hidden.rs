@@ -81,3 +81,12 @@ fn masks_that_hide_whole_blocks() {
         }
     }
 }
+
+#[test]
+fn a_window_may_pass_the_end_of_the_masked_keys() {
+    let (q, kv) = (noise([1, 1, 400, 2], 1), noise([1, 1, 260, 2], 2));
+    let op = || tilepipe::attention(&q, &kv, &kv).window(3, 0);
+    let masked = op().mask(&[true; 260]).run().unwrap();
+    let plain = op().run().unwrap().mapv(f64::from).into_dyn();
+    assert_close(masked.into_dyn().view(), &plain, 2e-6);
+}
