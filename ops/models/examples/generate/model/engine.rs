@@ -80,6 +80,8 @@ pub struct Engine<'a, C> {
     /// The requests that are under way, by their numbers.
     running: Vec<(usize, SequenceId)>,
     waiting: Range<usize>,
+    /// Whether the last step read part of a prompt.
+    was_prefilling: bool,
 }
 
 /// The work of one step. A row is a place in `tokens`.
@@ -118,6 +120,7 @@ impl<'a, C: Float> Engine<'a, C> {
             runner: Runner::new(model, on, &lengths)?,
             running: Vec::new(),
             waiting: 0..requests.len(),
+            was_prefilling: false,
             requests,
         })
     }
@@ -136,6 +139,11 @@ impl<'a, C: Float> Engine<'a, C> {
             return Ok(None);
         }
         let plan = self.plan();
+        // Decoding alone needs a small part of the activations that prompts do.
+        let is_prefilling = plan.progress.prefilled > 0;
+        if std::mem::replace(&mut self.was_prefilling, is_prefilling) && !is_prefilling {
+            self.runner.free_buffers();
+        }
         let wanted: Vec<_> = (plan.sampled.iter().chain(&plan.scored))
             .map(|&(row, _)| row)
             .collect();

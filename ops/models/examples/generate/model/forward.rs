@@ -47,6 +47,11 @@ impl<'a, C: Float> Runner<'a, C> {
         })
     }
 
+    /// Gives the memory of the activations back. The next step takes only what it needs.
+    pub fn free_buffers(&mut self) {
+        (self.stream, self.scratch) = Default::default();
+    }
+
     /// Adds `tokens` to the sequences, to each as many as its count. Gives the final states of the
     /// `wanted` ones, and the head that scores them.
     pub fn forward(

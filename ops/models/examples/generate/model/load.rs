@@ -201,7 +201,7 @@ impl Loader<'_> {
             Weights::F16 => self.packed(parts, is_transposed).map(Matrix::F16),
             Weights::Bf16 => self.packed(parts, is_transposed).map(Matrix::Bf16),
             Weights::Int8 => quantized(Quantization::int8()),
-            Weights::Int4 => quantized(Quantization::int4()),
+            Weights::Int4 => quantized(Quantization::int4().zero_points(true)),
         }
     }
 
