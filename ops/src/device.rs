@@ -51,6 +51,10 @@ impl Device for AnyDevice {
         with_device!(self, device => device.launch(kernel, arguments))
     }
 
+    fn stored_kernel(&self) -> Option<&str> {
+        with_device!(self, device => device.stored_kernel())
+    }
+
     #[cfg(feature = "ascendc")]
     fn comparing_options(
         &self,

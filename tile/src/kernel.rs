@@ -41,6 +41,12 @@ pub trait Device {
     /// Plans `kernel` and runs it to completion. After a fault the outputs may be partly written.
     fn launch<K: Kernel>(&self, kernel: &K, arguments: Arguments<'_>) -> Result<()>;
 
+    /// If this device runs a stored project: the name of its kernel.
+    #[doc(hidden)]
+    fn stored_kernel(&self) -> Option<&str> {
+        None
+    }
+
     /// If this device runs a stored project: the same device, told what `compare` makes of the
     /// project's notes. That is `None` if they record no options, and otherwise whether those are
     /// the caller's, with the difference in words if they are not.

@@ -207,6 +207,10 @@ impl Device for AscendC {
         self.launch_any(kernel, arguments)
     }
 
+    fn stored_kernel(&self) -> Option<&str> {
+        Some(self.project.as_ref()?.kernel_name())
+    }
+
     fn comparing_options(
         &self,
         compare: impl FnOnce(&BTreeMap<String, String>) -> Option<Result<(), String>>,

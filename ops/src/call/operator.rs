@@ -46,6 +46,12 @@ pub trait Launcher {
 
     /// Takes the kernel and its tensors.
     fn launch<K: Kernel>(&self, kernel: &K, tensors: Tensors<'_>) -> Result<Self::Output>;
+
+    /// The name of the only kernel that it takes, if it runs a stored project.
+    #[doc(hidden)]
+    fn stored_kernel(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// The launcher that runs kernels on a device.
@@ -56,6 +62,10 @@ impl<D: Device> Launcher for Run<'_, D> {
 
     fn launch<K: Kernel>(&self, kernel: &K, tensors: Tensors<'_>) -> Result<()> {
         tensors.with_arguments(&mut |arguments| self.0.launch(kernel, arguments))
+    }
+
+    fn stored_kernel(&self) -> Option<&str> {
+        self.0.stored_kernel()
     }
 }
 

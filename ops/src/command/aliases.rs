@@ -83,7 +83,7 @@ const ALIASES: &[(&str, &str, Rule)] = &[
     (WINDOWS, "auto_pad", Special),
     ("conv2d", "group", Means("groups")),
     ("conv2d", "kernel_size kernel_shape", Axes("weight", 2, 2)),
-    ("conv2d", "in_channels", Axes("x", 1, 1)),
+    ("conv2d", "in_channels", Length("x")),
     ("conv2d", "out_channels", Axes("weight", 0, 1)),
     ("conv2d", "padding_mode", Only("zeros")),
     ("conv2d", "transposed output_padding", Only("0")),

@@ -28,9 +28,18 @@ pub fn is_permuted(layout: ImageLayout, inputs: &Inputs<'_>) -> bool {
 
 /// Arranges the tensors so far, which have the output's shape, and adds `x`. Returns the kernel's
 /// layout, and whether the height and width of the output are now one axis.
-pub fn add_images(layout: ImageLayout, tensors: &mut Tensors<'_>) -> (ImageLayout, bool) {
+pub fn add_images(
+    layout: ImageLayout,
+    tensors: &mut Tensors<'_>,
+    to: &impl Launcher,
+) -> (ImageLayout, bool) {
     let (mut x, mut layout) = (tensors.inputs()["x"].view(), layout);
-    if is_permuted(layout, tensors.inputs()) {
+    // A stored project keeps the layout that it was emitted for, whatever the strides.
+    let permutes = match to.stored_kernel() {
+        Some(name) => layout == ImageLayout::Nchw && name.ends_with("_nhwc"),
+        None => is_permuted(layout, tensors.inputs()),
+    };
+    if permutes {
         tensors.each(|images| images.move_axis(1, 3));
         x.move_axis(1, 3);
         layout = ImageLayout::Nhwc;

@@ -78,7 +78,7 @@ impl Operator for MaxPool2dOptions {
     }
 
     fn dispatch<L: Launcher>(&self, mut tensors: Tensors<'_>, to: &L) -> Result<L::Output> {
-        let (layout, _) = add_images(self.layout, &mut tensors);
+        let (layout, _) = add_images(self.layout, &mut tensors, to);
         with_element!(tensors.inputs()["x"].dtype(), T: Float => {
             to.launch(&kernels::MaxPool2d::<T>::new(self.window()).layout(layout), tensors)
         })

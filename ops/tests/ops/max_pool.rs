@@ -48,6 +48,22 @@ fn a_window_may_cover_the_whole_image(device: &impl Device) {
 }
 
 #[test]
+#[cfg(feature = "ascendc")]
+fn a_stored_project_takes_images_of_any_strides() {
+    let x = Random::seeded(4).tensor::<f32>(&[1, 3, 4, 6], 100.0);
+    let images = [
+        x.view().as_standard_layout().into_owned(),
+        channels_last(x.view()),
+    ];
+    let ops = images.each_ref().map(|x| tilepipe::max_pool2d(x, [2, 2]));
+    for (emitted, other) in [(&ops[0], &ops[1]), (&ops[1], &ops[0])] {
+        let project = tilepipe::emit(emitted).unwrap();
+        let device = tilepipe::AscendC::host_model().with_project(project);
+        assert_eq!(other.run_on(&device).unwrap(), emitted.run().unwrap());
+    }
+}
+
+#[test]
 fn a_nan_is_the_largest_wherever_it_lies() {
     let x = array![[[[f32::NAN, 1.0, 1.0, f32::NAN, 1.0, 2.0]]]];
     let out = tilepipe::max_pool2d(&x, [1, 2]).run().unwrap();

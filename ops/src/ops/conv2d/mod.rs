@@ -136,7 +136,7 @@ impl Operator for Conv2dOptions {
         let inputs = tensors.inputs();
         let window = self.window(self.weight_shape(inputs)?);
         tensors.add(&["residual"]);
-        let (layout, are_rows_joined) = add_images(self.layout, &mut tensors);
+        let (layout, are_rows_joined) = add_images(self.layout, &mut tensors, to);
         // Pixels that do not see their neighbours can be taken as one long row.
         let height = layout.height_axis();
         if are_rows_joined && window == Window::new([1, 1]) && tensors["x"].can_merge(height) {
