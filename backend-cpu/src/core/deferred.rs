@@ -10,6 +10,7 @@ use tilepipe_tile::position::Place;
 use tilepipe_tile::{DType, Memory, Result};
 
 use super::CpuCore;
+use super::flat::MOST_COLS;
 use super::stacks::InTensor;
 use super::tiles::{Part, Tiles};
 use crate::launch::StackRows;
@@ -68,7 +69,7 @@ impl CpuCore {
             return Ok(None);
         };
         let (isa, step) = (self.context().isa, 2 * self.context().isa.width());
-        if first.col_stride == 0 && first.cols > step {
+        if first.col_stride == 0 && first.cols > step.max(MOST_COLS) {
             let storage = tiles.fresh(part.info, [part.whole[0], step])?;
             let rows = Rows::of(storage.matrix).along_whole_rows();
             // SAFETY: an input's rows are readable, and the new block has as many of that type.

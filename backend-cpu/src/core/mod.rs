@@ -8,6 +8,7 @@ mod cube;
 mod deferred;
 mod faithful;
 mod fixpipe;
+mod flat;
 mod gathered;
 mod in_place;
 mod lines;

@@ -7,6 +7,7 @@ use tilepipe_tile::backend::{BufferId, BufferInfo, Region, TileId};
 use tilepipe_tile::error::ArgumentError;
 use tilepipe_tile::{Memory, Result};
 
+use super::flat::MOST_COLS;
 use super::predictor::StridePredictor;
 use super::{Context, CpuCore};
 use crate::Isa;
@@ -192,13 +193,13 @@ impl Tiles {
         self.pool.give_back();
     }
 
-    /// A new block for a tile, whose rows start on cache lines unless several fit in one.
+    /// A new block for a tile, whose rows start on cache lines unless they are very short.
     #[inline(always)]
     pub fn fresh(&mut self, info: &BufferInfo, [rows, cols]: [usize; 2]) -> Result<Storage> {
         let (dtype, line) = (info.dtype, CACHE_LINE / info.dtype.size());
         let lines = cols.div_ceil(line);
         let pitch = match info.place.memory() {
-            Some(Memory::Ub) if (1..=line / 2).contains(&cols) => cols,
+            Some(Memory::Ub) if (1..=MOST_COLS).contains(&cols) => cols,
             // Rows a large power of two apart would crowd into a few sets of the cache.
             _ => (lines + usize::from(lines.is_multiple_of(16))).saturating_mul(line),
         };

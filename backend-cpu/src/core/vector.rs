@@ -6,7 +6,7 @@ use tilepipe_tile::backend::{
     WindowStatement,
 };
 use tilepipe_tile::error::AccessError;
-use tilepipe_tile::expr::{Axis, Node};
+use tilepipe_tile::expr::{Axis, Node, Value};
 use tilepipe_tile::{DType, Error, Result};
 
 use super::CpuCore;
@@ -29,8 +29,17 @@ impl VectorUnit for CpuCore {
         };
         let layout = &mut *self.layout.borrow_mut();
         self.lay_out(layout, statement, K::REDUCE.map(|(_, axis)| axis))?;
+        let may_flatten = const { !N::READS_PLACE && !matches!(K::REDUCE, Some((_, Axis::Row))) };
+        let rest = match may_flatten && layout.is_narrow() {
+            true => self.flatten(layout, statement)?,
+            false => None,
+        };
         // SAFETY: `lay_out` has checked the statement that the language made for `N` and `K`.
-        match unsafe { statement::run::<N, K>(self.context().isa, layout, expression) } {
+        let bad_gather = unsafe { statement::run::<N, K>(self.context().isa, layout, expression) };
+        if let Some(rest) = rest {
+            self.unflatten(rest, K::REDUCE.map(|(it, _)| (it, N::Value::IS_INTEGER)));
+        }
+        match bad_gather {
             None if layout.partial_tables.is_empty() => Ok(()),
             None => self.check_partial_tables(layout, statement),
             Some(slot) => Err(self.bad_gather(&statement.inputs[slot]).into()),
@@ -132,8 +141,10 @@ impl CpuCore {
                             self.readable(tiles, &part)?
                         },
                     );
-                    if *spread == Spread::PerMatrix {
-                        *rows = rows.repeated(layout.matrix_rows);
+                    match spread {
+                        Spread::PerMatrix => *rows = rows.repeated(layout.matrix_rows),
+                        Spread::PerRow => *rows = rows.per_row(operand.dtype),
+                        _ => {}
                     }
                 }
                 Input::Transposed(operand) => {
@@ -141,7 +152,7 @@ impl CpuCore {
                 }
                 Input::Divisor(0) => return Err(AccessError::DivisionByZero.into()),
                 Input::Scalar(value) | Input::Divisor(value) => *rows = Rows::scalar(*value),
-                Input::Absent => {}
+                Input::Absent => *rows = Rows::NONE,
             }
         }
         if let Some(part) = &stored {

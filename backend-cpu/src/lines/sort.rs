@@ -19,6 +19,9 @@ type Keys = [i32; MAX_WIDTH];
 /// The key of what follows the end of a line. No number has it.
 const PADDING: i32 = i32::MIN;
 
+/// Up to this many keys, comparing all pairs is quicker than a sort, whose branches are mispredicted.
+const FEW: usize = 32;
+
 /// Sorts each row of `source` into the same row of `values`, which may be shorter.
 #[derive(Clone, Copy)]
 pub struct Sort {
@@ -66,7 +69,10 @@ impl Sort {
             if count > 2 * k {
                 chosen = chosen.select_nth_unstable(k).0;
             }
-            chosen.sort_unstable();
+            match chosen.len() <= FEW {
+                true => isa.dispatch(SortFew(chosen)),
+                false => chosen.sort_unstable(),
+            }
             // SAFETY: each candidate holds a column of `source`, and at least `k` reach a threshold.
             unsafe { self.write(row, &chosen[..k]) };
         }
@@ -139,7 +145,22 @@ impl Task for Threshold<'_> {
                 }
             }
         }
-        *maxima.select_nth_unstable(maxima.len() - k).1
+        if maxima.len() > FEW {
+            return *maxima.select_nth_unstable(maxima.len() - k).1;
+        }
+        let mut threshold = PADDING;
+        for own in maxima.chunks_exact(MAX_WIDTH) {
+            let mut reached_by = [0; MAX_WIDTH];
+            for &other in &*maxima {
+                for (count, &key) in reached_by.iter_mut().zip(own) {
+                    *count += u32::from(other >= key);
+                }
+            }
+            for (&count, &key) in reached_by.iter().zip(own) {
+                threshold = threshold.max(if count >= k as u32 { key } else { PADDING });
+            }
+        }
+        threshold
     }
 }
 
@@ -154,16 +175,20 @@ impl Task for Filter<'_> {
     fn run<S: Simd>(self, simd: S) -> usize {
         let Self(keys, k, threshold, candidates) = self;
         let (mut count, mut bar) = (0, threshold - 1);
-        for (position, register) in keys.as_flattened().chunks_exact(S::WIDTH).enumerate() {
-            // SAFETY: the chunk holds a register.
-            let lanes = unsafe { simd.load_int(register.as_ptr().cast()) };
-            if !simd.any(simd.compare_int(Comparison::Greater, lanes, simd.splat_int(bar))) {
-                continue;
+        for (position, stretch) in keys.as_flattened().chunks(u64::BITS as usize).enumerate() {
+            // One bit for each key, so that only those that pass cost a branch.
+            let mut passed = 0;
+            for (index, register) in stretch.chunks_exact(S::WIDTH).enumerate() {
+                // SAFETY: the chunk holds a register.
+                let lanes = unsafe { simd.load_int(register.as_ptr().cast()) };
+                let passes = simd.compare_int(Comparison::Greater, lanes, simd.splat_int(bar));
+                passed |= u64::from(simd.bits(passes)) << (index * S::WIDTH);
             }
-            for (lane, &key) in register.iter().enumerate() {
-                let rank = u64::from(i32::MAX.abs_diff(key));
-                candidates[count] = rank << 32 | (position * S::WIDTH + lane) as u64;
-                count += usize::from(key > bar);
+            while passed != 0 {
+                let offset = passed.trailing_zeros() as usize;
+                let rank = u64::from(i32::MAX.abs_diff(stretch[offset]));
+                candidates[count] = rank << 32 | (position * u64::BITS as usize + offset) as u64;
+                (count, passed) = (count + 1, passed & (passed - 1));
             }
             // From here on a key that only ties with the threshold loses to `k` earlier ones.
             if count >= k {
@@ -171,5 +196,29 @@ impl Task for Filter<'_> {
             }
         }
         count
+    }
+}
+
+/// Sorts at most [`FEW`] candidates, which all differ, by counting those that come before each.
+struct SortFew<'a>(&'a mut [u64]);
+
+impl Task for SortFew<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) {
+        let Self(candidates) = self;
+        let mut unsorted = [u64::MAX; FEW];
+        unsorted[..candidates.len()].copy_from_slice(candidates);
+        let halves = &unsorted.as_chunks::<{ FEW / 2 }>().0[..candidates.len().div_ceil(FEW / 2)];
+        for &own in &unsorted[..candidates.len()] {
+            let mut place = 0;
+            for half in halves {
+                for &other in half {
+                    place += usize::from(other < own);
+                }
+            }
+            candidates[place] = own;
+        }
     }
 }

@@ -31,7 +31,15 @@ pub unsafe fn copy(isa: Isa, mut destination: Matrix, mut source: Matrix) {
     let in_rows = destination.has_contiguous_rows();
     // SAFETY: each way touches just the elements that the caller vouches for.
     unsafe {
-        if in_rows && source.has_contiguous_rows() {
+        if source.row_stride == 0
+            && source.rows >= 32
+            && same_type
+            && let Some(run) = destination.flattened()
+        {
+            let first = |matrix: Matrix| matrix.block(0..1, 0..source.cols);
+            copy(isa, first(destination), first(source));
+            repeat(run, source.cols);
+        } else if in_rows && source.has_contiguous_rows() {
             // Short rows of `f32`, as in packing, are quicker without a call for each.
             if same_type && (source.dtype != DType::F32 || source.cols > 1024) {
                 copy_rows(destination, source);
@@ -66,6 +74,23 @@ fn as_floats(matrix: Matrix) -> Matrix {
             ..matrix
         },
         _ => matrix,
+    }
+}
+
+/// Fills a row with copies of its first `period` elements, doubling them while they stay in cache.
+///
+/// # Safety
+///
+/// The row is contiguous and writable, and `period` is at least 1.
+unsafe fn repeat(row: Matrix, period: usize) {
+    let (start, size) = (row.pointer.cast_mut(), row.dtype.size());
+    let (mut filled, mut piece) = (period, period);
+    while filled < row.cols {
+        piece = if filled <= 1024 { filled } else { piece };
+        let count = piece.min(row.cols - filled);
+        // SAFETY: no more elements are copied than are filled, or are left.
+        unsafe { ptr::copy_nonoverlapping(start, start.add(filled * size), count * size) };
+        filled += count;
     }
 }
 

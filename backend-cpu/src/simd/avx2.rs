@@ -198,6 +198,7 @@ impl Simd for Avx2 {
             _mm256_castsi256_ps(_mm256_slli_epi32::<28>(indices)),
         );
         fn any(mask: __m256) -> bool = _mm256_movemask_ps(mask) != 0;
+        fn bits(mask: __m256) -> u32 = _mm256_movemask_ps(mask).cast_unsigned();
         fn fence() -> () = _mm_sfence();
         fn prefetch(pointer: *const u8) -> () = _mm_prefetch::<_MM_HINT_T0>(pointer.cast());
         fn prefetch_far(pointer: *const u8) -> () = _mm_prefetch::<_MM_HINT_T1>(pointer.cast());

@@ -447,6 +447,11 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn bits(self, mask: __mmask16) -> u32 {
+        mask.into()
+    }
+
+    #[inline(always)]
     fn reduce_sum(self, value: __m512) -> f32 {
         let half = self.0;
         half.reduce_sum(half.add(self.low(value), self.high(value)))

@@ -246,6 +246,18 @@ pub trait Simd: Lanes + ByteDots + Send + Sync + 'static {
     #[inline(always)]
     fn prefetch_far(self, _pointer: *const u8) {}
 
+    /// A bit for each lane, of which the first lane's is the lowest.
+    #[inline(always)]
+    fn bits(self, mask: Self::Mask) -> u32 {
+        let weights = self.shift_left(self.splat_int(1), self.iota());
+        let lanes = self.to_int_array(self.select_int(mask, weights, self.splat_int(0)));
+        let mut bits = 0;
+        for lane in &lanes[..Self::WIDTH] {
+            bits |= lane.cast_unsigned();
+        }
+        bits
+    }
+
     /// Each lane's number.
     #[inline(always)]
     fn iota(self) -> Self::Int {
@@ -289,12 +301,6 @@ pub trait Simd: Lanes + ByteDots + Send + Sync + 'static {
 
     /// The largest lane, or NaN if any is NaN.
     fn reduce_max(self, value: Self::Float) -> f32;
-
-    /// The smallest lane, or NaN if any is NaN.
-    #[inline(always)]
-    fn reduce_min(self, value: Self::Float) -> f32 {
-        -self.reduce_max(self.neg(value))
-    }
 }
 
 /// Defines methods that are one expression over intrinsics that touch no memory.

@@ -80,6 +80,8 @@ fn assert_ints<S: Simd>(simd: S, actual: S::Int, expected: impl Fn(usize) -> i32
 fn assert_mask<S: Simd>(simd: S, actual: S::Mask, expected: impl Fn(usize) -> bool) {
     let ones = simd.select_int(actual, simd.splat_int(1), simd.splat_int(0));
     assert_ints(simd, ones, |lane| expected(lane).into());
+    let bits = (0..S::WIDTH).map(|lane| u32::from(expected(lane)) << lane);
+    assert_eq!(simd.bits(actual), bits.sum::<u32>());
     assert_eq!(simd.any(actual), (0..S::WIDTH).any(expected));
 }
 
@@ -121,10 +123,8 @@ on_every_isa! { fn float_arithmetic_matches<S>(simd) {
             assert_lanes(simd, simd.select(mask, x, y), |i| if holds(i) { a[i] } else { b[i] });
         }
         let lanes = a[..S::WIDTH].iter().copied();
-        let largest = lanes.clone().reduce(unless_nan(f32::max)).unwrap();
-        let smallest = lanes.reduce(unless_nan(f32::min)).unwrap();
+        let largest = lanes.reduce(unless_nan(f32::max)).unwrap();
         assert_lanes(simd, simd.splat(simd.reduce_max(x)), |_| largest);
-        assert_lanes(simd, simd.splat(simd.reduce_min(x)), |_| smallest);
     }
 }}
 

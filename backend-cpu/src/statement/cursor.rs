@@ -98,6 +98,21 @@ impl<S: Simd, const PARTIAL: bool> Cursor<'_, S, PARTIAL> {
         }
     }
 
+    /// A gather whose columns are this register's own in another order, as swapped pairs are.
+    #[inline(always)]
+    fn gather_own(&self, table: Rows, dtype: DType, columns: S::Int) -> Option<S::Float> {
+        let simd = self.simd;
+        let offsets = simd.sub_int(columns, simd.splat_int(i32::try_from(self.col).ok()?));
+        let beyond = simd.and_int(offsets, simd.splat_int(-(S::WIDTH as i32)));
+        let is_outside = simd.compare_int(Comparison::NotEqual, beyond, simd.splat_int(0));
+        if PARTIAL || self.col + S::WIDTH > table.cols || simd.any(is_outside) {
+            return None;
+        }
+        // SAFETY: a table has this row, in which a register's worth is left from this column.
+        let own = unsafe { self.load(table.row(self.row), dtype) };
+        Some(simd.permute(own, own, offsets))
+    }
+
     /// A gather whose columns all lie in two registers, from one before the first lane's. That
     /// covers shifts, a stride of 2 and swapped pairs.
     #[inline(always)]
@@ -156,7 +171,9 @@ impl<S: Simd, const PARTIAL: bool> Operands<S> for Cursor<'_, S, PARTIAL> {
     #[inline(always)]
     fn float(&self, slot: usize, dtype: DType, spread: Spread) -> S::Float {
         match spread {
-            Spread::PerRow if dtype.size() == 4 => self.simd.splat(self.per_row(slot)),
+            Spread::PerRow if dtype.size() == 4 => {
+                self.simd.splat(f32::from_bits(self.inputs[slot].word))
+            }
             Spread::PerRow => {
                 let repeated = [self.per_row::<u16>(slot); MAX_WIDTH];
                 // SAFETY: the array holds the widest register.
@@ -226,13 +243,18 @@ impl<S: Simd, const PARTIAL: bool> Operands<S> for Cursor<'_, S, PARTIAL> {
 
     #[inline(always)]
     fn gather(&self, slot: usize, dtype: DType, columns: S::Int) -> S::Float {
-        if let Some(table) = self.partial_tables.iter().find(|table| table.slot == slot) {
-            table.note_reads(self.row, &self.simd.to_int_array(columns)[..self.count]);
-        }
-        if let Some(values) = self.gather_nearby(self.inputs[slot], dtype, columns) {
-            return values;
+        if self.partial_tables.is_empty() {
+            if let Some(values) = self.gather_own(self.inputs[slot], dtype, columns) {
+                return values;
+            }
+            if let Some(values) = self.gather_nearby(self.inputs[slot], dtype, columns) {
+                return values;
+            }
         }
         let (table, columns) = (self.inputs[slot], self.simd.to_int_array(columns));
+        if let Some(table) = self.partial_tables.iter().find(|table| table.slot == slot) {
+            table.note_reads(self.row, &columns[..self.count]);
+        }
         // SAFETY: a table has this row, or a single one with pitch 0, of `cols` elements.
         let values = unsafe {
             pick(

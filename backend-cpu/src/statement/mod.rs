@@ -5,14 +5,17 @@ mod cursor;
 mod lookahead;
 mod partial_table;
 mod sweep;
+mod totals;
 mod unrolled;
 
 use std::marker::PhantomData;
 
 pub use lookahead::{Lookahead, Prefetch};
 pub use partial_table::PartialTable;
+use tilepipe_tile::DType;
 use tilepipe_tile::backend::Sink;
 use tilepipe_tile::expr::Node;
+pub use totals::Fold;
 
 use crate::Isa;
 use crate::matrix::Matrix;
@@ -33,16 +36,21 @@ pub struct Rows {
     jump: isize,
     /// Once [`repeated`](Self::repeated): 2⁶⁴ over the statement's rows that each row serves.
     reciprocal: u64,
+    /// Whether it has a 32-bit element for each row, and then the current row's.
+    is_per_row: bool,
+    word: u32,
 }
 
 impl Rows {
-    const NONE: Self = Self {
+    pub const NONE: Self = Self {
         pointer: std::ptr::null(),
         pitch: 0,
         cols: 0,
         step: 0,
         jump: 0,
         reciprocal: 0,
+        is_per_row: false,
+        word: 0,
     };
 
     #[inline]
@@ -68,6 +76,26 @@ impl Rows {
             pitch: value.clamp(i32::MIN.into(), i32::MAX.into()) as isize,
             ..Self::NONE
         }
+    }
+
+    /// The rows that a statement of `shape` reads, as elements of `dtype`.
+    pub fn matrix(self, dtype: DType, [rows, cols]: [usize; 2]) -> Matrix {
+        Matrix {
+            row_stride: self.pitch / dtype.size() as isize,
+            ..Matrix::row_major(self.pointer, dtype, rows, cols, 0)
+        }
+    }
+
+    /// Whether one row serves all of a statement's.
+    pub fn is_one_row(self) -> bool {
+        self.pitch == 0
+    }
+
+    /// One row of `dtype`, which has an element for each row of the statement.
+    #[inline]
+    pub fn per_row(self, dtype: DType) -> Self {
+        let is_per_row = dtype.size() == 4;
+        Self { is_per_row, ..self }
     }
 
     /// Rows of floats that are two registers long, each repeated along a row of the statement.

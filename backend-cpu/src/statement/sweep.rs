@@ -12,6 +12,7 @@ use tilepipe_tile::backend::{Sink, Tagged};
 use tilepipe_tile::expr::{Axis, Lanes, Node, Reduction, Value};
 
 use super::cursor::Cursor;
+use super::totals::{self, Finish, Total};
 use super::unrolled::{Cursors, Unrolled};
 use super::{Layout, MAX_INPUTS, PartialTable, Prefetch, Rows};
 use crate::pool::CACHE_LINE;
@@ -26,6 +27,9 @@ const RUN: usize = 32;
 /// Rows that are walked together. Their columns' results stay in registers meanwhile, and their
 /// ragged ends share one loop.
 const BAND: usize = 8;
+
+/// Rows whose totals are finished together.
+const TOTALS: usize = 32;
 
 /// Made only by [`run`](super::run), whose terms it carries.
 pub struct Sweep<'a, N, K> {
@@ -87,8 +91,10 @@ impl<N: Node<i64>, K: Sink> Task for Sweep<'_, N, K> {
                 loops.reduced = loops.reduced.wrapping_offset(reduced_pitch);
             }
         } else if const { K::REDUCE.is_some() } {
-            for row in 0..rows {
-                loops.reduce_row(row);
+            let mut top = 0;
+            while top < rows {
+                loops.reduce_rows(top..rows.min(top + TOTALS));
+                top += TOTALS;
             }
         } else {
             // Each long row has its own alignment.
@@ -129,15 +135,19 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
     /// Combines two values from [`reducible`].
     #[inline(always)]
     fn combine<L: Lanes>(lanes: L, a: L::Float, b: L::Float) -> L::Float {
-        if const { !N::Value::IS_INTEGER } {
-            return reduction::<K>().combine(lanes, a, b);
+        totals::combine(lanes, (reduction::<K>(), N::Value::IS_INTEGER), a, b)
+    }
+
+    /// Reads the row's values of the per-row inputs. The compiler cannot take those loads out of a
+    /// loop over the columns itself, since it cannot tell that no store changes them.
+    #[inline(always)]
+    fn start_row(&mut self, row: usize) {
+        for input in &mut self.inputs[..N::INPUTS] {
+            if input.is_per_row {
+                // SAFETY: the terms of `run`: such an input has 32 bits for each row.
+                input.word = unsafe { input.pointer.cast::<u32>().add(row).read() };
+            }
         }
-        let (a, b) = (lanes.to_bits(a), lanes.to_bits(b));
-        lanes.with_bits(match reduction::<K>() {
-            Reduction::Sum => lanes.add_int(a, b),
-            Reduction::Max => lanes.max_int(a, b),
-            Reduction::Min => lanes.min_int(a, b),
-        })
     }
 
     #[inline(always)]
@@ -159,7 +169,7 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
         }
     }
 
-    /// Computes two registers of elements, and stores them.
+    /// Computes two registers of elements of a row that was [started](Self::start_row), and stores them.
     #[inline(always)]
     fn step(&mut self, row: usize, col: usize) -> [S::Float; 2] {
         self.prefetch.step(self.simd);
@@ -177,7 +187,8 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
 
     /// Computes at most one register of elements, and stores them.
     #[inline(always)]
-    fn partial_step(&self, row: usize, col: usize, count: usize) -> S::Float {
+    fn partial_step(&mut self, row: usize, col: usize, count: usize) -> S::Float {
+        self.start_row(row);
         let cursor = self.cursor::<true>(row, col, count);
         let value = self.expression.eval(&cursor);
         if let Some(dtype) = K::STORE {
@@ -202,6 +213,7 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
             while col < tail {
                 let mut results = [identity; 2];
                 for row in band.clone() {
+                    self.start_row(row);
                     results = Self::combine(lanes, self.step(row, col), results);
                 }
                 let cursors = Cursors::new(self.cursor(0, col, S::WIDTH));
@@ -257,6 +269,7 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
             }
             if col < tail {
                 for row in rows.clone() {
+                    self.start_row(row);
                     let mut col = col;
                     while col < tail {
                         self.step(row, col);
@@ -272,38 +285,51 @@ impl<S: Simd, N: Node<i64>, K: Sink> Loops<'_, S, N, K> {
         }
     }
 
+    /// Reduces at most [`TOTALS`] rows.
     #[inline(always)]
-    fn reduce_row(&mut self, row: usize) {
+    fn reduce_rows(&mut self, rows: Range<usize>) {
+        let (simd, tail) = (self.simd, self.cols - self.cols % Self::STEP);
+        let identity = simd.splat(Self::identity());
+        let totals = &mut [Total::UNSET; TOTALS][..rows.len()];
+        for (row, total) in (rows.start..).zip(&mut *totals) {
+            total.set(simd, self.reduce_steps(row, tail));
+        }
+        let mut col = tail;
+        while col < self.cols {
+            let count = (self.cols - col).min(S::WIDTH);
+            for (row, total) in (rows.start..).zip(&mut *totals) {
+                let value = self.partial_step(row, col, count);
+                let value = simd.select(simd.first_lanes(count), value, identity);
+                // SAFETY: the loop above has set each.
+                let before = unsafe { total.get(simd) };
+                total.set(simd, Self::combine(simd, value, before));
+            }
+            col += count;
+        }
+        // By the terms of `run` there is a result for each row.
+        simd.enter(Finish {
+            totals,
+            results: self.reduced.cast::<f32>().wrapping_add(rows.start),
+            kind: (reduction::<K>(), N::Value::IS_INTEGER),
+        });
+    }
+
+    /// Reduces the row's first `cols` columns, which are whole steps, to one register.
+    #[inline(always)]
+    fn reduce_steps(&mut self, row: usize, cols: usize) -> S::Float {
         let simd = self.simd;
         let identity = simd.splat(Self::identity());
         let (mut total, mut col) = (identity, 0);
-        let tail = self.cols - self.cols % Self::STEP;
-        while col < tail {
-            let (end, mut run) = (tail.min(col + RUN * Self::STEP), [identity; 2]);
+        self.start_row(row);
+        while col < cols {
+            let (end, mut run) = (cols.min(col + RUN * Self::STEP), [identity; 2]);
             while col < end {
                 run = Self::combine(Unrolled(simd), self.step(row, col), run);
                 col += Self::STEP;
             }
             total = Self::combine(simd, Self::combine(simd, run[0], run[1]), total);
         }
-        while col < self.cols {
-            let count = (self.cols - col).min(S::WIDTH);
-            let value = self.partial_step(row, col, count);
-            let value = simd.select(simd.first_lanes(count), value, identity);
-            total = Self::combine(simd, value, total);
-            col += count;
-        }
-        let result = match reduction::<K>() {
-            reduction if N::Value::IS_INTEGER => reduce_integers(
-                reduction,
-                &simd.to_int_array(simd.to_bits(total))[..S::WIDTH],
-            ),
-            Reduction::Max => simd.reduce_max(total),
-            Reduction::Min => simd.reduce_min(total),
-            Reduction::Sum => simd.reduce_sum(total),
-        };
-        // SAFETY: the terms of `run`: there is a result for each row.
-        unsafe { self.reduced.cast::<f32>().add(row).write(result) };
+        total
     }
 }
 
@@ -315,17 +341,6 @@ fn reducible<L: Lanes>(lanes: L, value: Tagged<L>) -> L::Float {
         Tagged::Int(value) => lanes.with_bits(value),
         Tagged::Mask(_) => lanes.splat(0.0),
     }
-}
-
-/// The result for a register's `lanes`, as the bits of a float.
-fn reduce_integers(reduction: Reduction, lanes: &[i32]) -> f32 {
-    let combine = |a: i32, &b| match reduction {
-        Reduction::Sum => a.wrapping_add(b),
-        Reduction::Max => a.max(b),
-        Reduction::Min => a.min(b),
-    };
-    let result = lanes.iter().fold(reduction.integer_identity(), combine);
-    f32::from_bits(result.cast_unsigned())
 }
 
 #[inline(always)]

@@ -11,4 +11,5 @@ mod kernel_types;
 mod queue_forms;
 mod queue_rules;
 mod races;
+mod short_rows;
 mod support;

@@ -32,6 +32,7 @@ impl<B: Backend, T, S> Sealed for Leaf<'_, B, T, S> {}
 impl<B: Backend, T: Element, S: Spreading> Node<B::Int> for Leaf<'_, B, T, S> {
     type Value = T::Value;
     const INPUTS: usize = 1;
+    const READS_PLACE: bool = false;
 
     fn visit(&self, visitor: &mut impl FnMut(Input<B::Int>)) {
         visitor(Input::Tile(self.operand, S::SPREAD));
@@ -133,6 +134,7 @@ impl<V> Sealed for Constant<V> {}
 impl<I, V: Number> Node<I> for Constant<V> {
     type Value = V;
     const INPUTS: usize = 0;
+    const READS_PLACE: bool = false;
 
     fn visit(&self, _: &mut impl FnMut(Input<I>)) {}
 
@@ -156,6 +158,7 @@ impl<I, const DIVIDES: bool> Sealed for RuntimeInt<I, DIVIDES> {}
 impl<I: Scalar, const DIVIDES: bool> Node<I> for RuntimeInt<I, DIVIDES> {
     type Value = i32;
     const INPUTS: usize = 1;
+    const READS_PLACE: bool = false;
 
     fn visit(&self, visitor: &mut impl FnMut(Input<I>)) {
         visitor(match DIVIDES {
@@ -191,6 +194,7 @@ impl<I> Sealed for FloatBits<I> {}
 impl<I: Scalar> Node<I> for FloatBits<I> {
     type Value = f32;
     const INPUTS: usize = 1;
+    const READS_PLACE: bool = false;
 
     fn visit(&self, visitor: &mut impl FnMut(Input<I>)) {
         visitor(Input::Scalar(self.0));

@@ -13,6 +13,9 @@ pub trait Node<I>: Sealed + Copy {
     /// The number of input slots it reads.
     const INPUTS: usize;
 
+    /// Whether it may depend on the row or the column of an element, other than through its tiles.
+    const READS_PLACE: bool = true;
+
     /// Lists its inputs, in the order of their slots.
     #[doc(hidden)]
     fn visit(&self, visitor: &mut impl FnMut(Input<I>));

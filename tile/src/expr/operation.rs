@@ -42,6 +42,7 @@ macro_rules! arity {
         impl<I, O: Operation<($($child::Value,)*)>, $($child: Node<I>),*> Node<I> for Apply<O, ($($child,)*)> {
             type Value = O::Output;
             const INPUTS: usize = 0 $(+ $child::INPUTS)*;
+            const READS_PLACE: bool = false $(|| $child::READS_PLACE)*;
 
             fn visit(&self, visitor: &mut impl FnMut(Input<I>)) {
                 $(self.1.$position.visit(visitor);)*
@@ -213,6 +214,7 @@ where
 {
     type Value = X::Value;
     const INPUTS: usize = X::INPUTS + Y::INPUTS;
+    const READS_PLACE: bool = X::READS_PLACE || Y::READS_PLACE;
 
     fn visit(&self, visitor: &mut impl FnMut(Input<I>)) {
         self.1.visit(visitor);

@@ -62,6 +62,7 @@ impl Sealed for Named {}
 impl<I> Node<I> for Named {
     type Value = f32;
     const INPUTS: usize = 0;
+    const READS_PLACE: bool = false;
 
     fn visit(&self, _: &mut impl FnMut(Input<I>)) {}
 
@@ -89,6 +90,7 @@ impl<V, Body> Sealed for Share<V, Body> {}
 impl<I, V: Node<I, Value = f32>, Body: Node<I>> Node<I> for Share<V, Body> {
     type Value = Body::Value;
     const INPUTS: usize = V::INPUTS + Body::INPUTS;
+    const READS_PLACE: bool = V::READS_PLACE || Body::READS_PLACE;
 
     fn visit(&self, visitor: &mut impl FnMut(Input<I>)) {
         self.value.visit(visitor);

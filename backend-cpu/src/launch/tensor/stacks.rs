@@ -13,6 +13,9 @@ use crate::launch::window::{Steps, Windows};
 use crate::matrix::{Matrix, PickedRows, copy};
 use crate::rectangle::{Outside, Rectangle};
 
+/// A matrix of this many rows repays a copy of its own.
+const TALL: usize = 32;
+
 /// Some consecutive rows of a stack, which are not empty.
 #[derive(Clone)]
 pub struct StackRows {
@@ -150,6 +153,20 @@ impl StackRows {
         addresses
     }
 
+    /// A stack of `rows` rows, which are not none, in which each row of `source` comes `times` times.
+    pub fn repeating(source: Matrix, times: usize, rows: usize) -> Self {
+        Self {
+            first: Matrix {
+                rows: times,
+                row_stride: 0,
+                ..source
+            },
+            pitch: source.row_stride,
+            rows: 0..rows,
+            ..Self::of_matrix(source)
+        }
+    }
+
     /// The first `cols` columns, of as many or more.
     pub fn with_cols(mut self, cols: usize) -> Self {
         self.first.cols = cols;
@@ -250,7 +267,9 @@ impl StackRows {
             };
             match self.indices_of(&matrices) {
                 Some(indices) => indices.iter().copied().for_each(visit_matrix),
-                None if matrices.len() <= height => matrices.for_each(&mut visit_matrix),
+                None if matrices.len() <= height || height >= TALL => {
+                    matrices.for_each(&mut visit_matrix)
+                }
                 // With many small matrices, fewer parts each take one row of every matrix.
                 None => (0..height).for_each(|row| {
                     let across = |part: Matrix, row_stride| Matrix {
