@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def usual_rows() -> list[list[str]]:
     lines = (FOLDER / "rows.txt").read_text().splitlines()
-    return [line.split() for line in lines if not line.startswith("#")]
+    return [line.split(maxsplit=3) for line in lines if not line.startswith("#")]
 
 
 def build_command() -> Path:
@@ -74,8 +74,9 @@ def heading(threads: int) -> str:
 
 def table_line(result: Result) -> str:
     row = result.row
-    cells = [row.op, row.shape, row.dtype, f"{result.tilepipe_ms:.3f}"]
-    cells += [result.peer, f"{result.peer_ms:.3f}", f"{result.ratio:.2f}"]
+    cells = [f"{row.name or row.op}, {row.dtype}", f"{result.ratio:.2f}"]
+    cells += [f"{min(result.ratios):.2f} to {max(result.ratios):.2f}", result.peer]
+    cells += [f"{result.tilepipe_ms:.3g}", f"`{row.op} {row.shape}`"]
     return f"| {' | '.join(cells)} |"
 
 
@@ -96,8 +97,8 @@ def main() -> int:
 
     contest = Contest(arguments.tilepipe or build_command(), arguments.threads, arguments.rounds)
     print(heading(arguments.threads))
-    print("| Op | Shape | Type | tilepipe, ms | Fastest peer | Peer, ms | Ratio |")
-    print("|---|---|---|--:|---|--:|--:|")
+    print("| Work | Ratio | Range | Fastest peer | tilepipe, ms | Op and shape |")
+    print("|---|--:|--:|---|--:|---|")
     results = []
     for row in rows:
         try:

@@ -4,7 +4,7 @@ from html import escape
 
 from job import Result
 
-LEFT, TOP, PLOT, RIGHT, LINE = 330, 44, 400, 50, 22
+LEFT, TOP, PLOT, RIGHT, LINE = 230, 44, 400, 50, 22
 FASTER, SLOWER, INK = "#2a7f62", "#b8562f", "#222"
 
 
@@ -27,7 +27,9 @@ def chart(results: list[Result], threads: int) -> str:
         y, length = TOP + LINE * index, result.ratio * scale
         colour = FASTER if result.ratio >= 1 else SLOWER
         parts += [
-            text(LEFT - 8, y + 13, str(result.row), "end"),
+            text(
+                LEFT - 8, y + 13, f"{result.row.name or result.row.op}, {result.row.dtype}", "end"
+            ),
             f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="{LINE - 5}" fill="{colour}"/>',
             text(LEFT + max(length, scale) + 6, y + 13, f"{result.ratio:.2f}"),
         ]

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import json
-import math
 import subprocess
 import sys
 import tempfile
@@ -104,16 +103,18 @@ class Contest:
             if not agrees(safetensors.torch.load_file(out)["out"], job, row):
                 raise RaceError("tilepipe's result is wrong")
             peers = working_peers(job, row)
-            theirs, ours = dict.fromkeys(peers, math.inf), math.inf
+            theirs: dict[str, list[float]] = {name: [] for name in peers}
+            ours = []
             for _ in range(self.rounds):
                 for name, run in peers.items():
-                    theirs[name] = min(theirs[name], shortest_ms(run))
-                repeat = max(3, int(TURN_SECONDS * 1e3 / min(theirs.values())))
+                    theirs[name].append(shortest_ms(run))
+                fastest = min(theirs, key=lambda name: min(theirs[name]))
+                repeat = max(3, int(TURN_SECONDS * 1e3 / min(theirs[fastest])))
                 packing = ["--prepacked"] if job.prepacked else []
                 report = self.tilepipe("bench", case, "--repeat", str(repeat), *packing)
-                ours = min(ours, json.loads(report.splitlines()[-1])["min_ms"])
-        fastest = min(theirs, key=theirs.__getitem__)
-        return Result(row, ours, fastest, theirs[fastest])
+                ours.append(json.loads(report.splitlines()[-1])["min_ms"])
+        ratios = [peer / own for peer, own in zip(theirs[fastest], ours, strict=True)]
+        return Result(row, min(ours), fastest, min(theirs[fastest]), ratios)
 
     def job(self, row: Row) -> Job:
         if row.op not in JOBS:

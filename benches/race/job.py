@@ -20,6 +20,7 @@ class Row:
     op: str
     shape: str
     dtype: str
+    name: str = ""
 
     @property
     def sizes(self) -> list[int]:
@@ -52,6 +53,8 @@ class Result:
     tilepipe_ms: float
     peer: str
     peer_ms: float
+    ratios: list[float]
+    """The ratio in each round."""
 
     @property
     def ratio(self) -> float:

@@ -3,9 +3,8 @@
 use std::hint::black_box;
 
 use ndarray::Array1;
-use rayon::ThreadPoolBuilder;
 
-use crate::timing::{Run, shortest};
+use crate::timing::{Run, least, most, rounds};
 use crate::workload::random;
 use crate::{Case, Op, Result, Workload};
 
@@ -13,33 +12,29 @@ const COLS: usize = 1024;
 /// Calls for each reading of the clock.
 const CALLS: usize = 1000;
 
-/// Times tiny ops with every thread and with one, and RMS norm beside a plain loop.
+/// Times tiny ops, and RMS norm as a plain loop.
 pub fn print() -> Result {
-    let single = ThreadPoolBuilder::new().num_threads(1).build()?;
     let ops = [
-        Op::RmsNorm([1, COLS]),
         Op::Add([1, COLS]),
         Op::Softmax([1, COLS]),
         Op::Matmul([1, 64, 64]),
         Op::Attention([1, 1, 1, 1, 16, 64]),
+        Op::Attention([1, 32, 32, 1, 1, 64]),
+        Op::RmsNorm([1, COLS]),
     ];
-    println!("| Case | All threads, µs | 1 thread, µs | Plain loop, µs |");
-    println!("|---|--:|--:|--:|");
+    let (mut names, mut runs) = (Vec::new(), Vec::new());
     for case in ops.map(Case::from) {
-        let mut alone = repeated(Workload::new(case)?.into_run());
-        let mut runs = vec![
-            repeated(Workload::new(case)?.into_run()),
-            Box::new(|| single.install(&mut alone)),
-        ];
-        if matches!(case.op, Op::RmsNorm(_)) {
-            runs.push(repeated(plain_rms_norm()));
-        }
-        let seconds = shortest(&mut runs)?;
-        let cell = |at: usize| {
-            let microseconds = seconds.get(at).map(|time| time * 1e6 / CALLS as f64);
-            microseconds.map_or(String::new(), |time| format!("{time:.2}"))
-        };
-        println!("| {case} | {} | {} | {} |", cell(0), cell(1), cell(2));
+        names.push(case.to_string());
+        runs.push(repeated(Workload::new(case)?.into_run()));
+    }
+    names.push("the same norm, as a plain loop".into());
+    runs.push(repeated(plain_rms_norm()));
+
+    println!("| Case | Best round, µs | Worst round, µs |");
+    println!("|---|--:|--:|");
+    for (name, seconds) in names.iter().zip(rounds(&mut runs)?) {
+        let [best, worst] = [least(seconds), most(seconds)].map(|time| time * 1e6 / CALLS as f64);
+        println!("| {name} | {best:.1} | {worst:.1} |");
     }
     Ok(())
 }
