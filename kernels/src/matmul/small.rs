@@ -1,9 +1,13 @@
 //! Batches of matrices that are too small to be worth the cube, many to a tile.
 
+use tilepipe_tile::Blocks;
 use tilepipe_tile::expr::PerCol;
+use tilepipe_tile::position::InUb;
 use tilepipe_tile::prelude::*;
+use tilepipe_tile::stages::CopyIn;
 
 use super::{Matmul, WeightLayout};
+use crate::Activation;
 use crate::epilogue::{Addends, Epilogue};
 
 /// The most elements in the factors and the product together. Larger ones repay a tile's cost.
@@ -21,6 +25,8 @@ const TILE_ELEMENTS: usize = 32 << 10;
 pub(super) struct SmallMatrices {
     pairs: usize,
     shape: [usize; 3],
+    /// Whether the sums are the result as they stand: `f32`, with no bias, activation or residual.
+    is_bare: bool,
 }
 
 impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
@@ -43,6 +49,11 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
         (is_plain && is_small && is_batch && chip.is_cpu()).then(|| SmallMatrices {
             pairs: (TILE_ELEMENTS / elements).max(1),
             shape: [m, k, n],
+            is_bare: T::DTYPE == DType::F32
+                && matches!(self.activation, Activation::None)
+                && ["bias", "residual"]
+                    .iter()
+                    .all(|name| shapes.find(name).is_none()),
         })
     }
 
@@ -51,41 +62,73 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
         plan: SmallMatrices,
         pipe: &Pipe<B>,
     ) -> Result<()> {
-        let SmallMatrices {
-            pairs,
-            shape: [m, k, n],
-        } = plan;
+        let tile = [plan.pairs * plan.shape[0], plan.shape[2]];
+        if const { matches!(T::DTYPE, DType::F32) } && plan.is_bare {
+            // A pass over such short rows would take as long as multiplying them.
+            let out = pipe.copy_out::<f32>("out", tile)?;
+            let pairs = Pairs::<B, A, W>::declare(pipe, plan, out.extents())?;
+            let out = out.stacked_if(true)?;
+            return pairs.for_blocks(pipe, out.blocks(tile), &|core, block| {
+                core.store_with(&out.queue, out.tile(block), |sums| {
+                    pairs.multiply(core, block, sums.view())
+                })
+            });
+        }
         let out = pipe.output::<T>("out")?;
-        let batch = &out.extents()[..out.extents().len().saturating_sub(2)];
-        let shape = |matrix: [usize; 2]| [batch, &matrix.map(Int::from)].concat();
-        pipe.require_shape(&out, &shape([m, n]))?;
-        let a = pipe
-            .copy_in::<A>("a", &shape([m, k]), [pairs * m, k])?
-            .stacked_if(true)?;
-        let b = pipe
-            .copy_in::<W>("b", &shape([k, n]), [pairs * k, n])?
-            .stacked_if(true)?;
-        let mut addends: Addends<B, T> = Addends::declare(pipe, n.into(), out.extents())?;
+        let pairs = Pairs::<B, A, W>::declare(pipe, plan, out.extents())?;
+        let mut addends: Addends<B, T> = Addends::declare(pipe, tile[1].into(), out.extents())?;
         addends.residual = addends.residual.map(Global::stacked).transpose()?;
-        let (out, tile) = (out.stacked()?, [pairs * m, n]);
-        let sums = pipe.scratch::<f32>("sums", tile);
+        let (out, sums) = (out.stacked()?, pipe.scratch::<f32>("sums", tile));
         let epilogue = Epilogue::new(pipe, tile, self.activation, PerCol, &addends);
-
-        let blocks = out.blocks(tile);
-        let cores = pipe.cores_for(
-            blocks.count(),
-            a.element_count() + b.element_count() + out.element_count(),
-        );
-        pipe.vector_phase(cores, |core| {
-            core.for_tiles(blocks, |core, block| {
-                let (first, count) = (block.rows().start() / m, block.rows().len() / m);
-                let left = core.fetch(&a.queue, a.matrix(block.matrix()).rows(block.rows()));
-                let inner = Span::new(first * k, count * k);
-                let right = core.fetch(&b.queue, b.matrix(block.matrix()).rows(inner));
-                let sums = core.multiply_matrices(count, &sums, &left, &right);
-                core.free((left, right));
-                epilogue.store_block(core, &out, block, sums);
-            })
+        pairs.for_blocks(pipe, out.blocks(tile), &|core, block| {
+            let sums = sums.corner(block.shape());
+            pairs.multiply(core, block, sums);
+            epilogue.store_block(core, &out, block, sums);
         })
+    }
+}
+
+/// The two factors, each with its matrices one under another.
+struct Pairs<B: Backend, A, W> {
+    a: CopyIn<B, A>,
+    b: CopyIn<B, W>,
+    shape: [usize; 3],
+}
+
+impl<B: Backend, A: Float, W: Float> Pairs<B, A, W> {
+    /// Refuses the launch unless their products have the shape `out`.
+    fn declare(pipe: &Pipe<B>, plan: SmallMatrices, out: &[Int<B>]) -> Result<Self> {
+        let shape @ [m, k, n] = plan.shape;
+        let (batch, matrix) = out.split_at(out.len().saturating_sub(2));
+        for (&found, wanted) in matrix.iter().zip([m, n]) {
+            pipe.require("a side of `out`", found, Comparison::Equal, wanted)?;
+        }
+        let extents = |matrix: [usize; 2]| [batch, &matrix.map(Int::from)].concat();
+        let a = pipe.copy_in("a", &extents([m, k]), [plan.pairs * m, k])?;
+        let b = pipe.copy_in("b", &extents([k, n]), [plan.pairs * k, n])?;
+        let (a, b) = (a.stacked_if(true)?, b.stacked_if(true)?);
+        Ok(Self { a, b, shape })
+    }
+
+    fn for_blocks(
+        &self,
+        pipe: &Pipe<B>,
+        blocks: Blocks<B>,
+        body: &(dyn Fn(Core<B, Vector>, Block<B>) + Sync),
+    ) -> Result<()> {
+        let elements = self.a.element_count() + self.b.element_count() + blocks.element_count();
+        let cores = pipe.cores_for(blocks.count(), elements);
+        pipe.vector_phase(cores, |core| core.for_tiles(blocks, body))
+    }
+
+    /// Sets `sums` to the products that `block` of the stacked output holds.
+    fn multiply<P: InUb>(&self, core: Core<B, Vector>, block: Block<B>, sums: View<B, f32, P>) {
+        let (Self { a, b, .. }, [m, k, _]) = (self, self.shape);
+        let (first, count) = (block.rows().start() / m, block.rows().len() / m);
+        let left = core.fetch(&a.queue, a.matrix(block.matrix()).rows(block.rows()));
+        let inner = Span::new(first * k, count * k);
+        let right = core.fetch(&b.queue, b.matrix(block.matrix()).rows(inner));
+        core.multiply_matrices(count, sums, &left, &right);
+        core.free((left, right));
     }
 }
