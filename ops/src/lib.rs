@@ -106,18 +106,45 @@ mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
 
-    #[doc = include_str!("../../docs/tutorial.md")]
-    struct Tutorial;
-
-    #[doc = include_str!("../../docs/extending.md")]
-    struct Extending;
-
-    #[doc = include_str!("../../docs/experts.md")]
-    struct Experts;
+    #[doc = include_str!("../../docs/ascend-c.md")]
+    struct AscendC;
 
     #[doc = include_str!("../../docs/attention.md")]
     struct Attention;
 
+    #[doc = include_str!("../../docs/comparing-backends.md")]
+    struct ComparingBackends;
+
+    #[doc = include_str!("../../docs/experts.md")]
+    struct Experts;
+
+    #[doc = include_str!("../../docs/extending.md")]
+    struct Extending;
+
+    #[doc = include_str!("../../docs/integer-products.md")]
+    struct IntegerProducts;
+
+    #[doc = include_str!("../../docs/matrix-ops.md")]
+    struct MatrixOps;
+
+    #[doc = include_str!("../../docs/ops.md")]
+    struct Ops;
+
+    #[doc = include_str!("../../docs/profiling.md")]
+    struct Profiling;
+
     #[doc = include_str!("../../docs/quantized.md")]
     struct Quantized;
+
+    #[doc = include_str!("../../docs/row-ops.md")]
+    struct RowOps;
+
+    #[doc = include_str!("../../docs/running-on-an-npu.md")]
+    struct RunningOnAnNpu;
+
+    #[doc = include_str!("../../docs/serving.md")]
+    struct Serving;
+
+    #[doc = include_str!("../../docs/tutorial.md")]
+    struct Tutorial;
 }

@@ -139,7 +139,6 @@ impl<B: Float, const ROWS: usize> Task for Strips<'_, B, ROWS> {
     }
 }
 
-#[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
 impl<B: Float, const ROWS: usize> Strips<'_, B, ROWS> {
     /// Writes the dot products of each row of `left` with up to four `columns` of `length`.
     #[inline(always)]

@@ -105,6 +105,7 @@ impl<'a, T: Float, D> NormWithSum<'a, T, D> {
     }
 
     /// Gives the result in the float type `O`. The sum keeps the type of `x`.
+    #[expect(clippy::type_complexity, reason = "an alias would hide the pair")]
     pub fn to<O: Float>(mut self) -> Call<'a, NormOptions, (Array<O, D>, Array<T, D>)> {
         self.operator.to = Some(O::DTYPE);
         self.returning()

@@ -111,7 +111,7 @@ fn every_broadcast_of_a_dense_batch_matches_the_reference() {
                 })
             };
             let (a, b) = (
-                dense(&narrowed(hidden * 3 % 4 & !hidden)),
+                dense(&narrowed((hidden * 3 % 4) & !hidden)),
                 dense(&narrowed(hidden)),
             );
             let found = tilepipe::add(&a, &b).run_on(&crate::support::cpu(hidden as u64));

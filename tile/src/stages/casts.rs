@@ -181,7 +181,7 @@ impl<B: Backend, T: Float> CastIn<B, T> {
         core: Core<'_, B, Vector>,
         [height, count]: [Int<B>; 2],
         cols: Span<B>,
-        pick: &(dyn Fn(Core<'_, B, Vector>, Int<B>) -> Int<B> + Sync),
+        pick: &RowPicker<'_, B>,
     ) -> Fetched<B, T> {
         core.as_one_step(|| match &self.0 {
             Typed::Same(same) => gather(core, same, [height, count], cols, pick),
@@ -206,12 +206,15 @@ impl<B: Backend, T: Float> Inputs<B> for CastIn<B, T> {
     }
 }
 
+/// Gives the row of the tensor for each row of a tile.
+type RowPicker<'a, B> = dyn Fn(Core<'_, B, Vector>, Int<B>) -> Int<B> + Sync + 'a;
+
 fn gather<B: Backend, T: Float>(
     core: Core<'_, B, Vector>,
     table: &CopyIn<B, T>,
     [height, count]: [Int<B>; 2],
     cols: Span<B>,
-    pick: &(dyn Fn(Core<'_, B, Vector>, Int<B>) -> Int<B> + Sync),
+    pick: &RowPicker<'_, B>,
 ) -> Fetched<B, T> {
     let tile = core.alloc(&table.queue, [height, cols.len()]);
     let (rows, source) = (tile.view(), table.cols(cols));

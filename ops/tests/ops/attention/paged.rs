@@ -1,7 +1,7 @@
 //! Attention on a paged cache.
 
 use tilepipe::ndarray::{Array2, Array3, Array4, ArrayD, Axis, array, s};
-use tilepipe::{Device, Element, Float, PagedAttention};
+use tilepipe::{Device, Float, PagedAttention};
 
 use super::particular::noise;
 use super::reference::{self, Options};
@@ -166,8 +166,10 @@ fn a_sequence_does_not_depend_on_its_neighbours() {
     }
 }
 
-/// Block tables, starts and lengths for 3 queries on 4 pages of 2 keys, with what is wrong.
-fn mistakes() -> [(Array2<i32>, [i32; 3], [i32; 2], &'static str); 7] {
+/// A block table, starts and lengths for 3 queries on 4 pages of 2 keys, with what is wrong.
+type Mistake = (Array2<i32>, [i32; 3], [i32; 2], &'static str);
+
+fn mistakes() -> [Mistake; 7] {
     let table = || array![[0, 1], [2, -1]];
     [
         (
