@@ -14,13 +14,16 @@ use super::scoring::Scoring;
 use super::splits::Partials;
 use super::tiling::{AttentionPlan, AttentionTiling};
 
+/// The caller's queries, and the workspace that they are rounded into.
+type Unrounded<B, L> = (Global<B, f32>, Global<B, L, Write>);
+
 /// The caller's queries hold `T`, and the cube multiplies `L` by the cache's `C`.
 pub(super) struct Flash<'p, B: Backend, T, L, C> {
     plan: &'p AttentionPlan,
     schedule: Schedule<'p, B>,
     q: Global<B, L>,
-    /// If `L` is not `T`: the caller's queries, and `q` for writing.
-    unrounded: Option<(Global<B, f32>, Global<B, L, Write>)>,
+    /// Set if `L` is not `T`.
+    unrounded: Option<Unrounded<B, L>>,
     cache: Cache<B, C>,
     q_queue: Queue<B, L, A1>,
     k_queue: Queue<B, C, B1>,
