@@ -54,16 +54,28 @@ impl<B: Backend, T: Float, A: Along, Bias: Float> Epilogue<B, T, A, Bias> {
         along: A,
         addends: &Addends<B, T, Bias>,
     ) -> Self {
+        Self::with_buffers(pipe, (2, tile), activation, along, addends)
+    }
+
+    /// The same, with `count` buffers for each addend. Each takes one of a vector core's event ids.
+    pub fn with_buffers(
+        pipe: &Pipe<B>,
+        (count, tile): (usize, [usize; 2]),
+        activation: Activation,
+        along: A,
+        addends: &Addends<B, T, Bias>,
+    ) -> Self {
+        let buffers = |shape| Buffers::new(count, shape);
         Self {
             activation,
             along,
             is_residual_first: false,
             bias: addends
                 .bias
-                .map(|it| (it, pipe.queue("bias", [1, tile[A::AXIS as usize]]))),
+                .map(|it| (it, pipe.queue("bias", buffers([1, tile[A::AXIS as usize]])))),
             residual: addends
                 .residual
-                .map(|it| (it, pipe.queue("residual", tile))),
+                .map(|it| (it, pipe.queue("residual", buffers(tile)))),
             output: pipe.queue("output", tile),
         }
     }

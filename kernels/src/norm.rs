@@ -98,7 +98,14 @@ impl<T: Float> Kernel for Norm<T> {
         // A power of two, so that the guess for a constant row is its constant.
         let sample = width.ge(SAMPLE).select(SAMPLE, width.min(1));
         let (bands, length) = (x.row_blocks(tile[0]), width.to_float());
-        pipe.vector_phase(pipe.cores_for(bands.count(), x.element_count()), |core| {
+        let tasks = match out {
+            Output::Floats(_) => bands.count(),
+            Output::Codes(_) => bands.count().max(1),
+        };
+        pipe.vector_phase(pipe.cores_for(tasks, x.element_count()), |core| {
+            if let Output::Codes(out) = &out {
+                out.store_empty(core);
+            }
             lines.for_bands(core, bands, (weight, bias), |core, band| {
                 // The guess, the mean and its rest are negated, so that they can be optional terms.
                 let guess = self.is_centred.then(|| {

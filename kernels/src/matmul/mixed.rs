@@ -55,7 +55,7 @@ impl<B: Backend, S: Element> Handover<B, S>
 where
     Co1: Carries<S, S>,
 {
-    pub fn declare(pipe: &Pipe<B>, block: [usize; 2], band: [usize; 2]) -> Self {
+    pub fn declare(pipe: &Pipe<B>, block: [usize; 2], band: impl Into<Buffers>) -> Self {
         Self {
             channel: pipe.queue("sums_channel", block),
             landing: pipe.queue("sums", band),

@@ -101,16 +101,17 @@ impl<T: Float> Kernel for MatmulQuantized<T> {
         let (addends, blocks) = Schedule::with_addends(pipe, plan, groups, &out, inner)?;
 
         let tile @ [height, _, width] = plan.tiling.shape();
-        // On a chip most of UB goes to widening the weights.
+        // On a chip most of UB, and half of the event ids, go to widening the weights.
         let band = (pipe.chip().limit(Memory::Ub)).map_or(height, |ub| ub / 40 / 4 / width);
         let band_tile = [band.clamp(1, height), width];
-        let epilogue = Epilogue::new(pipe, band_tile, self.options.activation, PerCol, &addends);
+        let activation = self.options.activation;
+        let epilogue = Epilogue::with_buffers(pipe, (1, band_tile), activation, PerCol, &addends);
         if plan.route == Route::Vector {
             return without_inner_axis(pipe, band_tile, &blocks, &epilogue, &out);
         }
         let product = QuantizedLoop::<B, T>::new(pipe, weights, tile);
         let product = product.round_activations(self.options.rounds_activations);
-        let handover = Handover::declare(pipe, [height, width], band_tile);
+        let handover = Handover::declare(pipe, [height, width], Buffers::single(band_tile));
         pipe.mixed_phase(blocks.tasks(), |core| {
             blocks.run(core, |core, block| {
                 let own = Span::new(block.matrix() * cols, cols);

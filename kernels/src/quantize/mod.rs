@@ -63,18 +63,22 @@ impl<T: Float> Kernel for Quantize<T> {
         let up = self.gating.map(|_| input("up")).transpose()?;
         let lines = Lines::new(pipe, PerRow, (x, up), tile);
         let bands = lines.bands(&x);
-        pipe.vector_phase(pipe.cores_for(bands.count(), x.element_count()), |core| {
-            lines.for_bands(core, bands, (), |core, band| {
-                out.store(
-                    core,
-                    &band,
-                    &|core, piece, (x, up), ()| match self.gating.zip(up.as_ref()) {
-                        Some((function, up)) => out.keep(core, piece, x.apply(function) * up),
-                        None => out.keep(core, piece, x),
-                    },
-                    &|_, _, _, _| (),
-                )
-            })
-        })
+        pipe.vector_phase(
+            pipe.cores_for(bands.count().max(1), x.element_count()),
+            |core| {
+                out.store_empty(core);
+                lines.for_bands(core, bands, (), |core, band| {
+                    out.store(
+                        core,
+                        &band,
+                        &|core, piece, (x, up), ()| match self.gating.zip(up.as_ref()) {
+                            Some((function, up)) => out.keep(core, piece, x.apply(function) * up),
+                            None => out.keep(core, piece, x),
+                        },
+                        &|_, _, _, _| (),
+                    )
+                })
+            },
+        )
     }
 }

@@ -36,6 +36,15 @@ impl<B: Backend> Int8Rows<B> {
         self.codes.extents()
     }
 
+    /// Gives rows of no values, which are in no band, their scale of 0.
+    pub fn store_empty(&self, core: Core<B, Vector>) {
+        let ([rows, width], [_, height]) = (self.codes.matrix_shape(), self.largest.capacity());
+        core.for_tiles(
+            width.equals(0).select(rows, 0).tiles(height),
+            |core, rows| core.store(&self.scale.queue, self.scale.cols(rows), 0.0),
+        )
+    }
+
     /// Takes the floats of one piece.
     pub fn keep(&self, core: Core<B, Vector>, piece: Block<B>, values: impl FloatExpr<B>) {
         core.set(self.values.corner(piece.shape()), values);

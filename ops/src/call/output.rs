@@ -7,6 +7,10 @@ use super::{Operand, Tensors, check};
 
 /// What an op returns: an array, a pair of arrays, or [`Arrays`](super::Arrays) by name.
 pub trait Outputs: Sized {
+    /// The outputs that it takes as the first of a pair.
+    #[doc(hidden)]
+    const COUNT: usize = 1;
+
     #[doc(hidden)]
     fn allocate(outputs: &[TensorInfo]) -> Result<Self>;
 
@@ -55,9 +59,12 @@ impl<T: Element, D: Dimension> Outputs for Array<T, D> {
 }
 
 impl<A: Outputs, B: Outputs> Outputs for (A, B) {
+    const COUNT: usize = A::COUNT + B::COUNT;
+
     fn allocate(outputs: &[TensorInfo]) -> Result<Self> {
-        nth(outputs, 1)?;
-        Ok((A::allocate(&outputs[..1])?, B::allocate(&outputs[1..])?))
+        nth(outputs, A::COUNT)?;
+        let (first, rest) = outputs.split_at(A::COUNT);
+        Ok((A::allocate(first)?, B::allocate(rest)?))
     }
 
     fn bind<'a>(&'a mut self, outputs: &[TensorInfo], to: &mut Tensors<'a>) -> Result<()> {
