@@ -64,7 +64,7 @@ fn the_host_function_refuses_another_head_size() {
     };
     let folder = emitted(&with_head(16));
     folder.write("case.safetensors", with_head(24).bytes());
-    folder.assert_refuses(ON_PROJECT, "axis 3 of `q` is 24, but must be equal to 16");
+    folder.assert_refuses(ON_PROJECT, "axis 3 of `k` is 24, but must be equal to 16");
 }
 
 #[test]

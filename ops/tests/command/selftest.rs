@@ -29,7 +29,7 @@ fn the_report_has_the_compiler_and_each_failure() {
         r#"#!/bin/sh
         [ "$1" = --build ] && exit
         echo "$@" > "{here}/arguments"
-        grep -q multiply_kernel CMakeLists.txt && echo "kernel.asc:1:1: error: no products" && exit 1
+        ! grep -q add_kernel CMakeLists.txt && echo "kernel.asc:1:1: error: no products" && exit 1
         sources=$(mktemp -d "{here}/sources.XXXXXX") && cp ./* "$sources"
         grep -q bfloat16_t kernel.asc || sed 's/ Add(/ Sub(/' kernel.asc > "$sources/kernel.asc"
         touch "$sources/cpu_debug_launch.h" && mkdir build
