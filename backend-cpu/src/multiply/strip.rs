@@ -69,6 +69,9 @@ impl Strips<'_> {
         let vectors = self.problem.b.cols.div_ceil(S::WIDTH);
         let by_columns = !self.problem.a.has_contiguous_rows();
         let dtype = self.problem.b.dtype.float_type();
+        // Only the blocks that stream go on from carried sums, and a B that repeats one row has
+        // those with nothing to prefetch.
+        let streams = self.ahead != 0 || self.carried.is_some();
         // Constant conditions keep the blocks that a set cannot use out of the build.
         if const { S::MAY_HAVE_PAIRS } && self.problem.words == Words::Bf16Pairs {
             match (dtype, vectors) {
@@ -86,7 +89,7 @@ impl Strips<'_> {
                 (F32, 1) => self.with_shape::<S, f32, 1, false>(simd),
                 (F32, 2) => self.with_shape::<S, f32, 2, false>(simd),
                 (F32, 3) => self.with_shape::<S, f32, 3, false>(simd),
-                (F32, _) if self.ahead != 0 => self.streaming::<S, f32, 4>(simd),
+                (F32, _) if streams => self.streaming::<S, f32, 4>(simd),
                 (F32, _) => self.with_shape::<S, f32, 4, false>(simd),
             }
         } else {
@@ -95,7 +98,7 @@ impl Strips<'_> {
                 (Bf16, _) => self.streaming::<S, bf16, 2>(simd),
                 (F32, _) if by_columns => self.with_shape::<S, ByColumns, 2, false>(simd),
                 (F32, 1) => self.with_shape::<S, f32, 1, false>(simd),
-                (F32, _) if self.ahead != 0 => self.streaming::<S, f32, 2>(simd),
+                (F32, _) if streams => self.streaming::<S, f32, 2>(simd),
                 (F32, _) => self.with_shape::<S, f32, 2, false>(simd),
             }
         }

@@ -92,6 +92,19 @@ fn products_of_several_cache_blocks_match() {
     }
 }
 
+#[test]
+fn a_b_that_repeats_one_row_is_summed_over_all_its_chunks() {
+    let mut random = Random::new(7);
+    for rows in [1, 2, 4, 13] {
+        check_types(
+            &mut random,
+            [rows, 600, 64],
+            Layout::OneRow,
+            (DType::F32, DType::F32),
+        );
+    }
+}
+
 /// The last element of a product of `bf16` ones, with `a` and `b` as one of its terms.
 fn with_term(isa: Isa, [rows, depth]: [usize; 2], in_columns: bool, [a, b]: [f32; 2]) -> f32 {
     const COLS: usize = 70;
