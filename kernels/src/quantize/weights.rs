@@ -3,9 +3,10 @@
 use tilepipe_tile::prelude::*;
 use tilepipe_tile::stages::{CodeFormat, Statistic};
 
-/// The sizes of step that are tried for 4 bits, and the share by which each differs from the last.
-const TRIALS: usize = 9;
-const TRIAL_SPACING: f32 = 0.025;
+/// The numbers of steps that are tried for 4 bits, as shares of the plain number, which is first.
+const TRIALS: [f32; 9] = [1.0, 0.975, 1.025, 0.95, 1.05, 0.925, 1.075, 0.9, 1.1];
+/// A later trial must gain by more than rounding, so that weights which fit the first stay exact.
+const MARGIN: f32 = 1.00001;
 
 /// Quantises each row of `weights`, `[groups, group]`, as a [`CodeFormat`] describes.
 ///
@@ -140,8 +141,7 @@ impl<B: Backend> Search<B> {
         if !is_fine {
             let y = core.set(&self.values, x / span.per_row());
             core.set(best, 0.0);
-            for trial in 0..TRIALS {
-                let steps = steps * (1.0 + (trial as f32 - (TRIALS / 2) as f32) * TRIAL_SPACING);
+            for steps in TRIALS.map(|share| steps * share) {
                 core.set(zero, zero_for(steps));
                 let codes = ((y * steps).round() + zero.per_row()).clamp(0.0, top);
                 let codes = core.set(&self.trial, codes - zero.per_row());
@@ -151,7 +151,7 @@ impl<B: Backend> Search<B> {
                 let step = core.set(norm, dot / norm);
                 let gain = core.set(dot, dot * step);
                 for (kept, new) in [(best_step, step), (best_zero, zero), (best, gain)] {
-                    core.set(kept, select(gain.gt(best), new, kept));
+                    core.set(kept, select(gain.gt(best * MARGIN), new, kept));
                 }
             }
         }
