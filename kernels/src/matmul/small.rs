@@ -68,7 +68,7 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
             let out = pipe.copy_out::<f32>("out", tile)?;
             let pairs = Pairs::<B, A, W>::declare(pipe, plan, out.extents())?;
             let out = out.stacked_if(true)?;
-            return pairs.for_blocks(pipe, out.blocks(tile), &|core, block| {
+            return pairs.for_blocks(pipe, out.blocks(tile), |core, block| {
                 core.store_with(&out.queue, out.tile(block), |sums| {
                     pairs.multiply(core, block, sums.view())
                 })
@@ -80,7 +80,7 @@ impl<T: Float, W: Float, A: Float> Matmul<T, W, A> {
         addends.residual = addends.residual.map(Global::stacked).transpose()?;
         let (out, sums) = (out.stacked()?, pipe.scratch::<f32>("sums", tile));
         let epilogue = Epilogue::new(pipe, tile, self.activation, PerCol, &addends);
-        pairs.for_blocks(pipe, out.blocks(tile), &|core, block| {
+        pairs.for_blocks(pipe, out.blocks(tile), |core, block| {
             let sums = sums.corner(block.shape());
             pairs.multiply(core, block, sums);
             epilogue.store_block(core, &out, block, sums);
@@ -114,7 +114,7 @@ impl<B: Backend, A: Float, W: Float> Pairs<B, A, W> {
         &self,
         pipe: &Pipe<B>,
         blocks: Blocks<B>,
-        body: &(dyn Fn(Core<B, Vector>, Block<B>) + Sync),
+        body: impl Fn(Core<B, Vector>, Block<B>) + Sync,
     ) -> Result<()> {
         let elements = self.a.element_count() + self.b.element_count() + blocks.element_count();
         let cores = pipe.cores_for(blocks.count(), elements);

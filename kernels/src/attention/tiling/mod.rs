@@ -7,7 +7,7 @@ use tilepipe_tile::prelude::*;
 
 use super::{Causal, Options};
 
-/// The block sizes of [`Attention`], to override its own choice.
+/// The block sizes of [`Attention`](super::Attention), to override its own choice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AttentionTiling {
     pub(super) queries: usize,
