@@ -118,7 +118,7 @@ impl<B: Backend, A: Float, W: Float> Pairs<B, A, W> {
     ) -> Result<()> {
         let elements = self.a.element_count() + self.b.element_count() + blocks.element_count();
         let cores = pipe.cores_for(blocks.count(), elements);
-        pipe.vector_phase(cores, |core| core.for_tiles(blocks, body))
+        pipe.vector_phase(cores, |core| core.for_tiles(blocks, &body))
     }
 
     /// Sets `sums` to the products that `block` of the stacked output holds.
