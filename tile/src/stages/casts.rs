@@ -111,12 +111,6 @@ impl<B: Backend> Pipe<'_, B> {
         }))
     }
 
-    #[track_caller]
-    fn queued_input<T: Float>(&self, name: &'static str, buffers: Buffers) -> Result<CopyIn<B, T>> {
-        let (tensor, queue) = (self.input(name)?, self.queue(name, buffers));
-        Ok(Queued { tensor, queue })
-    }
-
     /// The type of the tensor `name`, if that is a float other than `own`.
     fn other_float(&self, name: &str, own: DType) -> Option<FloatType> {
         let other = (self.dtype_of(name)).filter(|&dtype| dtype != own && dtype.is_float());

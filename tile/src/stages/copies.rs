@@ -40,9 +40,19 @@ impl<B: Backend> Pipe<'_, B> {
         shape: &[Int<B>],
         buffers: impl Into<Buffers>,
     ) -> Result<CopyIn<B, T>> {
-        let tensor = self.input(name)?;
-        self.require_shape(&tensor, shape)?;
-        let queue = self.queue(name, buffers);
+        let input = self.queued_input(name, buffers.into())?;
+        self.require_shape(&input, shape)?;
+        Ok(input)
+    }
+
+    /// Declares an input of any shape, and its queue.
+    #[track_caller]
+    pub(super) fn queued_input<T: Element>(
+        &self,
+        name: &'static str,
+        buffers: Buffers,
+    ) -> Result<CopyIn<B, T>> {
+        let (tensor, queue) = (self.input(name)?, self.queue(name, buffers));
         Ok(Queued { tensor, queue })
     }
 

@@ -78,19 +78,13 @@ pub(super) fn assign(
 /// Translates the printing of a tile.
 pub(super) fn print(builder: &mut Builder<'_>, site: Site, label: &str, view: &View) -> Result<()> {
     let plane = Plane::of(builder, site, view)?;
-    builder.issue(Instruction {
-        site,
-        pipe: Pipe::Scalar,
-        reads: vec![plane.access()],
-        writes: Vec::new(),
-        sweep: None,
-        action: Action::Print {
-            label: label.into(),
-            tile: plane.local,
-            shape: view.region.shape,
-            pitch: plane.pitch,
-        },
-    });
+    let action = Action::Print {
+        label: label.into(),
+        tile: plane.local,
+        shape: view.region.shape,
+        pitch: plane.pitch,
+    };
+    read_on_scalar_unit(builder, site, plane, action);
     Ok(())
 }
 
@@ -106,19 +100,24 @@ pub(super) fn get(
     row.region.shape[1] = builder.scalars().add(col, 1);
     let plane = Plane::of(builder, site, &row)?;
     let offset = builder.scalars().add(plane.local.offset, col);
+    let action = Action::Get(
+        variable,
+        Local {
+            offset,
+            ..plane.local
+        },
+    );
+    read_on_scalar_unit(builder, site, plane, action);
+    Ok(())
+}
+
+fn read_on_scalar_unit(builder: &mut Builder<'_>, site: Site, plane: Plane, action: Action) {
     builder.issue(Instruction {
         site,
         pipe: Pipe::Scalar,
         reads: vec![plane.access()],
         writes: Vec::new(),
         sweep: None,
-        action: Action::Get(
-            variable,
-            Local {
-                offset,
-                ..plane.local
-            },
-        ),
+        action,
     });
-    Ok(())
 }
