@@ -118,9 +118,15 @@ impl<B: Backend, T: Float, A: Along, Bias: Float> Epilogue<B, T, A, Bias> {
             .map(|(tensor, queue)| vector.fetch(&queue, residual_part(&tensor)));
         let before = residual.as_ref().filter(|_| self.is_residual_first);
         let after = residual.as_ref().filter(|_| !self.is_residual_first);
-        let biased = sums.plus_some(bias.as_ref().map(|bias| bias.spread(self.along)));
-        let value = biased.plus_some(before).apply(self.activation);
-        vector.store(&self.output, out, value.plus_some(after));
+        if let (Activation::Relu, Some(bias), None) = (self.activation, &bias, after) {
+            // This is so little work that choosing an activation at every step would show.
+            let biased = sums.expr() + bias.spread(self.along);
+            vector.store(&self.output, out, biased.plus_some(before).max(0.0));
+        } else {
+            let biased = sums.plus_some(bias.as_ref().map(|bias| bias.spread(self.along)));
+            let value = biased.plus_some(before).apply(self.activation);
+            vector.store(&self.output, out, value.plus_some(after));
+        }
         vector.free((bias, residual));
     }
 }

@@ -1,6 +1,7 @@
 //! The loops over the windows of an image: reducing them, and copying them out.
 #![allow(unsafe_code)]
 
+mod lines;
 mod reduce;
 mod unfold;
 

@@ -1,4 +1,4 @@
-//! The maximum or the weighted sum of each window, with all taps summed in registers.
+//! The maximum or the weighted sum of each window.
 //!
 //! Registers run along the channels, or along the rows of one channel where that saves transposing.
 
@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use tilepipe_tile::{DType, ImageLayout};
 
+use super::lines::{Lines, MAX, ONE_WEIGHT, Reducing, WEIGHT_PER_LANE};
 use super::{Axis, Image};
 use crate::matrix::{Matrix, copy};
-use crate::pool::CACHE_LINE;
 use crate::simd::{Isa, Simd, Task};
 
 /// The windows of an image, and what they are reduced to.
@@ -104,7 +104,7 @@ impl Reduce {
         }
     }
 
-    /// The weight of a tap in a channel, and the floats to the next tap's and the next row's.
+    /// The weight of a tap in a channel, and the floats to the next row's and the next tap's.
     #[inline(always)]
     fn weights_from(&self, [row, col]: [usize; 2], channel: usize) -> (*const f32, [isize; 2]) {
         let width = self.image.axes[1].taps;
@@ -236,156 +236,6 @@ impl Task for AlongRows<'_> {
                 Some(_) => simd.enter(Reducing::<ONE_WEIGHT>(&lines)),
                 None => simd.enter(Reducing::<MAX>(&lines)),
             }
-        }
-    }
-}
-
-/// Runs of adjacent results that all have the same taps, none of them on padding.
-#[derive(Clone, Copy)]
-struct Lines<'a> {
-    /// The number of lines, and their length.
-    shape: [usize; 2],
-    /// The first line's first sample, and the floats to the next line's.
-    from: (*const f32, isize),
-    /// The same for the results.
-    to: (*mut f32, isize),
-    /// The rows of taps, and the floats between their samples.
-    tap_rows: (usize, isize),
-    /// The floats from the first sample in a row of taps to each.
-    tap_cols: &'a [isize],
-    /// From [`Reduce::weights_from`].
-    weights: (*const f32, [isize; 2]),
-    /// The floats from a first sample to those that should be prefetched.
-    ahead: &'a [isize],
-    keeps: bool,
-}
-
-const MAX: u8 = 0;
-const ONE_WEIGHT: u8 = 1;
-const WEIGHT_PER_LANE: u8 = 2;
-
-/// Made only of lines whose samples and weights are readable, and whose results are writable.
-struct Reducing<'a, const KIND: u8>(&'a Lines<'a>);
-
-impl<const KIND: u8> Task for Reducing<'_, KIND> {
-    type Output = ();
-
-    /// Eight registers of results hide the latency of the arithmetic.
-    #[inline(always)]
-    fn run<S: Simd>(self, simd: S) {
-        let (lines, count) = (*self.0, self.0.shape[0]);
-        for line in (0..count / 4).map(|group| 4 * group) {
-            Self::sweep::<S, 4, 2>(simd, &lines, line);
-        }
-        for line in count - count % 4..count {
-            Self::sweep::<S, 1, 6>(simd, &lines, line);
-        }
-    }
-}
-
-#[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
-impl<const KIND: u8> Reducing<'_, KIND> {
-    #[inline(always)]
-    fn sweep<S: Simd, const LINES: usize, const VECTORS: usize>(
-        simd: S,
-        lines: &Lines<'_>,
-        line: usize,
-    ) {
-        let (len, mut at) = (lines.shape[1], 0);
-        // SAFETY: the blocks add up to whole lines.
-        unsafe {
-            while at + VECTORS * S::WIDTH <= len {
-                Self::block::<S, LINES, VECTORS>(simd, lines, [line, at], None);
-                at += VECTORS * S::WIDTH;
-            }
-            while at + S::WIDTH <= len {
-                Self::block::<S, LINES, 1>(simd, lines, [line, at], None);
-                at += S::WIDTH;
-            }
-            if at < len {
-                Self::block::<S, LINES, 1>(simd, lines, [line, at], Some(len - at));
-            }
-        }
-    }
-
-    /// `LINES` by `VECTORS` registers of results, each with only `lanes` lanes if that is given.
-    #[inline(always)]
-    unsafe fn block<S: Simd, const LINES: usize, const VECTORS: usize>(
-        simd: S,
-        lines: &Lines<'_>,
-        [first, at]: [usize; 2],
-        lanes: Option<usize>,
-    ) {
-        let Lines { from, to, .. } = *lines;
-        let place = |pitch: isize, line: usize, vector: usize| {
-            let above = pitch.wrapping_mul((first + line) as isize);
-            above.wrapping_add((at + vector * S::WIDTH) as isize)
-        };
-        let neutral = if KIND == MAX { f32::NEG_INFINITY } else { 0.0 };
-        let mut results = [[simd.splat(neutral); VECTORS]; LINES];
-        let (mut samples, (mut weights, [weights_down, weights_across])) = (from.0, lines.weights);
-        // SAFETY: the block lies within the lines.
-        unsafe {
-            for line in 0..if lines.keeps { LINES } else { 0 } {
-                for vector in 0..VECTORS {
-                    results[line][vector] =
-                        load(simd, to.0.offset(place(to.1, line, vector)), lanes);
-                }
-            }
-            for &ahead in lines.ahead {
-                for line in 0..LINES {
-                    for vector in (0..VECTORS).step_by(CACHE_LINE / size_of::<S::Float>()) {
-                        let sample = samples.wrapping_offset(place(from.1, line, vector));
-                        simd.prefetch_far(sample.wrapping_offset(ahead).cast());
-                    }
-                }
-            }
-            for _ in 0..lines.tap_rows.0 {
-                let mut weight = weights;
-                for &offset in lines.tap_cols {
-                    for vector in 0..VECTORS {
-                        let factor = match KIND {
-                            MAX => simd.splat(0.0),
-                            ONE_WEIGHT => simd.splat(*weight),
-                            _ => load(simd, weight.add(at + vector * S::WIDTH), lanes),
-                        };
-                        for line in 0..LINES {
-                            let sample = samples.wrapping_offset(place(from.1, line, vector));
-                            let sample = load(simd, sample.wrapping_offset(offset), lanes);
-                            results[line][vector] = match KIND {
-                                MAX => simd.max(sample, results[line][vector]),
-                                _ => simd.mul_add(sample, factor, results[line][vector]),
-                            };
-                        }
-                    }
-                    weight = weight.wrapping_offset(weights_across);
-                }
-                samples = samples.wrapping_offset(lines.tap_rows.1);
-                weights = weights.wrapping_offset(weights_down);
-            }
-            for line in 0..LINES {
-                for vector in 0..VECTORS {
-                    let (to, result) = (
-                        to.0.offset(place(to.1, line, vector)).cast(),
-                        results[line][vector],
-                    );
-                    match lanes {
-                        Some(lanes) => simd.store_float_partial(to, DType::F32, result, lanes),
-                        None => simd.store_float(to, DType::F32, result),
-                    }
-                }
-            }
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn load<S: Simd>(simd: S, pointer: *const f32, lanes: Option<usize>) -> S::Float {
-    // SAFETY: the caller vouches for these lanes.
-    unsafe {
-        match lanes {
-            Some(lanes) => simd.load_float_partial(pointer.cast(), DType::F32, lanes),
-            None => simd.load_float(pointer.cast(), DType::F32),
         }
     }
 }

@@ -13,6 +13,10 @@ const TASK_WORK: usize = 1 << 19;
 const TASKS_PER_CORE: usize = 2;
 /// A shorter product does not repay its pass over the sums.
 const LEAST_DEPTH: usize = 96;
+/// But one this long costs less than unfolding its taps again.
+const LEAST_SHARED_DEPTH: usize = 16;
+/// Sharing taps needs packed filters, which this many windows for each filter repay.
+const WINDOWS_PER_FILTER: usize = 40;
 /// A longer one saves little more.
 const AMPLE_DEPTH: usize = 256;
 /// Loads are views, which no memory limits.
@@ -22,11 +26,9 @@ impl ConvSizes {
     pub(super) fn cpu_plan(&self, chip: &Chip, tiling: Option<Conv2dTiling>) -> UnfoldedPlan {
         let ([height, width], window) = (self.images.output.map(|len| len.max(1)), self.window());
         let is_plain = self.layout == FilterLayout::Plain;
+        let inputs = self.images.images.saturating_mul(height * width);
         let is_by_channel = is_plain && self.images.layout == ImageLayout::Nchw;
-        let (taps, band) = (
-            window[0] * window[1],
-            chip.core_cache() / 2 / self.dtype.size(),
-        );
+        let (taps, band) = (window[0] * window[1], chip.core_cache() / self.dtype.size());
 
         // Rows of taps are shared if a band with all channels has room for more block than halo.
         let shared = self.shared_rows().and_then(|(rows, shift)| {
@@ -35,9 +37,12 @@ impl ConvSizes {
                 (window[0] - 1) / rows * shift,
             );
             let block_rows = (band / depth / width).saturating_sub(halo).min(height);
-            let suits = !is_by_channel && depth >= LEAST_DEPTH && block_rows >= 2 * halo;
+            let suits = (!is_by_channel || inputs / self.filters.max(1) >= WINDOWS_PER_FILTER)
+                && depth >= LEAST_SHARED_DEPTH
+                && block_rows >= height.max(halo).min(2 * halo);
             suits.then_some(([rows, window[1]], shift, block_rows * width))
         });
+        let is_by_channel = is_by_channel && shared.is_none();
         let depth = self.channels.saturating_mul(taps);
         let most_pixels = shared.map_or(band / 2 / depth.min(AMPLE_DEPTH), |(.., pixels)| pixels);
         let [filters, pixels] = tiling.map_or_else(
@@ -66,7 +71,6 @@ impl ConvSizes {
             false => tiling.map_or(channels, |tiling| tiling.channels),
         };
         let inner = channels.saturating_mul(held[0] * held[1]);
-        let inputs = self.images.images.saturating_mul(height * width);
         UnfoldedPlan {
             tiling: Conv2dTiling::new([filters, channels, pixels]),
             groups: self.groups,

@@ -140,6 +140,14 @@ fn large_layers_are_right_and_the_same_on_any_number_of_threads() {
         check_large(&Cpu::new(), sides, Geometry::padded([14, 37], 3, 2));
     }
     check_large(&Cpu::new(), [1, 700, 5], Geometry::padded([8, 8], 3, 1));
+    check_large(&Cpu::new(), [1, 9, 3], Geometry::padded([11, 12], 7, 1));
+    for stride in [1, 2] {
+        check_large(
+            &Cpu::new(),
+            [19, 1, 1],
+            Geometry::padded([21, 67], 3, stride),
+        );
+    }
 }
 
 on_every_device!(large_windows_match_the_reference);
@@ -151,6 +159,7 @@ fn large_windows_match_the_reference(device: &(impl Device + Sync)) {
         ..Geometry::padded(input, 1, 1)
     };
     check_large(device, [1, 3, 5], unpadded([33, 49], [16; 2], [16; 2]));
+    check_large(device, [2, 2, 3], unpadded([13, 50], [3, 9], [2, 5]));
     check_large(device, [1, 1, 3], unpadded([1, 2100], [1, 1024], [1, 256]));
     check_large(device, [3, 1, 1], unpadded([12, 14], [11; 2], [1; 2]));
 }
