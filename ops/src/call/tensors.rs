@@ -149,7 +149,22 @@ impl<'a> Tensors<'a> {
             self.collapse(0..rank);
         }
         self.each(|operand| operand.pad_rank(2));
+        self.lengthen_stack();
         Ok(())
+    }
+
+    /// A tile spans the last three axes at most. If those hold few elements, the longest of the
+    /// other axes becomes the first of them.
+    fn lengthen_stack(&mut self) {
+        const FEW: usize = 4096;
+        let shape = self.operands[0].shape();
+        let stacked = shape.len().saturating_sub(3);
+        let longest = (0..=stacked)
+            .max_by_key(|&axis| shape[axis])
+            .unwrap_or(stacked);
+        if longest != stacked && shape[stacked..].iter().product::<usize>() < FEW {
+            self.each(|operand| operand.swap_axes(longest, stacked));
+        }
     }
 
     /// For a kernel that works along rows, on tensors of one rank: makes `axis` the last, and

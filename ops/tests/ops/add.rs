@@ -2,7 +2,7 @@ use tilepipe::error::ArgumentError;
 use tilepipe::ndarray::{Array2, ArrayD, arr0, array};
 use tilepipe::{Cpu, Device, Float, Placeholder};
 
-use crate::support::{Random, property, refusal};
+use crate::support::{Random, on_every_device, property, refusal};
 
 property!(matches_the_reference);
 fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
@@ -118,4 +118,12 @@ fn every_broadcast_of_a_dense_batch_matches_the_reference() {
             assert_eq!(found.unwrap(), &a + &b, "{:?} + {:?}", a.shape(), b.shape());
         }
     }
+}
+
+on_every_device!(a_long_outer_axis_is_added_beside_short_broadcast_ones);
+fn a_long_outer_axis_is_added_beside_short_broadcast_ones(device: &impl Device) {
+    let random = &mut Random::seeded(1);
+    let [a, b] = [[37, 2, 3, 5], [1, 2, 1, 5]].map(|shape| random.tensor::<f32>(&shape, 1.0));
+    let sum = tilepipe::add(a.view(), b.view()).run_on(device).unwrap();
+    assert_eq!(sum, &a.view() + &b.view());
 }
