@@ -34,6 +34,32 @@ pub fn multiply_adds(isa: Isa, rounds: usize) -> usize {
     isa.dispatch(MultiplyAdds(rounds))
 }
 
+/// Like [`multiply_adds`], for the CPU's fastest exact products of bytes.
+pub fn byte_dots(isa: Isa, rounds: usize) -> usize {
+    struct ByteDots(usize);
+    impl Task for ByteDots {
+        type Output = usize;
+
+        #[inline(always)]
+        fn run<S: Simd>(self, simd: S) -> usize {
+            let (ones, has_quads) = (black_box(simd.splat_int(1)), simd.has_quads());
+            let mut chains = black_box([ones; CHAINS]);
+            for _ in 0..self.0 {
+                for chain in &mut chains {
+                    *chain = match has_quads {
+                        // SAFETY: the CPU has them.
+                        true => unsafe { simd.dot_i8(ones, ones, *chain) },
+                        false => simd.dot_i16(*chain, ones, *chain),
+                    };
+                }
+            }
+            black_box(chains);
+            2 * self.0 * CHAINS * S::WIDTH * if has_quads { 4 } else { 2 }
+        }
+    }
+    isa.dispatch(ByteDots(rounds))
+}
+
 /// Copies as much as both slices hold, with streaming stores.
 pub fn stream_copy(isa: Isa, destination: &mut [f32], source: &[f32]) {
     struct StreamCopy<'a>(&'a mut [f32], &'a [f32]);

@@ -15,6 +15,10 @@ pub enum Op {
     CausalAttention([usize; 5]),
     /// Rows, inner length and columns.
     Matmul([usize; 3]),
+    /// Rows, inner length and columns, in `i8`, with the weights stored by column.
+    MatmulInt8([usize; 3]),
+    /// Bits, inner length and columns, of one exact row by packed codes.
+    MatmulQuantized([usize; 3]),
     /// Matrices, rows, inner length and columns.
     BatchedMatmul([usize; 4]),
     /// Rows, inner length and columns, with packed weights, a bias and the exact GELU.
@@ -67,6 +71,9 @@ impl Case {
             Op::Matmul([2048; 3]),
             Op::Matmul([1, 4096, 4096]),
             Op::Matmul([1, 4096, 16384]),
+            Op::MatmulQuantized([8, 4096, 32768]),
+            Op::MatmulQuantized([4, 4096, 32768]),
+            Op::MatmulInt8([512, 4096, 4096]),
             Op::MatmulBiasGelu([128, 768, 3072]),
             Op::Conv([1, 64, 56, 56, 64]),
             Op::Softmax([4096, 1024]),
@@ -111,6 +118,10 @@ impl Case {
                 Op::CausalAttention([batch, heads, kv_heads, (10 * tokens * tokens).isqrt(), size])
             }
             Op::Matmul([rows, inner, cols]) => Op::Matmul([rows, inner, 10 * cols]),
+            Op::MatmulInt8([rows, inner, cols]) => Op::MatmulInt8([10 * rows, inner, cols]),
+            Op::MatmulQuantized([bits, inner, cols]) => {
+                Op::MatmulQuantized([bits, inner, 10 * cols])
+            }
             Op::BatchedMatmul([count, rows, inner, cols]) => {
                 Op::BatchedMatmul([10 * count, rows, inner, cols])
             }
@@ -150,6 +161,11 @@ impl Case {
             Op::BatchedMatmul([count, rows, inner, cols]) => {
                 Limit::Copy(count * (rows * inner + inner * cols + rows * cols) * element)
             }
+            Op::MatmulInt8(sizes) => Limit::ByteDots(2 * sizes.iter().product::<usize>()),
+            // Each group of 32 codes has a scale of 16 bits.
+            Op::MatmulQuantized([bits, inner, cols]) => {
+                Limit::Read(inner / 32 * cols * (4 * bits + 2))
+            }
             Op::ChannelSoftmax(shape) => Limit::Copy(2 * shape.iter().product::<usize>() * element),
             Op::Conv(sizes) => Limit::Arithmetic(2 * 9 * sizes.iter().product::<usize>()),
             Op::Softmax([rows, cols]) | Op::LayerNorm([rows, cols]) | Op::RmsNorm([rows, cols]) => {
@@ -171,6 +187,9 @@ impl fmt::Display for Case {
                 &[batch, heads, kv_heads, tokens, tokens, size],
             ),
             Op::Matmul(sizes) => ("matmul", sizes),
+            Op::MatmulInt8(sizes) => ("matmul_int8", sizes),
+            &Op::MatmulQuantized([4, inner, cols]) => ("matmul_q4", &[1, inner, cols]),
+            &Op::MatmulQuantized([_, inner, cols]) => ("matmul_q8", &[1, inner, cols]),
             Op::MatmulBiasGelu(sizes) => ("matmul_bias_gelu", sizes),
             Op::BatchedMatmul(sizes) => ("batched_matmul", sizes),
             Op::ChannelSoftmax(sizes) => ("channel_softmax", sizes),

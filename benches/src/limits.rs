@@ -16,6 +16,8 @@ const PAGE: usize = 4096;
 pub enum Limit {
     /// This many floating-point operations.
     Arithmetic(usize),
+    /// This many operations on bytes.
+    ByteDots(usize),
     /// Reading this many bytes.
     Read(usize),
     /// Reading and writing this many bytes in all.
@@ -24,13 +26,17 @@ pub enum Limit {
 
 impl Limit {
     pub fn amount(self) -> f64 {
-        let (Self::Arithmetic(amount) | Self::Read(amount) | Self::Copy(amount)) = self;
+        let (Self::Arithmetic(amount)
+        | Self::ByteDots(amount)
+        | Self::Read(amount)
+        | Self::Copy(amount)) = self;
         amount as f64
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Arithmetic(_) => "FMA peak",
+            Self::ByteDots(_) => "int8 peak",
             Self::Read(_) => "plain read",
             Self::Copy(_) => "streaming copy",
         }
@@ -39,6 +45,7 @@ impl Limit {
     pub fn unit(self) -> &'static str {
         match self {
             Self::Arithmetic(_) => "GFLOP/s",
+            Self::ByteDots(_) => "GOP/s",
             _ => "GB/s",
         }
     }
@@ -49,10 +56,14 @@ impl Limit {
         let threads = rayon::current_num_threads();
         let share = move |length: usize| length.div_ceil(threads).max(1);
         match self {
-            Self::Arithmetic(_) => {
-                let amount = threads * limits::multiply_adds(isa, ROUNDS);
+            Self::Arithmetic(_) | Self::ByteDots(_) => {
+                let peak = match self {
+                    Self::ByteDots(_) => limits::byte_dots,
+                    _ => limits::multiply_adds,
+                };
+                let amount = threads * peak(isa, ROUNDS);
                 let run = move || {
-                    rayon::broadcast(|_| limits::multiply_adds(isa, ROUNDS));
+                    rayon::broadcast(|_| peak(isa, ROUNDS));
                     Ok(())
                 };
                 (Box::new(run), amount as f64)

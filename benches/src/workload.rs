@@ -1,7 +1,7 @@
 //! A case with its tensors, as a user would call it: plain ndarray arrays, and a reused output.
 
 use ndarray::{Array, Dimension, IntoDimension};
-use tilepipe::{Activation, Causal, Cpu, Float, tile::with_element};
+use tilepipe::{Activation, Causal, Cpu, Float, bf16, tile::with_element};
 
 use crate::timing::Run;
 use crate::{Case, Op, Result};
@@ -59,6 +59,23 @@ fn prepare<T: Float>(op: Op) -> Result<Run<'static>> {
                     .bias(&bias)
                     .activation(Activation::Gelu)
             )
+        }
+        Op::MatmulInt8([rows, inner, cols]) => {
+            let codes = |shape| random::<f32, _>(shape).mapv(|value| (127.0 * value) as i8);
+            let [a, b] = [[rows, inner], [cols, inner]].map(codes);
+            let [a_scales, b_scales] = [[rows], [cols]].map(random::<f32, _>);
+            into_output!(
+                [rows, cols],
+                tilepipe::matmul_int8::<T>(&a, b.t(), &a_scales, &b_scales)
+            )
+        }
+        Op::MatmulQuantized([bits, inner, cols]) => {
+            let a = random::<T, _>([1, inner]);
+            let codes =
+                Array::from_shape_fn([cols, inner * bits / 8], |(row, col)| (row ^ col) as u8);
+            let scales = random::<bf16, _>([cols, inner / 32]);
+            let weights = tilepipe::pack_codes(&codes, &scales, bits).run()?;
+            into_output!([1, cols], tilepipe::matmul_packed(&a, &weights))
         }
         Op::BatchedMatmul([count, rows, inner, cols]) => {
             let [a, b] = [[count, rows, inner], [count, inner, cols]].map(random::<T, _>);
