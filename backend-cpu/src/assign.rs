@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use tilepipe_tile::{AnyView, AnyViewMut};
 
 use crate::Isa;
-use crate::launch::distribute;
+use crate::launch::{Forecast, distribute};
 use crate::matrix::{Matrix, copy};
 
 /// The elements of one task. Both of its blocks stay in cache while it transposes.
@@ -84,7 +84,7 @@ pub fn assign(destination: &mut AnyViewMut<'_>, source: &AnyView<'_>) {
         // borrowed mutably, so its elements overlap neither each other nor the source's.
         unsafe { copy(isa, to, from) };
     };
-    let outcome = distribute(blocks.div_ceil(per_task), &|next| {
+    let outcome = distribute(blocks.div_ceil(per_task), &Forecast::default(), &|next| {
         while let Some(task) = next() {
             (task * per_task..blocks.min((task + 1) * per_task)).for_each(copy_block);
         }

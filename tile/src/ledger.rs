@@ -103,10 +103,7 @@ impl<'a> Ledger<'a> {
     pub(crate) fn deque(&mut self, tile: TileId) -> Result<()> {
         let queue = tile.buffer;
         if self.entry(tile)?.enqueued_at.is_none() {
-            return Err(QueueError::Stale {
-                queue: self.name(queue),
-            }
-            .into());
+            return Err(stale(self.info(queue)));
         }
         if self.info(queue).depth > 0 && self.oldest(queue) != Some(tile) {
             return Err(QueueError::OutOfOrder {
@@ -252,15 +249,13 @@ impl<'a> Ledger<'a> {
     /// `carrying` that the other pipeline methods take.
     pub(crate) fn start_pipeline(&mut self, mark: Mark, lead: usize) -> Result<usize> {
         let first = self.carrying.len();
-        for (index, info) in self.queues.iter().enumerate() {
-            let queue = BufferId(index as u32);
-            let step = self
-                .entries(queue)
-                .filter(|entry| entry.tile.serial > mark.clock)
-                .count();
-            if step == 0 {
+        let is_new = |entry: &&Entry| entry.tile.serial > mark.clock;
+        for entry in self.slots.iter().flatten().filter(is_new) {
+            let (queue, info) = (entry.tile.buffer, self.info(entry.tile.buffer));
+            if self.carrying[first..].contains(&(queue, false)) {
                 continue;
             }
+            let step = self.entries(queue).filter(is_new).count();
             let more = step.saturating_mul(lead);
             let in_flight = self.entries(queue).count().saturating_add(more);
             let BufferInfo {
@@ -325,16 +320,21 @@ impl<'a> Ledger<'a> {
             .map(|entry| entry.tile)
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&mut self, tile: TileId) -> Result<&mut Entry> {
-        let name = &self.info(tile.buffer).name;
-        let entry = self.slots[tile.slot as usize]
-            .as_mut()
-            .filter(|entry| entry.tile.serial == tile.serial && entry.tile.buffer == tile.buffer);
-        Ok(entry.ok_or_else(|| QueueError::Stale {
-            queue: name.to_string(),
-        })?)
+        match &mut self.slots[tile.slot as usize] {
+            Some(entry) if entry.tile.serial == tile.serial && entry.tile.buffer == tile.buffer => {
+                Ok(entry)
+            }
+            _ => Err(stale(&self.queues[tile.buffer.index()])),
+        }
     }
+}
+
+#[cold]
+fn stale(queue: &BufferInfo) -> Error {
+    let queue = queue.name.to_string();
+    QueueError::Stale { queue }.into()
 }
 
 /// A well-mixed number for each queue and kind of count (SplitMix64's finaliser).

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use crate::backend::{Base, Misfit, RawView, Region, Scalar};
 use crate::expr::{self, Expr, Gather, IntoExpr, Leaf, Transpose};
-use crate::position::{Gm, InL1, InUb, Position};
+use crate::position::{Gm, InL1, InUb, Place, Position};
 use crate::sealed::Sealed;
 use crate::{Backend, Brand, Element, Int, IntoShape, Span, always_copy};
 
@@ -79,9 +79,28 @@ impl<B: Backend, T: Element, P: Position, A> View<'_, B, T, P, A> {
         }
     }
 
+    /// The same view. That of a tile is rebuilt, so that the compiler need not copy the many unused
+    /// bytes that a tensor's would have.
+    #[inline(always)]
+    fn compact(mut self) -> Self {
+        if const { !matches!(P::PLACE, Place::Gm) } {
+            let Base::Tile(tile) = self.raw.base else {
+                unreachable!("only GM has tensors")
+            };
+            self.raw = RawView {
+                base: Base::Tile(tile),
+                ..self.raw
+            };
+        }
+        self
+    }
+
     #[inline]
     fn narrow(mut self, axis: usize, span: Span<B>) -> Self {
-        let axis = axis ^ usize::from(self.raw.is_transposed);
+        let axis = axis
+            ^ usize::from(
+                const { matches!(P::PLACE, Place::A1 | Place::B1) } && self.raw.is_transposed,
+            );
         let region = &mut self.raw.region;
         let start = Int::<B>(region.start[axis]);
         region.limit[axis] = (start + Int(region.shape[axis]))
@@ -155,16 +174,19 @@ pub trait Tile<'a, B: Backend>: Sealed + Sized {
     fn view(self) -> ViewOf<'a, B, Self>;
 
     /// The numbers of rows and columns.
+    #[inline]
     fn shape(self) -> [Int<B>; 2] {
         self.view().raw.shape().map(Int)
     }
 
     /// Some of the rows.
+    #[inline]
     fn rows(self, span: impl Into<Span<B>>) -> ViewOf<'a, B, Self> {
         self.view().narrow(0, span.into())
     }
 
     /// Some of the columns. In UB the first must lie on a 32-byte boundary.
+    #[inline]
     fn cols(self, span: impl Into<Span<B>>) -> ViewOf<'a, B, Self> {
         self.view().narrow(1, span.into())
     }
@@ -293,7 +315,8 @@ impl<'a, B: Backend, T: Element, P: Position, A> Tile<'a, B> for View<'a, B, T, 
     type Position = P;
     type Access = A;
 
+    #[inline(always)]
     fn view(self) -> Self {
-        self
+        self.compact()
     }
 }

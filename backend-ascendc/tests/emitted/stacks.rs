@@ -99,6 +99,33 @@ fn tiles_start_and_end_anywhere_in_a_stack() {
 }
 
 #[test]
+fn the_matrices_of_an_outer_axis_are_stacked() {
+    let kernel = kernel!(|pipe| {
+        let x = pipe.input::<f32>("x")?.stacked_along(0)?;
+        let out = pipe.copy_out::<f32>("out", [7, 16])?;
+        pipe.require_shape(&x, out.extents())?;
+        let input = pipe.queue::<f32, VecIn>("input", [7, 16]);
+        pipe.for_tiles(out.tiles(), |core, block| {
+            let x = core.fetch(&input, x.tile(block));
+            out.store(core, block, &x);
+            core.free(x)
+        })
+    });
+    for seed in 0..5 {
+        let x = random(&mut Rng::with_seed(seed), [5, 2, 3, 9]);
+        let by_head = x.view().permuted_axes([1, 0, 2, 3]);
+        on_each_device!(|device| {
+            let mut out = Array::<f32, _>::zeros([2, 15, 9]);
+            let arguments = Arguments::new().input("x", x.view());
+            device
+                .launch(&kernel, arguments.output("out", out.view_mut()))
+                .unwrap();
+            assert!(out.iter().eq(&by_head), "{seed} on {}", device.name());
+        });
+    }
+}
+
+#[test]
 fn each_matrix_of_a_tile_has_its_own_row_and_its_own_results() {
     let kernel = kernel!(|pipe| {
         let x = pipe.input::<f32>("x")?;

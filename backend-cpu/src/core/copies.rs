@@ -36,9 +36,6 @@ impl Copies for CpuCore {
         if let (Base::Tile(tile), Base::Tensor(_)) = (destination.base, &source.base) {
             return self.load(tiles, tile, transfer);
         }
-        if self.pass_deferred(tiles, destination, source)? {
-            return Ok(());
-        }
         let mut from = self.source(tiles, site, source)?;
         if transfer.relu || transfer.scaling.is_some() {
             from = self.fixpipe(tiles, transfer, from.matrix)?;
@@ -134,11 +131,7 @@ impl CpuCore {
             .as_ref()
             .map_or(Owner::Constant, |whole| whole.owner.clone());
         Ok(Storage {
-            matrix: if view.is_transposed {
-                matrix.transposed()
-            } else {
-                matrix
-            },
+            matrix: matrix.transposed_if(view.is_transposed),
             owner,
         })
     }
@@ -161,14 +154,7 @@ impl CpuCore {
             InTensor::Stack(rows) => rows,
         };
         let to = self.writable(tiles, &self.part(tiles, tile, &view.region)?, false)?;
-        let (to, isa) = (
-            if view.is_transposed {
-                to.transposed()
-            } else {
-                to
-            },
-            self.context().isa,
-        );
+        let (to, isa) = (to.transposed_if(view.is_transposed), self.context().isa);
         // SAFETY: the shapes and types agree, and the rows are claimed. A tile that is filled by
         // copies lies in GM only if that is an output, which cannot be their source.
         unsafe { rows.load(isa, to) };
@@ -206,12 +192,7 @@ impl CpuCore {
             tiles.slots[part.slot].storage = Some(from);
             return Ok(());
         }
-        let to = self.writable(tiles, &part, false)?;
-        let to = if view.is_transposed {
-            to.transposed()
-        } else {
-            to
-        };
+        let to = (self.writable(tiles, &part, false)?).transposed_if(view.is_transposed);
         if to == from.matrix {
             // It was computed in place.
             return Ok(());

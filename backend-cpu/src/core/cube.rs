@@ -13,10 +13,9 @@ use crate::multiply::{self, Start, quantized};
 
 impl CubeUnit for CpuCore {
     fn multiply(&self, product: &Product<i64>) -> Result<()> {
-        let ([m, n], k) = (
-            product.accumulator.region.shape,
-            product.left.region.shape[1],
-        );
+        let [turns_left, turns_right] = product.is_transposed;
+        let [m, n] = product.accumulator.region.shape;
+        let k = product.left.region.shape[usize::from(!turns_left)];
         let restarts = product.restart != 0;
         if self.context().is_faithful && restarts && k == 0 && m > 0 && n > 0 {
             let nothing =
@@ -28,23 +27,20 @@ impl CubeUnit for CpuCore {
         if self.multiply_deferred(tiles, product)? {
             return Ok(());
         }
-        let mut read = |operand: &Operand<i64>, expected| {
+        let mut read = |operand: &Operand<i64>, expected, is_turned: bool| {
             let part = self.part(tiles, operand.tile, &operand.region)?;
-            same_shape(
-                &part.info.name,
-                "the multiply",
-                operand.region.shape,
-                expected,
-            )?;
-            self.readable(tiles, &part)
+            let found = [is_turned, !is_turned].map(|axis| operand.region.shape[usize::from(axis)]);
+            same_shape(&part.info.name, "the multiply", found, expected)?;
+            Ok::<_, Error>(self.readable(tiles, &part)?.transposed_if(is_turned))
         };
-        let (left, right) = (read(&product.left, [m, k])?, read(&product.right, [k, n])?);
+        let left = read(&product.left, [m, k], turns_left)?;
+        let right = read(&product.right, [k, n], turns_right)?;
         let addend = match &product.bias {
-            _ if !restarts => Some(read(&product.accumulator, [m, n])?),
+            _ if !restarts => Some(read(&product.accumulator, [m, n], false)?),
             Some(bias) => Some(Matrix {
                 rows: m as usize,
                 row_stride: 0,
-                ..read(bias, [1, n])?
+                ..read(bias, [1, n], false)?
             }),
             None => None,
         };
@@ -91,6 +87,11 @@ impl CubeUnit for CpuCore {
                 check_overflow(&part.info.name, &before, sums)
             })
         }
+    }
+
+    #[inline]
+    fn multiplies_in_l1(&self) -> bool {
+        !self.context().is_faithful
     }
 
     fn multiply_quantized(&self, product: &QuantizedProduct<i64>) -> Result<()> {

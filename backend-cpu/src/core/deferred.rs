@@ -12,8 +12,9 @@ use tilepipe_tile::{DType, Memory, Result};
 use super::CpuCore;
 use super::flat::MOST_COLS;
 use super::stacks::InTensor;
-use super::tiles::{Part, Tiles};
+use super::tiles::{Owner, Part, Storage, Tiles};
 use crate::launch::StackRows;
+use crate::matrix::Matrix;
 use crate::statement::Rows;
 
 /// A statement starts its loops again for each matrix, so smaller ones are cheaper to copy.
@@ -49,6 +50,22 @@ impl CpuCore {
         };
         slot.deferred = Some(rows);
         Ok(true)
+    }
+
+    /// The elements of a tile that has no storage. A deferred stack is read where it lies if its pages
+    /// follow each other, as a new prompt's do, or if the part is within one matrix.
+    #[inline(never)]
+    pub(super) fn without_storage(&self, tiles: &mut Tiles, part: Part<'_>) -> Result<Matrix> {
+        let ([rows, cols], slot) = (&part.rectangle.0, &mut tiles.slots[part.slot]);
+        if let Some(matrix) = slot.deferred.as_ref().and_then(StackRows::as_run) {
+            let owner = Owner::Constant;
+            (slot.storage, slot.deferred) = (Some(Storage { matrix, owner }), None);
+            return Ok(matrix.block(rows.clone(), cols.clone()));
+        }
+        match (slot.deferred.as_ref()).and_then(|stack| stack.in_one_matrix(rows)) {
+            Some(matrix) if matrix.col_stride == 1 => Ok(matrix.block(0..rows.len(), cols.clone())),
+            _ => tiles.make_writable(self.context().isa, &part, true),
+        }
     }
 
     /// How a statement reads `part` without the copy, if its load was deferred and that is possible.

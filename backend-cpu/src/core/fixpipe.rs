@@ -38,7 +38,7 @@ impl CpuCore {
             let is_quantised = transfer.destination.dtype == DType::I8;
             result.matrix.dtype = if is_quantised { DType::I8 } else { F32 };
         }
-        let oriented = |matrix: Matrix| if in_rows { matrix } else { matrix.transposed() };
+        let oriented = |matrix: Matrix| matrix.transposed_if(!in_rows);
         let spread = |scales: &Vec<f32>| {
             Matrix::row_major(scales.as_ptr().cast(), F32, sums.rows, sums.cols, 0)
         };

@@ -1,9 +1,9 @@
 //! Right factors whose rows are picked by index. A multiply with few rows reads them where they lie,
-//! so their loads are [deferred](super::deferred) all the way to L0B.
+//! so their loads into L1 are [deferred](super::deferred).
 #![allow(unsafe_code)]
 
-use tilepipe_tile::backend::{Base, Product, RawView};
-use tilepipe_tile::{Memory, Result};
+use tilepipe_tile::Result;
+use tilepipe_tile::backend::Product;
 
 use super::CpuCore;
 use super::tiles::{Part, Tiles};
@@ -11,33 +11,6 @@ use crate::launch::StackRows;
 use crate::multiply::{self, Gathered};
 
 impl CpuCore {
-    /// Hands a deferred load on from L1 to L0B. Returns whether it did.
-    #[inline(always)]
-    pub(super) fn pass_deferred(
-        &self,
-        tiles: &mut Tiles,
-        to: &RawView<i64>,
-        from: &RawView<i64>,
-    ) -> Result<bool> {
-        let (Base::Tile(to_tile), Base::Tile(from_tile)) = (to.base, from.base) else {
-            return Ok(false);
-        };
-        if to.place.memory() != Some(Memory::L0B)
-            || tiles.slots[self.slot(from_tile).1].deferred.is_none()
-        {
-            return Ok(false);
-        }
-        let source = self.part(tiles, from_tile, &from.region)?;
-        let destination = self.part(tiles, to_tile, &to.region)?;
-        let Some(rows) = deferred(tiles, &source).filter(|_| destination.is_whole()) else {
-            return Ok(false);
-        };
-        let rows = rows.clone().transposed_if(from.is_transposed);
-        let slot = &mut tiles.slots[destination.slot];
-        (slot.storage, slot.deferred) = (None, Some(rows));
-        Ok(true)
-    }
-
     /// Multiplies by a right factor that has not been loaded, if that pays. Returns whether it did.
     #[inline(always)]
     pub(super) fn multiply_deferred(
@@ -56,12 +29,14 @@ impl CpuCore {
         let [left, right, sums] = [&product.left, &product.right, &product.accumulator]
             .map(|operand| self.part(tiles, operand.tile, &operand.region));
         let (left, right, sums) = (left?, right?, sums?);
-        let ([m, k], [_, n]) = (left.rectangle.shape(), right.whole);
-        let agrees = right.whole == [k, n] && sums.rectangle.shape() == [m, n];
+        let [turns_left, are_columns] = product.is_transposed;
+        let ([m, k], [_, n]) = (left.rectangle.shape(), sums.rectangle.shape());
+        let stored = if are_columns { [n, k] } else { [k, n] };
+        let agrees = !turns_left && right.whole == stored && sums.rectangle.shape() == [m, n];
         let isa = self.context().isa;
-        let Some((lines, line, are_columns)) = deferred(tiles, &right)
+        let Some((lines, line)) = deferred(tiles, &right)
             .filter(|rows| agrees && Gathered::suits(isa, m, rows.first_row()))
-            .map(|rows| (rows.addresses(), rows.first_row(), rows.is_transposed()))
+            .map(|rows| (rows.addresses(), rows.first_row()))
         else {
             return Ok(false);
         };

@@ -1,6 +1,6 @@
 //! A queue tile's life. One thread runs a block in order, so there is nothing to wait for.
 
-use tilepipe_tile::backend::{Queues, TileId};
+use tilepipe_tile::backend::{BufferInfo, Queues, TileId};
 use tilepipe_tile::error::AccessError;
 use tilepipe_tile::position::Place;
 use tilepipe_tile::{Error, Result, Site};
@@ -8,18 +8,12 @@ use tilepipe_tile::{Error, Result, Site};
 use super::CpuCore;
 
 impl Queues for CpuCore {
-    #[inline]
+    #[inline(always)]
     fn alloc(&self, _: Site, tile: TileId, shape: [i64; 2]) -> Result<()> {
         let (info, slot) = self.slot(tile);
         let size = shape.map(|len| usize::try_from(len).unwrap_or(usize::MAX));
         if size[0] > info.capacity[0] || size[1] > info.capacity[1] {
-            let (queue, capacity) = (info.name.to_string(), info.capacity);
-            return Err(AccessError::TooLarge {
-                queue,
-                shape,
-                capacity,
-            }
-            .into());
+            return Err(too_large(info, shape));
         }
         // The vector cores allocate one cross-core tile between them.
         if info.place == Place::VectorToCube && self.current.get().sub_core > Some(0) {
@@ -29,19 +23,19 @@ impl Queues for CpuCore {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn enque(&self, _: Site, tile: TileId, _: Option<[Place; 2]>) -> Result<()> {
         self.filled_in_place
             .update(|filled| filled.filter(|&other| other != tile));
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn deque(&self, _: Site, tile: TileId, shape: [i64; 2], _: Option<[Place; 2]>) -> Result<()> {
         self.expect_shape(tile, "the deque", shape)
     }
 
-    #[inline]
+    #[inline(always)]
     fn free(&self, _: Site, tile: TileId) -> Result<()> {
         let (info, slot) = self.slot(tile);
         let has_more_readers = info.place == Place::CubeToVector
@@ -85,6 +79,17 @@ pub(super) fn same_shape(
         return Ok(());
     }
     Err(shape_mismatch(name, operation, found, expected))
+}
+
+#[cold]
+fn too_large(info: &BufferInfo, shape: [i64; 2]) -> Error {
+    let (queue, capacity) = (info.name.to_string(), info.capacity);
+    AccessError::TooLarge {
+        queue,
+        shape,
+        capacity,
+    }
+    .into()
 }
 
 #[cold]

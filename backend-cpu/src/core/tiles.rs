@@ -1,6 +1,7 @@
 //! What each of a core's tiles holds. A tile is a copy-on-write view of an input or of a block.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use tilepipe_tile::backend::{BufferId, BufferInfo, Region, TileId};
@@ -67,7 +68,11 @@ pub struct Tiles {
     pub predictor: Option<StridePredictor>,
 }
 
+// Empty slots from the last phase. Allocating them takes a good part of a small launch.
+thread_local!(static KEPT_SLOTS: Cell<Vec<Slot>> = const { Cell::new(Vec::new()) });
+
 /// A checked part of a tile.
+#[derive(Clone)]
 pub struct Part<'a> {
     pub info: &'a BufferInfo,
     pub slot: usize,
@@ -115,7 +120,7 @@ impl CpuCore {
     ) -> Result<Part<'_>> {
         let (info, slot) = self.slot(tile);
         let whole = tiles.slots[slot].shape.unwrap_or(info.capacity);
-        let rectangle = Rectangle::check(region, whole).or_else(|outside| {
+        let rectangle = Rectangle::check(region, whole).map_err(|outside| {
             let axis = outside.side;
             outside.of(&info.name, axis)
         })?;
@@ -141,7 +146,7 @@ impl CpuCore {
     pub(super) fn elements(&self, tiles: &mut Tiles, part: &Part<'_>) -> Result<Matrix> {
         match &tiles.slots[part.slot].storage {
             Some(storage) => Ok(part.of(storage.matrix)),
-            None => tiles.make_writable(self.context().isa, part, true),
+            None => self.without_storage(tiles, part.clone()),
         }
     }
 
@@ -163,14 +168,14 @@ impl CpuCore {
 
 impl Tiles {
     pub fn new(context: &Context<'_>) -> Self {
-        let slots = context
+        let count = context
             .buffers
             .last()
             .map_or(0, |last| last.first_slot + last.count);
+        let mut slots = KEPT_SLOTS.try_with(Cell::take).unwrap_or_default();
+        slots.resize_with(count * context.sub_cores, Slot::default);
         Self {
-            slots: (0..slots * context.sub_cores)
-                .map(|_| Slot::default())
-                .collect(),
+            slots,
             pool: Pool::take(),
             retired: Vec::new(),
             predictor: None,
@@ -191,6 +196,7 @@ impl Tiles {
     pub fn finish(mut self) {
         self.pool.packing.forget();
         self.pool.give_back();
+        let _ = KEPT_SLOTS.try_with(|kept| kept.set(self.slots));
     }
 
     /// A new block for a tile, whose rows start on cache lines unless they are very short.
@@ -252,7 +258,7 @@ impl Tiles {
     }
 
     #[inline(always)]
-    fn make_writable(&mut self, isa: Isa, part: &Part<'_>, keeps: bool) -> Result<Matrix> {
+    pub fn make_writable(&mut self, isa: Isa, part: &Part<'_>, keeps: bool) -> Result<Matrix> {
         if let Some(Storage { matrix, owner }) = &self.slots[part.slot].storage {
             let is_ours = match owner {
                 Owner::Constant => false,

@@ -57,10 +57,10 @@ impl VectorUnit for CpuCore {
     fn multiply_matrices(&self, statement: &SmallProducts<i64>) -> Result<()> {
         let tiles = &mut *self.tiles.borrow_mut();
         tiles.retired.clear();
-        let operands = statement.operands();
-        let [left, right, products] =
-            operands.map(|(operand, shape)| self.shaped(tiles, &operand, shape));
-        let (left, right, products) = (left?, right?, products?);
+        let [left, right, products] = statement.operands();
+        let left = self.shaped(tiles, &left.0, left.1)?;
+        let right = self.shaped(tiles, &right.0, right.1)?;
+        let products = self.shaped(tiles, &products.0, products.1)?;
         let height = rows_per_matrix(statement.left.region.shape[0], statement.count)?;
         refuse_overlap(&left, Some(&products))?;
         refuse_overlap(&right, Some(&products))?;

@@ -13,8 +13,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{hint, ptr, thread};
 
-/// How long a helper waits for another phase. Other work in the pool is held up by no more than
-/// that, which is about what waking a thread for it would take.
+use super::forecast::Forecast;
+
+/// How long a helper waits for another phase once it has nothing to prefetch. Other work in the pool
+/// is held up meanwhile, so it is about what waking a thread for that would take.
 const PATIENCE: Duration = Duration::from_micros(100);
 
 /// After this long a helper returns to the pool between two phases, so that a caller that never
@@ -30,7 +32,14 @@ const OFFERED: u8 = 2;
 /// The helper is running the job.
 const BUSY: u8 = 3;
 
-type Job<'a> = &'a (dyn Fn(usize) + Sync);
+type Work<'a> = &'a (dyn Fn(usize) + Sync);
+
+struct Job<'a> {
+    work: Work<'a>,
+    threads: usize,
+    /// What to prefetch afterwards.
+    forecast: &'a Forecast,
+}
 
 /// Where one caller hands jobs to one helper. It has a cache line to itself.
 #[derive(Default)]
@@ -43,28 +52,33 @@ struct Seat {
 
 thread_local!(static SEATS: Cell<Vec<Arc<Seat>>> = const { Cell::new(Vec::new()) });
 
-/// Runs `job(0)` on this thread, and meanwhile each of `job(1)` to `job(threads - 1)` on a helper,
+/// Runs `work(0)` on this thread, and meanwhile each of `work(1)` to `work(threads - 1)` on a helper,
 /// if that arrives in time. The same number tends to go to the same thread, and so to its cache.
-pub fn with_helpers(threads: usize, job: Job<'_>) {
+pub fn with_helpers(threads: usize, forecast: &Forecast, work: Work<'_>) {
     let panicked = Mutex::new(None::<Box<dyn Any + Send>>);
-    let caught: Job<'_> = &|thread| {
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| job(thread))) {
+    let work: Work<'_> = &|thread| {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| work(thread))) {
             *panicked.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
         }
+    };
+    let job = Job {
+        work,
+        threads,
+        forecast,
     };
     // A nested launch finds no seats, and makes its own.
     let mut seats = SEATS.try_with(Cell::take).unwrap_or_default();
     seats.resize_with(seats.len().max(threads - 1), Arc::default);
     let offers = Offers(&seats[..threads - 1]);
     for (seat, thread) in offers.0.iter().zip(1..) {
-        (seat.job).store(ptr::from_ref(&caught).cast_mut().cast(), Relaxed);
+        (seat.job).store(ptr::from_ref(&job).cast_mut().cast(), Relaxed);
         if seat.state.swap(OFFERED, AcqRel) == VACANT {
             let (seat, caller) = (Arc::clone(seat), rayon::current_thread_index());
             // A caller that comes to its own summons has nothing to wait for.
             rayon::spawn(move || seat.serve(thread, rayon::current_thread_index() != caller));
         }
     }
-    caught(0);
+    work(0);
     drop(offers);
     let _ = SEATS.try_with(|kept| kept.set(seats));
     if let Ok(Some(payload)) = panicked.into_inner() {
@@ -96,13 +110,16 @@ impl Seat {
     fn serve(&self, thread: usize, waits: bool) {
         let start = Instant::now();
         loop {
+            let is_offered = || self.state.load(Relaxed) == OFFERED;
             if self.change(OFFERED, BUSY) {
                 // SAFETY: the caller stored this pointer before it made the offer, and keeps the
                 // job alive until `Offers` has seen the seat leave `BUSY`. The job cannot unwind.
-                unsafe { (*self.job.load(Relaxed).cast::<Job<'_>>())(thread) };
+                let job = unsafe { &*self.job.load(Relaxed).cast::<Job<'_>>() };
+                let (forecast, threads) = (job.forecast.clone(), job.threads);
+                (job.work)(thread);
                 self.state.store(IDLE, Release);
+                forecast.prefetch([thread, threads], || !waits || is_offered());
             }
-            let is_offered = || self.state.load(Relaxed) == OFFERED;
             let stays = waits && start.elapsed() < TURN && spin_until(PATIENCE, is_offered);
             if !stays && self.change(IDLE, VACANT) {
                 return;
@@ -151,7 +168,7 @@ mod tests {
         in_pool(3, || {
             for round in 0..20 {
                 let (all, sum) = (Barrier::new(3), AtomicUsize::new(0));
-                with_helpers(3, &|thread| {
+                with_helpers(3, &Forecast::default(), &|thread| {
                     all.wait();
                     thread::sleep(PATIENCE * thread as u32);
                     sum.fetch_add(1 << thread, Relaxed);
@@ -166,7 +183,7 @@ mod tests {
     fn callers_share_a_busy_pool_and_nest() {
         let count = |job: &(dyn Fn() + Sync)| {
             let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
-            with_helpers(3, &|_| {
+            with_helpers(3, &Forecast::default(), &|_| {
                 while next.fetch_add(1, Relaxed) < 4 {
                     job();
                     done.fetch_add(1, Relaxed);
@@ -186,9 +203,10 @@ mod tests {
                 both.wait();
                 assert!(thread == 0, "helper");
             };
-            let payload = panic::catch_unwind(|| with_helpers(2, &job)).unwrap_err();
+            let payload =
+                panic::catch_unwind(|| with_helpers(2, &Forecast::default(), &job)).unwrap_err();
             assert_eq!(payload.downcast_ref(), Some(&"helper"));
-            with_helpers(2, &|_| _ = both.wait());
+            with_helpers(2, &Forecast::default(), &|_| _ = both.wait());
         });
     }
 }

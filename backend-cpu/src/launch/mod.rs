@@ -3,6 +3,7 @@
 mod cells;
 mod claims;
 mod coverage;
+mod forecast;
 mod helpers;
 mod shadow;
 mod tensor;
@@ -16,10 +17,11 @@ use std::rc::Rc;
 use std::sync::Mutex;
 
 pub use claims::{Access, Claim, Claimant};
+pub use forecast::Forecast;
 pub use tensor::{StackRows, Tensor};
 use tilepipe_tile::backend::{self, Host, KernelOn, Phase, Requirement, Role, TensorId};
 use tilepipe_tile::error::ArgumentError;
-use tilepipe_tile::{Arguments, Chip, DType, Result, Site};
+use tilepipe_tile::{Argument, Arguments, Chip, DType, Result, Site};
 pub use workers::distribute;
 
 use crate::Isa;
@@ -44,6 +46,7 @@ struct Launch<'a> {
     fidelity: Fidelity,
     tensors: RefCell<Vec<Tensor>>,
     workspaces: RefCell<Vec<Rc<Block>>>,
+    forecast: Forecast,
     /// By phase, if they are wanted.
     reads: Option<&'a RefCell<Vec<Reads>>>,
 }
@@ -89,12 +92,18 @@ impl<'a> Launch<'a> {
         arguments: &mut Arguments<'_>,
         reads: Option<&'a RefCell<Vec<Reads>>>,
     ) -> Self {
+        let inputs = arguments.iter().filter_map(|(_, argument)| match argument {
+            Argument::Input(view) => Some(forecast::addresses(view)),
+            Argument::Output(_) => None,
+        });
+        let forecast = Forecast::after(inputs);
         let tensors = arguments
             .iter_mut()
             .map(|(name, argument)| Tensor::of_argument(name, argument));
         Self {
             isa,
             fidelity,
+            forecast,
             tensors: RefCell::new(tensors.collect()),
             workspaces: RefCell::default(),
             reads,
@@ -181,7 +190,7 @@ impl Host<CpuCore> for Launch<'_> {
                 1
             },
         };
-        workers::distribute(context.blocks, &|next| {
+        workers::distribute(context.blocks, &self.forecast, &|next| {
             CpuCore::run_blocks(&context, next, body)
         })?;
         if let Some((all, reads)) = self.reads.zip(context.reads) {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use tilepipe_tile::{Error, Result};
 
+use super::forecast::Forecast;
 use super::helpers::with_helpers;
 
 /// What one thread does: it runs blocks for as long as it is given one.
@@ -20,7 +21,7 @@ struct BlockRange {
 
 /// Each thread starts on its own range of neighbouring blocks, which tend to share data, and then
 /// steals from the others. The calling thread works too, so it need not wait for one to wake.
-pub fn distribute(blocks: usize, work: Work<'_>) -> Result<()> {
+pub fn distribute(blocks: usize, forecast: &Forecast, work: Work<'_>) -> Result<()> {
     let threads = if blocks > 1 {
         rayon::current_num_threads().min(blocks)
     } else {
@@ -53,7 +54,7 @@ pub fn distribute(blocks: usize, work: Work<'_>) -> Result<()> {
                 .get_or_insert(error);
         }
     };
-    with_helpers(threads, &worker);
+    with_helpers(threads, forecast, &worker);
     fault
         .into_inner()
         .unwrap_or_else(|poisoned| poisoned.into_inner())

@@ -59,6 +59,11 @@ impl Matrix {
         }
     }
 
+    #[inline(always)]
+    pub fn transposed_if(self, condition: bool) -> Self {
+        if condition { self.transposed() } else { self }
+    }
+
     /// The address of an element. Nothing is checked.
     #[inline(always)]
     pub fn at(self, row: usize, col: usize) -> *const u8 {

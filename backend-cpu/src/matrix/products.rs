@@ -134,31 +134,30 @@ impl Products {
         first: usize,
         lanes: usize,
     ) {
-        let Self {
-            left,
-            right,
-            products,
-            ..
-        } = *self;
+        let Self { left, products, .. } = *self;
         let last = VECTORS - 1;
         let mut sums = [[simd.splat(0.0); VECTORS]; ROWS];
         // SAFETY: the block lies within the matrices.
         unsafe {
-            for inner in 0..left.cols {
-                let mut values = [simd.splat(0.0); VECTORS];
-                for vector in 0..VECTORS {
-                    let from = right.at(first + inner, col + vector * S::WIDTH);
-                    values[vector] = match vector < last || lanes == S::WIDTH {
-                        true => simd.load_float(from, F32),
-                        false => simd.load_float_partial(from, F32, lanes),
-                    };
+            // The sums of a single row would each wait for the step before, so it keeps four of each.
+            let mut chains = [sums; 4];
+            let chained = if ROWS == 1 { left.cols / 4 } else { 0 };
+            for round in 0..chained {
+                for (step, sums) in chains.iter_mut().enumerate() {
+                    self.step(simd, sums, [top, col], [first, 4 * round + step], lanes);
                 }
-                for row in 0..ROWS {
-                    let factor = simd.splat(left.at(top + row, inner).cast::<f32>().read());
-                    for vector in 0..VECTORS {
-                        sums[row][vector] = simd.mul_add(factor, values[vector], sums[row][vector]);
-                    }
-                }
+            }
+            for vector in 0..if ROWS == 1 { VECTORS } else { 0 } {
+                let [a, b, c, d] = [
+                    chains[0][0][vector],
+                    chains[1][0][vector],
+                    chains[2][0][vector],
+                    chains[3][0][vector],
+                ];
+                sums[0][vector] = simd.add(simd.add(a, b), simd.add(c, d));
+            }
+            for inner in 4 * chained..left.cols {
+                self.step(simd, &mut sums, [top, col], [first, inner], lanes);
             }
             for row in 0..ROWS {
                 for vector in 0..VECTORS {
@@ -167,6 +166,35 @@ impl Products {
                         true => simd.store_float(to, F32, sums[row][vector]),
                         false => simd.store_float_partial(to, F32, sums[row][vector], lanes),
                     }
+                }
+            }
+        }
+    }
+
+    /// Adds the products for one place of the inner axis to the `sums` of a [`block`](Self::block).
+    #[inline(always)]
+    unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        sums: &mut [[S::Float; VECTORS]; ROWS],
+        [top, col]: [usize; 2],
+        [first, inner]: [usize; 2],
+        lanes: usize,
+    ) {
+        let mut values = [simd.splat(0.0); VECTORS];
+        // SAFETY: the block lies within the matrices.
+        unsafe {
+            for vector in 0..VECTORS {
+                let from = self.right.at(first + inner, col + vector * S::WIDTH);
+                values[vector] = match vector + 1 < VECTORS || lanes == S::WIDTH {
+                    true => simd.load_float(from, F32),
+                    false => simd.load_float_partial(from, F32, lanes),
+                };
+            }
+            for row in 0..ROWS {
+                let factor = simd.splat(self.left.at(top + row, inner).cast::<f32>().read());
+                for vector in 0..VECTORS {
+                    sums[row][vector] = simd.mul_add(factor, values[vector], sums[row][vector]);
                 }
             }
         }

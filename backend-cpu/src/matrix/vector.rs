@@ -195,14 +195,34 @@ impl Task for TransposeEdge {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         let Self(to, from) = self;
-        let mut square = [simd.splat(0.0); MAX_WIDTH];
-        // SAFETY: each load and store covers one row of its block.
+        let floats = |matrix| Matrix {
+            dtype: DType::F32,
+            ..matrix
+        };
+        // SAFETY: the terms of a `Transpose`.
         unsafe {
-            for (index, line) in square[..from.rows].iter_mut().enumerate() {
+            match [to.dtype, from.dtype] {
+                [DType::F32, DType::F32] => transpose_edge(simd, floats(to), floats(from)),
+                _ => transpose_edge(simd, to, from),
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn transpose_edge<S: Simd>(simd: S, to: Matrix, from: Matrix) {
+    let mut square = [simd.splat(0.0); MAX_WIDTH];
+    // SAFETY: each load and store covers one row of its block. Loops of a constant length keep the
+    // square in registers.
+    unsafe {
+        for (index, line) in square[..S::WIDTH].iter_mut().enumerate() {
+            if index < from.rows {
                 *line = simd.load_float_partial(from.at(index, 0), from.dtype, from.cols);
             }
-            simd.transpose(&mut square);
-            for (index, line) in square[..to.rows].iter().enumerate() {
+        }
+        simd.transpose(&mut square);
+        for (index, line) in square[..S::WIDTH].iter().enumerate() {
+            if index < to.rows {
                 simd.store_float_partial(to.at(index, 0).cast_mut(), to.dtype, *line, to.cols);
             }
         }

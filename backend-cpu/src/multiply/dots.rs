@@ -13,6 +13,8 @@ use crate::simd::{Isa, Simd, Task};
 const COLS: usize = 4;
 /// The most of the inner dimension that is summed in registers.
 const DEPTH: usize = 4096;
+/// How far ahead of the arithmetic B is prefetched.
+const AHEAD_BYTES: usize = 16 << 10;
 
 /// Whether summing across lanes for each result is cheaper than transposing B.
 pub fn suits(isa: Isa, problem: Problem) -> bool {
@@ -103,7 +105,7 @@ impl<B: Format, const ROWS: usize> Task for DotBlock<'_, B, ROWS> {
         let problem = *self.0;
         let b = problem.b;
         let column_bytes = b.col_stride.wrapping_mul(B::DTYPE.size() as isize);
-        let columns_ahead = (4096 / (b.rows * B::DTYPE.size())).max(COLS);
+        let columns_ahead = (AHEAD_BYTES / (b.rows * B::DTYPE.size())).max(COLS);
         let ahead = column_bytes.wrapping_mul(columns_ahead as isize);
         let mut initial = [0.0; ROWS];
         for (row, sum) in initial.iter_mut().enumerate() {

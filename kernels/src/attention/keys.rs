@@ -8,7 +8,7 @@ use super::tiling::AttentionPlan;
 
 /// K or V.
 pub(super) struct Cached<B: Backend, C> {
-    tensor: Global<B, C>,
+    pub(super) tensor: Global<B, C>,
     /// The axes of a head's matrix.
     axes: [usize; 2],
 }
@@ -71,13 +71,14 @@ impl<B: Backend, C: Float> Cached<B, C> {
         head.rows(keys)
     }
 
-    /// One key of every sequence (`axis` 0) in the head `other`, or of every head of that sequence.
-    pub(super) fn across(
+    /// The transpose of [`rows`](Self::rows).
+    pub(super) fn columns(
         &self,
-        axis: usize,
-        other: Int<B>,
-        key: Int<B>,
+        queries: &Queries<B>,
+        keys: Span<B>,
     ) -> View<'static, B, C, Gm, Read> {
-        self.tensor.across([axis, 3], [other, key])
+        let [rows, cols] = self.axes;
+        let head = (self.tensor).across([cols, rows], [queries.sequence, queries.kv_head]);
+        head.cols(keys)
     }
 }

@@ -160,7 +160,7 @@ impl<T: Float, C: Float> Kernel for Attention<T, C> {
 
     fn run<B: Backend>(&self, plan: &Self::Plan, pipe: &Pipe<'_, B>) -> Result<()> {
         if let Some(lanes) = plan.lanes {
-            short::attend::<B, T, C>(plan, lanes, pipe)
+            short::Short::<B, T, C>::declare(plan, lanes, pipe)?.run(pipe)
         } else if pipe.chip().multiplies(T::DTYPE, C::DTYPE) {
             flash::Flash::<B, T, T, C>::declare(plan, pipe)?.run(pipe)
         } else {

@@ -6,7 +6,7 @@ use tilepipe_tile::prelude::*;
 use tilepipe_tile::side::SideKind;
 
 use super::queries::Queries;
-use super::schedule::{Member, Schedule, Task, part, split_size};
+use super::schedule::{Member, Schedule, Task, part};
 
 /// Multiply-adds that cost about as much as light vector work on one element.
 const MULTIPLIES_PER_ELEMENT: usize = 16;
@@ -36,6 +36,28 @@ struct Share<'a, B: Backend> {
     splits: Int<B>,
     count: Int<B>,
     task: FindTask<'a, B>,
+}
+
+/// How the tasks of each sequence of a ragged batch are shared among lanes of work.
+struct Deal<B: Backend> {
+    lanes: Int<B>,
+    /// How many neighbouring tasks stay in one lane, unless single ones are dealt in turn.
+    bundle: Option<Int<B>>,
+}
+
+impl<B: Backend> Deal<B> {
+    /// For the lane at `place`: its first of `tasks`, their stride and their count. And then its
+    /// place for the next sequence, where the lanes that got one more here are the last.
+    fn hand(&self, place: Int<B>, tasks: Int<B>) -> ([Int<B>; 3], Int<B>) {
+        let bundles = self.bundle.map_or(tasks, |bundle| tasks.div_ceil(bundle));
+        let (each, extra) = (bundles / self.lanes, bundles % self.lanes);
+        let mine = each + place.lt(extra).select(1, 0);
+        let hand = self.bundle.map_or([place, self.lanes, mine], |bundle| {
+            let first = (place * each + place.min(extra)) * bundle;
+            [first, 1.into(), (mine * bundle).min(tasks - first)]
+        });
+        (hand, (place + self.lanes - extra) % self.lanes)
+    }
 }
 
 type FindTask<'a, B> = &'a (dyn Fn(Core<'_, B, Mixed>, Int<B>) -> Task<B> + Sync);
@@ -90,7 +112,7 @@ impl<B: Backend> Schedule<'_, B> {
         starts: &Indices<B>,
         attend: Attend<'_, B>,
     ) -> Result<()> {
-        let [lanes, bundle] = self.ragged_lanes(pipe);
+        let deal @ Deal { lanes, .. } = self.ragged_deal(pipe);
         let [sequences, _, queries, _] = self.shape;
         pipe.mixed_phase(lanes, |core| {
             let [first, last] = [0.into(), sequences].map(|entry| starts.read(core, [entry]));
@@ -101,16 +123,7 @@ impl<B: Backend> Schedule<'_, B> {
                     let member = &self.member(core, index);
                     let splits = self.most_splits(member);
                     let tasks = member.blocks() * splits;
-                    let bundles = tasks.div_ceil(bundle);
-                    let (each, extra) = (bundles / lanes, bundles % lanes);
-                    let mine = each + place.lt(extra).select(1, 0);
-                    let (first, stride, count) = match self.dealt_cores {
-                        Some(_) => (place, lanes, mine),
-                        None => {
-                            let first = (place * each + place.min(extra)) * bundle;
-                            (first, 1.into(), (mine * bundle).min(tasks - first))
-                        }
-                    };
+                    let ([first, stride, count], next_place) = deal.hand(place, tasks);
                     let task = &|core: Core<'_, B, Mixed>, turn: Int<B>| {
                         self.task(core, member, splits, first + turn * stride)
                     };
@@ -124,31 +137,34 @@ impl<B: Backend> Schedule<'_, B> {
                         },
                         attend,
                     );
-                    // The lanes that got one task more are the last to get another.
-                    [(place + lanes - extra) % lanes]
+                    [next_place]
                 });
             });
         })
     }
 
-    /// The lanes, and how many neighbouring tasks stay in one.
-    fn ragged_lanes(&self, pipe: &Pipe<'_, B>) -> [Int<B>; 2] {
+    fn ragged_deal(&self, pipe: &Pipe<'_, B>) -> Deal<B> {
         let ([sequences, heads, queries, _], chip) = (self.shape, pipe.chip());
         let decoding = self.splittable();
         let each = decoding.blocks() * self.most_splits(&decoding);
         let tasks =
             each * sequences + (queries - 1).max(0).div_ceil(self.plan.tiling.queries) * heads;
+        let lanes_of = |most: Int<B>| {
+            pipe.named(
+                "lanes",
+                pipe.cores_for(most.min(tasks), self.elements(queries)),
+            )
+        };
+        if let Some(cores) = self.dealt_cores {
+            let (lanes, bundle) = (lanes_of(cores.into()), None);
+            return Deal { lanes, bundle };
+        }
         // Many more lanes than a sequence has tasks would spend their time walking.
         let worthwhile = (4 * tasks / sequences.max(1)).max(chip.host_cores());
-        let busy = chip.busy_tasks(SideKind::Mixed);
-        let lanes = self.dealt_cores.map_or(worthwhile.min(busy), Int::from);
-        let lanes = pipe.cores_for(lanes.min(tasks), self.elements(queries));
+        let lanes = lanes_of(worthwhile.min(chip.busy_tasks(SideKind::Mixed)));
         // The heads of a page may lie side by side, and so share a CPU's caches.
-        let bundle = (tasks / lanes.max(1)).min(self.kv_heads).max(1);
-        [
-            pipe.named("lanes", lanes),
-            self.dealt_cores.map_or(bundle, |_| 1.into()),
-        ]
+        let bundle = Some((tasks / lanes.max(1)).min(self.kv_heads).max(1));
+        Deal { lanes, bundle }
     }
 
     /// Where there is a pipeline, tasks of about one length share it, so that it never drains.
@@ -186,8 +202,8 @@ impl<B: Backend> Schedule<'_, B> {
                 );
             });
         }
-        let most_steps =
-            steps(split_size(self.most_visible(member), share.splits)).called("most_key_blocks");
+        let most_steps = steps(self.split_size(self.most_visible(member), share.splits))
+            .called("most_key_blocks");
         let is_triangle = plan.reach[0].is_some() != plan.reach[1].is_some();
         let are_alike = member.folds_heads | !is_triangle | most_steps.le(plan.tiling.lead);
         let runs = are_alike.select(share.count.min(1), share.count);
@@ -204,7 +220,7 @@ impl<B: Backend> Schedule<'_, B> {
     }
 
     /// The cost of the launch, if it has this many queries in each head.
-    fn elements(&self, queries: Int<B>) -> Int<B> {
+    pub(super) fn elements(&self, queries: Int<B>) -> Int<B> {
         // A key costs its trip from memory even if few queries use it, and a task costs some keys.
         let rows = (queries * self.group).max(self.shape[0] * 8);
         let keys = self.most_visible(&self.splittable()) + 32;

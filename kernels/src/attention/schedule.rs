@@ -10,7 +10,7 @@ use tilepipe_tile::{Indices, Spans};
 use super::Causal;
 use super::hidden_blocks::HiddenBlocks;
 use super::queries::Queries;
-use super::tiling::AttentionPlan;
+use super::tiling::{AttentionPlan, Splitting};
 
 /// Splits are multiples of this many keys, so that they cut no page of the usual sizes short.
 const SPLIT_UNIT: usize = 16;
@@ -25,7 +25,7 @@ pub(super) struct Schedule<'p, B: Backend> {
     pub(super) q_starts: Option<Indices<B>>,
     pub(super) hidden: Option<HiddenBlocks<B>>,
     /// The most keys of any sequence.
-    longest: Int<B>,
+    pub(super) longest: Int<B>,
     /// The cores that tasks are dealt to in turn, unless they steal them.
     pub(super) dealt_cores: Option<usize>,
 }
@@ -125,20 +125,42 @@ impl<'p, B: Backend> Schedule<'p, B> {
     }
 
     pub(super) fn member<S>(&self, core: Core<'_, B, S>, index: Int<B>) -> Member<B> {
-        let [_, _, queries, capacity] = self.shape;
+        let queries = self.shape[2];
         let queries = self.q_starts.map_or(Span::new(0, queries), |starts| {
             let [start, end] = [index, index + 1].map(|entry| starts.read(core, [entry]));
             core.require("an entry of `q_starts`", end, GreaterOrEqual, start);
             core.require("an entry of `q_starts`", end, LessOrEqual, queries);
             Span::new(start, end - start)
         });
-        let keys = self.kv_lens.map_or(capacity, |lengths| {
-            let length = lengths.read(core, [index]);
+        self.cut(index, queries, self.length(core, index))
+    }
+
+    /// The keys that a sequence has.
+    pub(super) fn length<S>(&self, core: Core<'_, B, S>, sequence: Int<B>) -> Int<B> {
+        let capacity = self.shape[3];
+        self.kv_lens.map_or(capacity, |lengths| {
+            let length = lengths.read(core, [sequence]);
             core.require("an entry of `kv_lens`", length, GreaterOrEqual, 0);
             core.require("an entry of `kv_lens`", length, LessOrEqual, capacity);
             length
-        });
-        self.cut(index, queries, keys)
+        })
+    }
+
+    /// Where a sequence's `query` stands among its keys.
+    pub(super) fn position(&self, query: Int<B>, [queries, keys]: [Int<B>; 2]) -> Int<B> {
+        match self.plan.options.causal {
+            Causal::BottomRight => query + keys - queries,
+            Causal::None | Causal::TopLeft => query,
+        }
+    }
+
+    /// Those of a sequence's `keys` that one of `queries` can reach.
+    pub(super) fn visible(&self, queries: &Queries<B>, keys: Int<B>) -> Span<B> {
+        let past_last = queries.position + queries.are_heads.select(1, queries.count);
+        let [left, right] = self.plan.reach;
+        let start = left.map_or(0.into(), |left| (queries.position - left).max(0));
+        let end = right.map_or(keys, |right| (past_last + right).min(keys));
+        Span::between(start.called("first_visible"), end.called("visible_end"))
     }
 
     fn cut(&self, index: Int<B>, queries: Span<B>, keys: Int<B>) -> Member<B> {
@@ -177,11 +199,20 @@ impl<'p, B: Backend> Schedule<'p, B> {
             return 1.into();
         };
         let longest = self.splittable();
-        let wanted = Int::from(splitting.tasks).div_ceil(longest.blocks().max(1));
-        let shortest = (longest.rows() * splitting.keys_per_row).max(splitting.keys);
-        let splits = wanted
-            .min(visible.min(self.most_visible(&longest)) / shortest)
-            .max(1);
+        let visible = || visible.min(self.most_visible(&longest));
+        let splits = match splitting {
+            Splitting::Evenly {
+                tasks,
+                keys,
+                keys_per_row,
+            } => {
+                let wanted = Int::from(tasks).div_ceil(longest.blocks().max(1));
+                let shortest = (longest.rows() * keys_per_row).max(keys);
+                wanted.min(visible() / shortest)
+            }
+            Splitting::ByBlock(keys) => visible().div_ceil(keys),
+        };
+        let splits = splits.max(1);
         member
             .queries
             .len()
@@ -191,6 +222,14 @@ impl<'p, B: Backend> Schedule<'p, B> {
 
     pub(super) fn most_splits(&self, member: &Member<B>) -> Int<B> {
         self.splits(member, member.keys)
+    }
+
+    pub(super) fn split_size(&self, keys: Int<B>, splits: Int<B>) -> Int<B> {
+        let unit = match self.plan.splitting {
+            Some(Splitting::ByBlock(keys)) => keys,
+            _ => SPLIT_UNIT,
+        };
+        keys.div_ceil(splits).div_ceil(unit) * unit
     }
 
     /// The blocks of queries that may be split, their most splits, and their most rows.
@@ -226,11 +265,7 @@ impl<'p, B: Backend> Schedule<'p, B> {
             None => (number, 0.into()),
         };
         let queries = self.queries(member, block);
-        let past_last = queries.position + queries.are_heads.select(1, queries.count);
-        let [left, right] = self.plan.reach;
-        let start = left.map_or(0.into(), |left| (queries.position - left).max(0));
-        let end = right.map_or(member.keys, |right| (past_last + right).min(member.keys));
-        let mut visible = Span::between(start.called("first_visible"), end.called("visible_end"));
+        let mut visible = self.visible(&queries, member.keys);
         if let Some(hidden) = &self.hidden {
             visible = hidden.trim(core, &queries, visible);
         }
@@ -241,7 +276,7 @@ impl<'p, B: Backend> Schedule<'p, B> {
             false => slots,
         };
         let keys = match self.plan.splitting {
-            Some(_) => part(visible, split, split_size(visible.len(), splits)),
+            Some(_) => part(visible, split, self.split_size(visible.len(), splits)),
             None => visible,
         };
         Task {
@@ -274,17 +309,12 @@ impl<'p, B: Backend> Schedule<'p, B> {
         );
         let head = folds.select(matrix / queries.max(1) * self.group + rows.start(), matrix);
         let query = folds.select(matrix % queries.max(1), rows.start());
-        let ends_at_last_key = self.plan.options.causal == Causal::BottomRight;
         Queries {
             sequence: member.index,
             kv_head: (head / self.group).called("kv_head"),
             head: head.called("head"),
             query: member.queries.start() + query,
-            position: if ends_at_last_key {
-                query + member.keys - queries
-            } else {
-                query
-            },
+            position: self.position(query, [queries, member.keys]),
             count: rows.len().called("query_count"),
             are_heads: folds,
             is_packed: self.q_starts.is_some(),
@@ -307,10 +337,6 @@ impl<B: Backend> Member<B> {
 pub(super) fn part<B: Backend>(span: Span<B>, index: Int<B>, size: Int<B>) -> Span<B> {
     let skipped = (index * size).min(span.len());
     Span::new(span.start() + skipped, (span.len() - skipped).min(size))
-}
-
-pub(super) fn split_size<B: Backend>(keys: Int<B>, splits: Int<B>) -> Int<B> {
-    keys.div_ceil(splits).div_ceil(SPLIT_UNIT) * SPLIT_UNIT
 }
 
 /// After how many matrices of `blocks` row blocks each core gets the same rows again, when tasks

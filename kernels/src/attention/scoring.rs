@@ -106,6 +106,16 @@ impl<B: Backend, T: Float> Scoring<B, T> {
         hide_edges(vector, scores, self.reach, queries, keys);
     }
 
+    /// Whether a mask, causality or a window hides keys.
+    pub(super) fn hides(&self) -> bool {
+        !matches!(self.mask, Mask::None) || self.reach != [None; 2]
+    }
+
+    /// Whether [`adjust`](Self::adjust) has anything to do.
+    pub(super) fn adjusts(&self) -> bool {
+        self.hides() || !self.defers_scale
+    }
+
     /// Whether a task with these queries may read a key that one of them cannot see.
     pub(super) fn may_hide(&self, queries: &Queries<B>) -> RuntimeBool<B> {
         match self.mask {

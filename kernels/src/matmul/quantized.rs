@@ -80,12 +80,8 @@ impl<T: Float> Kernel for MatmulQuantized<T> {
                 .max(1),
             false => 1,
         };
-        let [height, step, width] = match self.options.tiling {
-            Some(tiling) => tiling.shape(),
-            None if chip.is_cpu() => cpu_tile(chip, matrices, [rows, inner, cols]),
-            None => chip_tile(chip, T::DTYPE, matrices, [rows, cols]),
-        };
-        let tiling = MatmulTiling::new([height, if chip.is_cpu() { inner } else { step }, width]);
+        let (given, shape) = (self.options.tiling, [rows, inner, cols]);
+        let tiling = MatmulTiling::for_codes(given, chip, T::DTYPE, matrices, shape);
         MatmulPlan::new(&self.options.tiling(tiling), T::DTYPE, chip, shapes)
     }
 
@@ -101,10 +97,9 @@ impl<T: Float> Kernel for MatmulQuantized<T> {
         let (addends, blocks) = Schedule::with_addends(pipe, plan, groups, &out, inner)?;
 
         let tile @ [height, _, width] = plan.tiling.shape();
-        // On a chip most of UB, and half of the event ids, go to widening the weights.
-        let band = (pipe.chip().limit(Memory::Ub)).map_or(height, |ub| ub / 40 / 4 / width);
-        let band_tile = [band.clamp(1, height), width];
+        let band_tile = plan.tiling.band_beside_widening(pipe.chip());
         let activation = self.options.activation;
+        // Widening the weights takes half of a chip's event ids, so each addend has one buffer.
         let epilogue = Epilogue::with_buffers(pipe, (1, band_tile), activation, PerCol, &addends);
         if plan.route == Route::Vector {
             return without_inner_axis(pipe, band_tile, &blocks, &epilogue, &out);
@@ -123,44 +118,4 @@ impl<T: Float> Kernel for MatmulQuantized<T> {
             })
         })
     }
-}
-
-/// Wide tiles of few rows, so that each row is rounded by one task and then stays in cache.
-fn cpu_tile(chip: &Chip, matrices: usize, [rows, inner, cols]: [usize; 3]) -> [usize; 3] {
-    /// Enough arithmetic to hide the time that fetching the weights takes.
-    const ROWS: usize = 24;
-    /// A multiple of the columns that any instruction set takes at a time.
-    const COLS: usize = 64;
-    /// Multiply-adds, with at least four rows counted, that are worth a thread.
-    const THREAD_WORK: usize = 1 << 19;
-    /// Those that are worth a further task on a thread.
-    const TASK_WORK: usize = 1 << 23;
-    let height = if rows <= 2 * ROWS { rows.max(1) } else { ROWS };
-    let work = [inner, cols]
-        .into_iter()
-        .fold(rows.max(4 * matrices), usize::saturating_mul);
-    let cores = chip.host_cores().min(work / THREAD_WORK).max(1);
-    let tasks = cores * (work / cores / TASK_WORK).clamp(1, 8);
-    let fitting = (chip.core_cache() / 4 / size_of::<f32>() / height).max(COLS);
-    let bands = rows.div_ceil(height).max(matrices);
-    let across = match bands {
-        1 => tasks.max(cols.div_ceil(fitting)).next_multiple_of(cores),
-        _ => tasks.div_ceil(bands).max(cols.div_ceil(fitting)),
-    };
-    [
-        height,
-        inner,
-        cols.div_ceil(across).max(1).next_multiple_of(COLS),
-    ]
-}
-
-/// The cube's largest tile, but narrower if that gives more cores a share of the widening.
-fn chip_tile(chip: &Chip, dtype: DType, matrices: usize, [rows, cols]: [usize; 2]) -> [usize; 3] {
-    let [height, step, widest] = MatmulTiling::for_cube(chip, dtype).shape();
-    let across = (chip.cube_cores() / rows.div_ceil(height).max(matrices)).max(1);
-    let width = cols
-        .div_ceil(across)
-        .max(1)
-        .next_multiple_of(chip.fractal_side());
-    [height, step, width.min(widest)]
 }

@@ -211,6 +211,8 @@ pub struct Product<I> {
     pub left: Operand<I>,
     /// In L0B.
     pub right: Operand<I>,
+    /// Whether each of those is read as its transpose. Only one that is still in L1 can be.
+    pub is_transposed: [bool; 2],
     /// If not 0, the start is the bias or zero. Otherwise it is what the accumulator holds.
     pub restart: I,
     /// `1 × n` sums, in the bias table.
@@ -221,6 +223,12 @@ pub struct Product<I> {
 pub trait CubeUnit: Spmd {
     /// Multiplies and accumulates floats in `f32`, and `i8` in `i32`.
     fn multiply(&self, product: &Product<Self::Int>) -> Result<()>;
+
+    /// Whether [`multiply`](Self::multiply) also takes factors in L1, so that a stage need not
+    /// move them.
+    fn multiplies_in_l1(&self) -> bool {
+        false
+    }
 
     /// Multiplies floats by codes with scales. Only the backend of a CPU is asked to.
     fn multiply_quantized(&self, _: &super::QuantizedProduct<Self::Int>) -> Result<()> {

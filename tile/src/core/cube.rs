@@ -1,7 +1,7 @@
 //! Matrix multiplication.
 
 use super::Core;
-use crate::backend::{Operand, Product, QuantizedProduct};
+use crate::backend::{Product, QuantizedProduct, RawView};
 use crate::position::{A2, B2, C2, Co1, CubeOperand};
 use crate::side::{Cube, On};
 use crate::{Backend, Element, Multiplies, RuntimeBool, Site, Tile, View, always_copy};
@@ -70,13 +70,16 @@ impl<B: Backend, S> Core<'_, B, S> {
     ) where
         S: On<Cube>,
     {
-        let accumulator = accumulator.view().raw.operand();
         self.product(
-            accumulator,
-            left.view().raw.operand(),
-            right.view().raw.operand(),
+            &accumulator.view().raw,
+            [&left.view().raw, &right.view().raw],
             start,
         );
+    }
+
+    /// Whether [`product`](Self::product) takes factors in L1.
+    pub(crate) fn multiplies_in_l1(self) -> bool {
+        self.state.backend.multiplies_in_l1()
     }
 
     /// Runs the product that `at` makes for the caller's line.
@@ -86,20 +89,20 @@ impl<B: Backend, S> Core<'_, B, S> {
     }
 
     #[track_caller]
-    fn product<T: Element>(
+    pub(crate) fn product<T: Element>(
         self,
-        accumulator: Operand<B::Int>,
-        left: Operand<B::Int>,
-        right: Operand<B::Int>,
+        accumulator: &RawView<B::Int>,
+        [left, right]: [&RawView<B::Int>; 2],
         start: Start<'_, B, T>,
     ) {
         let (restart, bias) = (start.restart.0, start.bias.map(|bias| bias.raw.operand()));
         self.attempt(|state, site| {
             state.backend.multiply(&Product {
                 site,
-                accumulator,
-                left,
-                right,
+                accumulator: accumulator.operand(),
+                left: left.operand(),
+                right: right.operand(),
+                is_transposed: [left.is_transposed, right.is_transposed],
                 restart,
                 bias,
             })

@@ -116,6 +116,7 @@ impl<'c, B: Backend, S> Core<'c, B, S> {
 
     /// Runs one operation unless there has been a fault, and keeps its fault if it has one.
     #[track_caller]
+    #[inline]
     fn attempt<R>(self, operation: impl FnOnce(&'c State<'c, B>, Site) -> Result<R>) -> Option<R> {
         if self.state.fault.borrow().is_some() {
             return None;

@@ -244,12 +244,14 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
         coordinates: &[Int<B>],
     ) -> View<'static, B, T, Gm, A> {
         let mut origin = [B::Int::constant(0); MAX_RANK];
-        let fixed = (0..self.rank).filter(|&axis| !axes.contains(&Some(axis)));
-        let fits = fixed.clone().count() == coordinates.len()
-            && coordinates.len() + axes.iter().flatten().count() == self.rank;
-        for (axis, coordinate) in fixed.zip(coordinates) {
-            origin[axis] = coordinate.0;
+        let mut fixed = 0;
+        for axis in (0..self.rank).filter(|&axis| axes[0] != Some(axis) && axes[1] != Some(axis)) {
+            if let Some(coordinate) = coordinates.get(fixed) {
+                origin[axis] = coordinate.0;
+            }
+            fixed += 1;
         }
+        let fits = fixed == coordinates.len() && fixed + axes.iter().flatten().count() == self.rank;
         self.view_from(axes, origin, fits)
     }
 

@@ -51,10 +51,17 @@ impl<B: Backend, T: Element, A> Global<B, T, A> {
     /// Statements take such a tile like any other, and [`per_matrix`](crate::Tile::per_matrix) and
     /// [`reduce_matrices`](crate::Core::reduce_matrices) tell its matrices apart.
     pub fn stacked(self) -> Result<Self> {
-        let Some(axis) = self.rank.checked_sub(3) else {
-            return Ok(self);
-        };
-        self.restacked(axis, axis + 1, self.extents[axis], None, true)
+        match self.rank.checked_sub(3) {
+            Some(axis) => self.stacked_along(axis),
+            None => Ok(self),
+        }
+    }
+
+    /// Like [`stacked`](Self::stacked), for the matrices along any leading `axis`: with 0,
+    /// `[N, H, R, C]` is seen as `[H, N·R, C]`.
+    pub fn stacked_along(self, axis: usize) -> Result<Self> {
+        self.require_rank(axis.saturating_add(3))?;
+        self.restacked(axis, self.rank - 2, self.extents[axis], None, true)
     }
 
     /// The rows that `indices` `[N]` pick from this table: `[V, .., C]` as `[N, .., C]`. A copy from

@@ -70,16 +70,14 @@ impl<B: Backend, L: Multiplies<R>, R: Element> MatmulStage<B, L, R> {
             .tiles(self.left.capacity()[1]);
         cube.as_one_step(|| {
             cube.for_each(slices, |cube, slice| {
-                let left = cube.fetch(&self.left, left.cols(slice));
-                let right = cube.fetch(&self.right, right.rows(slice));
-                cube.multiply(
-                    accumulator,
-                    &left,
-                    &right,
-                    start.when(slice.start().equals(0)),
-                );
-                cube.free(left);
-                cube.free(right)
+                let (left, right) = (left.cols(slice), right.rows(slice));
+                let start = start.when(slice.start().equals(0));
+                if cube.multiplies_in_l1() {
+                    return cube.product(&accumulator.raw, [&left.raw, &right.raw], start);
+                }
+                let tiles = (cube.fetch(&self.left, left), cube.fetch(&self.right, right));
+                cube.multiply(accumulator, &tiles.0, &tiles.1, start);
+                cube.free(tiles);
             });
         });
     }

@@ -262,7 +262,7 @@ impl Tensor {
     ) -> Result<(Matrix, [usize; MAX_RANK])> {
         let axes = base.axes.map(|axis| axis.map(usize::from));
         let bounds = axes.map(|axis| if axis.is_some() { usize::MAX } else { 1 });
-        let rectangle = Rectangle::check(region, bounds).or_else(|outside| {
+        let rectangle = Rectangle::check(region, bounds).map_err(|outside| {
             let axis = axes[outside.side].unwrap_or(0);
             outside.of(&self.name, axis)
         })?;
@@ -272,14 +272,21 @@ impl Tensor {
         if rectangle.is_empty() {
             return Ok((matrix, corner));
         }
-        let mut offset = 0_isize;
-        for (axis, first) in corner[..self.rank].iter_mut().enumerate() {
-            let side = axes.iter().position(|&side| side == Some(axis));
-            let along = side.map_or((0..1, 1), |side| {
-                (rectangle.0[side].clone(), base.steps[side])
-            });
-            *first = self.check_axis(axis, base.origin[axis], along)?;
-            offset += *first as isize * self.strides[axis];
+        let (mut firsts, mut offset, mut is_inside) = (base.origin, 0_isize, true);
+        for (side, range) in rectangle.0.iter().enumerate() {
+            if let Some(axis) = axes[side] {
+                let [first, end] = coordinates(base.origin[axis], range, base.steps[side]);
+                firsts[axis] = first;
+                is_inside &= end <= self.shape[axis] as i64;
+            }
+        }
+        for axis in 0..self.rank.min(MAX_RANK) {
+            corner[axis] = firsts[axis] as usize;
+            is_inside &= corner[axis] < self.shape[axis];
+            offset = offset.wrapping_add((firsts[axis] as isize).wrapping_mul(self.strides[axis]));
+        }
+        if !is_inside {
+            return Err(self.out_of_bounds(base, rectangle));
         }
         let stride = |side: usize| {
             axes[side].map_or(1, |axis| {
@@ -293,32 +300,39 @@ impl Tensor {
         Ok((matrix, corner))
     }
 
+    /// The first axis on which `rectangle` leaves the tensor.
+    #[cold]
+    fn out_of_bounds(&self, base: &backend::Matrix<i64>, rectangle: Rectangle) -> Error {
+        let error = (0..self.rank).find_map(|axis| {
+            let side = base.axes.iter().position(|&side| side == Some(axis as u8));
+            let (range, step) = side.map_or((&(0..1), 1), |it| (&rectangle.0[it], base.steps[it]));
+            self.check_axis(axis, coordinates(base.origin[axis], range, step))
+                .err()
+        });
+        error.expect("an axis is out of bounds")
+    }
+
     #[inline(always)]
-    fn check_axis(
-        &self,
-        axis: usize,
-        origin: i64,
-        (range, step): (std::ops::Range<usize>, usize),
-    ) -> Result<usize> {
-        let at = |index: usize| {
-            origin.saturating_add(i64::try_from(index.saturating_mul(step)).unwrap_or(i64::MAX))
-        };
-        let (start, end, limit) = (
-            at(range.start),
-            at(range.end - 1).saturating_add(1),
-            self.shape[axis] as i64,
-        );
-        if start < 0 || end > limit {
-            return Outside {
-                side: 0,
+    fn check_axis(&self, axis: usize, [start, end]: [i64; 2]) -> Result<()> {
+        let (side, limit) = (0, self.shape[axis] as i64);
+        match start < 0 || end > limit {
+            true => Err(Outside {
+                side,
                 start,
                 end,
                 limit,
             }
-            .of(&self.name, axis);
+            .of(&self.name, axis)),
+            false => Ok(()),
         }
-        Ok(start as usize)
     }
+}
+
+/// Where a `range` of steps from `origin`, which is not empty, starts and ends.
+#[inline(always)]
+fn coordinates(origin: i64, range: &std::ops::Range<usize>, step: usize) -> [i64; 2] {
+    let at = |index: usize| origin.saturating_add_unsigned(index.saturating_mul(step) as u64);
+    [at(range.start), at(range.end - 1).saturating_add(1)]
 }
 
 fn row_major_pitches(shape: &[usize]) -> [usize; MAX_RANK] {

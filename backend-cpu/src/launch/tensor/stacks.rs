@@ -26,8 +26,6 @@ pub struct StackRows {
     rows: Range<usize>,
     /// The coordinate of each matrix that has some of the rows, unless they are consecutive.
     indices: Option<Vec<usize>>,
-    /// Whether [`load`](Self::load) makes columns of them.
-    is_transposed: bool,
 }
 
 impl Tensor {
@@ -42,7 +40,7 @@ impl Tensor {
         let axis = usize::from(base.stack.expect("the view is of a stack").axis);
         let height = base.axes[0].map_or(1, |rows| self.shape[usize::from(rows)]);
         let bounds = [height.saturating_mul(usize::MAX), usize::MAX];
-        let rectangle = Rectangle::check(region, bounds).or_else(|outside| {
+        let rectangle = Rectangle::check(region, bounds).map_err(|outside| {
             let along = base.axes[outside.side].map_or(axis, usize::from);
             outside.of(&self.name, along)
         })?;
@@ -53,7 +51,9 @@ impl Tensor {
         let matrices = rows.start / height..rows.end.div_ceil(height);
         let indices = match indices(matrices.clone())? {
             Some(indices) => Some(self.check_indices(axis, indices)?),
-            None => self.check_axis(axis, 0, (matrices, 1)).map(|_| None)?,
+            None => self
+                .check_axis(axis, super::coordinates(0, &matrices, 1))
+                .map(|()| None)?,
         };
         let mut whole_height = *region;
         (whole_height.start[0], whole_height.shape[0]) = (0, height as i64);
@@ -64,7 +64,6 @@ impl Tensor {
             pitch: self.strides[axis],
             rows,
             indices,
-            is_transposed: false,
         };
         let Some(claim) = self.needed(claim) else {
             return Ok(Some(stack));
@@ -95,13 +94,13 @@ impl Tensor {
             (indices.iter()).fold(0, |signs, &at| signs | at | (limit - 1).wrapping_sub(at));
         let suspects = if signs < 0 { &indices[..] } else { &[] };
         match suspects.iter().find(|index| !(0..limit).contains(index)) {
-            Some(&start) => Outside {
+            Some(&start) => Err(Outside {
                 side: 0,
                 start,
                 end: start.saturating_add(1),
                 limit,
             }
-            .of(&self.name, axis),
+            .of(&self.name, axis)),
             None => Ok(indices.into_iter().map(|index| index as usize).collect()),
         }
     }
@@ -115,18 +114,7 @@ impl StackRows {
             pitch: 0,
             rows: 0..first.rows,
             indices: None,
-            is_transposed: false,
         }
-    }
-
-    /// The transpose, if `condition` holds.
-    pub fn transposed_if(mut self, condition: bool) -> Self {
-        self.is_transposed ^= condition;
-        self
-    }
-
-    pub fn is_transposed(&self) -> bool {
-        self.is_transposed
     }
 
     /// A matrix with the type, length and stride of a row.
@@ -189,11 +177,6 @@ impl StackRows {
     ///
     /// As for [`copy`], with these rows as the source.
     pub unsafe fn load(&self, isa: Isa, tile: Matrix) {
-        let tile = if self.is_transposed {
-            tile.transposed()
-        } else {
-            tile
-        };
         // SAFETY: the caller's promise.
         unsafe {
             match self.picked(tile) {
@@ -250,6 +233,28 @@ impl StackRows {
         }
         let is_even = whole.row_stride.checked_mul(height as isize) == Some(self.pitch);
         (is_even && self.indices.is_none()).then_some(whole)
+    }
+
+    /// The same elements as one run of memory, if the indices pick neighbours, in order.
+    pub fn as_run(&self) -> Option<Matrix> {
+        let (indices, Matrix { rows, cols, .. }) = (self.indices.as_ref()?, self.first);
+        let is_dense = [self.pitch, self.first.row_stride, self.first.col_stride]
+            == [rows * cols, cols, 1].map(|it| it as isize);
+        let is_run = is_dense && indices.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+        let top = self.rows.start % rows;
+        is_run.then(|| {
+            self.matrix(indices[0])
+                .block(top..top + self.rows.len(), 0..cols)
+        })
+    }
+
+    /// Some of the `rows`, if they lie in one matrix and no indices pick that.
+    #[inline(always)]
+    pub fn in_one_matrix(&self, rows: &Range<usize>) -> Option<Matrix> {
+        let (height, start) = (self.first.rows, self.rows.start + rows.start);
+        let rows = start % height..start % height + rows.len();
+        let is_inside = rows.end <= height && self.indices.is_none();
+        is_inside.then(|| self.matrix(start / height).block(rows, 0..self.first.cols))
     }
 
     /// Cuts the rows into matrices, and shows `visit` each with the same rows of `tile`, which has

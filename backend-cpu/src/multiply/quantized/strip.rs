@@ -231,7 +231,8 @@ impl<M: Fixed, const R: usize, const V: usize> Shaped<'_, M, R, V> {
         let (method, mut words) = (M::METHOD, [simd.splat_int(0); V]);
         for (vector, words) in words.iter_mut().enumerate() {
             let (panel, col) = place::<S>(vector);
-            if col == 0 {
+            // A single row reads as fast as the hardware prefetches, and that evicts less.
+            if col == 0 && V < 4 {
                 simd.prefetch_far(cursor.ahead.wrapping_add(panel * LINE));
             }
             // SAFETY: the caller vouches for this line.

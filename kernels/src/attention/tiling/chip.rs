@@ -42,7 +42,7 @@ impl AttentionSizes {
         let tilings = sizes.map(|[queries, keys]| {
             (AttentionTiling::new(queries, keys).lead(LEAD)).vector_buffers(2)
         });
-        let splitting = Splitting {
+        let splitting = Splitting::Evenly {
             tasks: chip.reduction_tasks(SideKind::Mixed),
             keys: 512,
             keys_per_row: 32,

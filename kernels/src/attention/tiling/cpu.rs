@@ -2,33 +2,41 @@
 
 use tilepipe_tile::prelude::*;
 
-use super::{AttentionPlan, AttentionSizes, AttentionTiling, Causal, Lanes, Options, Splitting};
+use super::{AttentionPlan, AttentionSizes, AttentionTiling, Causal, Lanes, Splitting};
 use crate::MatmulTiling;
+use crate::window::even_part;
 
 /// Few rows make few scores, so their blocks can be long.
-const FOLDED_KEYS: usize = 1024;
+const FOLDED_KEYS: usize = 2048;
 
 /// With fewer rows a product is computed another way, and would be rounded differently.
 const SHORTEST_BLOCK: usize = 24;
 
-/// The same on every CPU, since splits change the rounding.
-const SPLITTING: Splitting = Splitting {
-    tasks: 64,
-    keys: 320,
-    keys_per_row: 16,
-};
+/// With this many tasks each, the cores lose little by an uneven share.
+const TASKS_PER_CORE: usize = 4;
 
-/// The most short sequences in a tile.
-const LANES: usize = 32;
+/// Up to this many multiply-adds for each head of K, a task of the flash kernel costs too much.
+const SHORT_PRODUCTS: usize = 1 << 20;
 
-/// Roughly what a task of the flash kernel costs beside its arithmetic.
-const TASK_NANOSECONDS: usize = 2500;
+/// The elements that a task on short sequences touches.
+const SHORT_ELEMENTS: usize = 64 << 10;
+
+/// This many short heads repay a task, and lie closer together than sequences do.
+const AMPLE_HEADS: usize = 16;
 
 /// Searching a mask pays from the first of these numbers of keys, and is exact up to the second.
 const SEARCHED_KEYS: std::ops::Range<usize> = 256..1 << 24;
 
 impl AttentionSizes {
     pub(super) fn for_cpu(&self, chip: &Chip) -> AttentionPlan {
+        let longest = (self.options.longest).map_or(self.keys, |longest| longest.min(self.keys));
+        if let Some(lanes) = self.lanes(longest) {
+            return AttentionPlan {
+                longest: Some(longest),
+                lanes: Some(lanes),
+                ..self.plan(AttentionTiling::new(lanes.rows, self.keys))
+            };
+        }
         let folds_heads = self.queries.map(|queries| queries < self.group.max(2));
         let rows = match folds_heads {
             Some(true) => Some(self.group),
@@ -46,14 +54,14 @@ impl AttentionSizes {
             .saturating_add(2 * size_of::<f32>() * height);
         let panel = MatmulTiling::panel_width(chip);
         let keys = (chip.core_cache() * 7 / 8 / per_key / panel).clamp(1, 8) * panel;
-        let longest = self
-            .options
-            .longest
-            .map_or(self.keys, |longest| longest.min(self.keys));
-        let shortest_split = SPLITTING
-            .keys
-            .max(SPLITTING.keys_per_row * rows.map_or(1, |_| height));
-        let splits = longest >= 2 * shortest_split;
+        let is_decoding = self.options.tiling.is_none() && self.group <= SHORTEST_BLOCK;
+        let folded_keys = if is_decoding { FOLDED_KEYS } else { keys };
+        let block = if folds_heads == Some(false) {
+            keys
+        } else {
+            folded_keys
+        };
+        let splits = longest > block && self.lacks_tasks(chip, rows, [height, block]);
 
         let see_same_keys = self.band().is_none() && !self.searches_mask() && !splits;
         let height = match rows.filter(|_| see_same_keys && folds_heads == Some(false)) {
@@ -61,23 +69,28 @@ impl AttentionSizes {
             None => height,
         };
         let tiling = AttentionTiling::new(height, keys);
-        let is_decoding = self.options.tiling.is_none() && self.group <= SHORTEST_BLOCK;
         let plain = self.plan(self.options.tiling.unwrap_or(tiling));
-        let folded_keys = if is_decoding {
-            FOLDED_KEYS
-        } else {
-            plain.tiling.keys
-        };
+        let folded_keys = self.options.tiling.map_or(folded_keys, |given| given.keys);
         AttentionPlan {
             folds_heads,
             folded_keys,
             piece: plain.piece.max(folded_keys),
-            splitting: splits.then_some(SPLITTING),
+            splitting: splits.then_some(Splitting::ByBlock(block)),
             skips_hidden_blocks: self.searches_mask(),
             longest: Some(longest),
-            lanes: self.lanes(longest),
             ..plain
         }
+    }
+
+    /// Whether one sequence leaves cores idle unless each block of its keys is a task. It must have so
+    /// few rows that the results of those tasks take less memory than V.
+    fn lacks_tasks(&self, chip: &Chip, rows: Option<usize>, [height, keys]: [usize; 2]) -> bool {
+        let (queries, cores) = (self.queries.unwrap_or(1), chip.host_cores());
+        let rows = rows.unwrap_or(self.group).max(1);
+        let matrices = self.heads.saturating_mul(queries) / rows;
+        let tasks = matrices.saturating_mul(rows.div_ceil(height));
+        let is_uneven = tasks < TASKS_PER_CORE * cores && !tasks.is_multiple_of(cores);
+        is_uneven && queries.saturating_mul(self.group) <= keys / 2 && self.options.tiling.is_none()
     }
 
     /// Shorter blocks give a large CPU enough tasks. If all see the same keys, and none gets very
@@ -96,23 +109,35 @@ impl AttentionSizes {
             .unwrap_or(height)
     }
 
-    /// How to take many sequences of up to `keys` at once, if that is faster than a task for each.
-    fn lanes(&self, keys: usize) -> Option<Lanes> {
-        let Options {
-            softcap, tiling, ..
-        } = self.options;
-        let is_plain = self.mask_element == 0 && !self.has_sinks && softcap.is_none();
-        let queries = self
-            .queries
-            .filter(|_| is_plain && tiling.is_none() && self.keys <= 4096)?;
-        let axis = usize::from(self.group == 1 && self.heads > self.sequences);
-        let count = [self.sequences, self.heads][axis].clamp(1, LANES);
-        // Rough nanoseconds for each query and key of a head.
-        let pair = self.bytes_per_key() / 96 + 4 + 300 / count;
-        let pairs = queries.saturating_mul(keys.max(1));
-        let tasks = queries.clamp(1, self.group);
-        let all = pairs.saturating_mul(pair).saturating_mul(self.group);
-        (all < tasks * TASK_NANOSECONDS).then_some(Lanes { axis, count })
+    /// How to take several heads or sequences at once, if that is faster than a task for each. Whether
+    /// it is follows from one head's shape, so that no result depends on the batch.
+    fn lanes(&self, longest: usize) -> Option<Lanes> {
+        let queries = self.queries?;
+        let (rows, width) = (
+            queries.checked_mul(self.group)?,
+            self.bytes_per_key() / size_of::<f32>(),
+        );
+        // Transposing K costs as much as multiplying by this many rows.
+        let extra_rows = if rows == 1 { 0 } else { 6 };
+        let products = self
+            .keys
+            .checked_mul(width)?
+            .checked_mul(rows.saturating_add(extra_rows))?;
+        let is_plain = !self.has_sinks && self.options.tiling.is_none();
+        if !is_plain || rows * self.keys * self.value_size == 0 || products > SHORT_PRODUCTS {
+            return None;
+        }
+        let kv_heads = self.heads / self.group;
+        let axis = usize::from(self.heads >= self.sequences.min(AMPLE_HEADS));
+        let height = [queries, rows][axis];
+        let elements = longest * width + height * (2 * longest + width);
+        let count = even_part([self.sequences, kv_heads][axis], SHORT_ELEMENTS / elements);
+        Some(Lanes {
+            axis,
+            count,
+            rows: count * height,
+            has_one_row: rows == 1,
+        })
     }
 
     /// Short blocks waste less beyond the diagonal. Tall ones spread the cost of packing K and V,
@@ -169,8 +194,11 @@ mod tests {
 
     #[test]
     fn a_long_decode_has_a_task_for_each_of_64_cores() {
-        let plan = plan_for_64_cores([1, 32, 1, 128], [1, 8, 4096, 128]);
-        let Splitting { tasks, keys, .. } = plan.splitting.unwrap();
-        assert!(tasks.min(8 * (4096 / keys)) >= 64, "{plan:?}");
+        let plan = plan_for_64_cores([1, 32, 1, 128], [1, 8, 16384, 128]);
+        let is_enough = |keys| 8 * (16384 / keys) >= 64;
+        assert!(
+            matches!(plan.splitting, Some(Splitting::ByBlock(keys)) if is_enough(keys)),
+            "{plan:?}"
+        );
     }
 }

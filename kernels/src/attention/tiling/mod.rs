@@ -81,22 +81,31 @@ pub struct AttentionPlan {
     pub(super) lanes: Option<Lanes>,
 }
 
-/// A tile has a row for each of `count` sequences (`axis` 0) or heads (`axis` 1).
+/// A tile has the queries of `count` sequences (`axis` 0) or groups of heads (`axis` 1).
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Lanes {
     pub(super) axis: usize,
     pub(super) count: usize,
+    /// The most rows of a tile.
+    pub(super) rows: usize,
+    /// Whether each head of K serves a single query.
+    pub(super) has_one_row: bool,
 }
 
 /// When a sequence's queries are too few to occupy the cores, its keys are split too.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Splitting {
-    /// Split until the sequence has this many tasks,
-    pub(super) tasks: usize,
-    /// but leave each at least this many keys,
-    pub(super) keys: usize,
-    /// and this many for each of its rows, whose results must be merged.
-    pub(super) keys_per_row: usize,
+pub(super) enum Splitting {
+    Evenly {
+        /// Split until the sequence has this many tasks,
+        tasks: usize,
+        /// but leave each at least this many keys,
+        keys: usize,
+        /// and this many for each of its rows, whose results must be merged.
+        keys_per_row: usize,
+    },
+    /// Each block of this many keys is a task. Merging those repeats the steps of one task that takes
+    /// all blocks, so the result keeps its bits.
+    ByBlock(usize),
 }
 
 /// The typical shapes that a plan is made for.

@@ -2,6 +2,7 @@
 
 mod cpu;
 mod cube;
+mod quantized;
 mod stagger;
 
 use tilepipe_tile::error::ArgumentError;

@@ -5,7 +5,7 @@ use tilepipe::{Device, Float, PagedAttention};
 
 use super::particular::noise;
 use super::reference::{self, Options};
-use crate::support::{Random, precision, property, refusal};
+use crate::support::{Random, assert_close, precision, property, refusal};
 
 /// Sequences that are idle, decoding or in their prefill, on shuffled pages.
 #[derive(Debug)]
@@ -163,6 +163,36 @@ fn a_sequence_does_not_depend_on_its_neighbours() {
             together.slice(rows),
             "sequence {sequence}"
         );
+    }
+}
+
+/// A new prompt's pages often follow each other, and the CPU then reads them where they lie.
+#[test]
+fn consecutive_pages_match_the_reference() {
+    let q = noise([1, 151, 3, 24], 1).remove_axis(Axis(0));
+    let [k, v] = [2, 3].map(|seed| noise([90, 16, 1, 24], seed));
+    let batch = Batch {
+        page: 16,
+        pages: 90,
+        table: Array2::from_shape_fn((2, 45), |(sequence, place)| (45 * sequence + place) as i32),
+        starts: vec![0, 150, 151],
+        lengths: vec![707, 333],
+    };
+    for left in [None, Some(101)] {
+        let options = Options {
+            causal: tilepipe::Causal::BottomRight,
+            window: [left, None],
+            ..Options::default()
+        };
+        let exact = [
+            q.view().into_dyn(),
+            k.view().into_dyn(),
+            v.view().into_dyn(),
+        ];
+        let (expected, _) = batch.reference(exact.map(|it| it.mapv(f64::from)), &options);
+        let op = tilepipe::paged_attention(&q, &k, &v, &batch.table, &batch.starts, &batch.lengths);
+        let out = op.causal(options.causal).window(left, None).run().unwrap();
+        assert_close(out.into_dyn().view(), &expected, 4e-6);
     }
 }
 
