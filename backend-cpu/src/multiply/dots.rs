@@ -11,6 +11,8 @@ use crate::simd::{Isa, Simd, Task};
 
 /// Columns of B that are summed together.
 const COLS: usize = 4;
+/// The most rows of A.
+const MOST_ROWS: usize = 16;
 /// The most of the inner dimension that is summed in registers.
 const DEPTH: usize = 4096;
 /// How far ahead of the arithmetic B is prefetched.
@@ -21,7 +23,7 @@ pub fn suits(isa: Isa, problem: Problem) -> bool {
     let Problem { a, b, .. } = problem;
     let vectors = b.rows / problem.step() / isa.width();
     let in_words = problem.words != Words::Bf16Pairs || b.transposed().words().is_some();
-    b.row_stride == 1 && in_words && vectors > 0 && a.rows <= (2 * vectors).min(16)
+    b.row_stride == 1 && in_words && vectors > 0 && a.rows <= (2 * vectors).min(MOST_ROWS)
 }
 
 /// # Safety
@@ -58,10 +60,23 @@ impl Task for Dots {
         } else {
             cached_cols
         };
+        let mut initial = [0.0; MOST_ROWS];
+        if self.0.words == Words::I8Quads {
+            for (row, sum) in initial[..a.rows].iter_mut().enumerate() {
+                // SAFETY: the terms of `multiply`.
+                [*sum] =
+                    unsafe { Bytes::<4>::initial_sums(simd, [a.at(row, 0).cast()], b.rows / 4) };
+            }
+        }
+        let strips = a.rows.div_ceil(most_rows);
         for cols in ranges(b.cols, together.next_multiple_of(COLS)) {
-            for rows in even_ranges(a.rows, most_rows, 1) {
-                let block = self.0.block(rows, cols.clone(), 0..b.rows);
-                match block.words {
+            for (index, rows) in even_ranges(a.rows, most_rows, 1).enumerate() {
+                let block = Strip {
+                    initial: &initial[rows.clone()],
+                    problem: self.0.block(rows, cols.clone(), 0..b.rows),
+                    prefetches: std::array::from_fn(|col| col * strips / COLS == index),
+                };
+                match block.problem.words {
                     Words::I8Quads if const { S::MAY_HAVE_QUADS } => {
                         with_type::<S, Bytes<4>>(simd, &block)
                     }
@@ -80,14 +95,24 @@ impl Task for Dots {
     }
 }
 
+/// Some rows and columns of [`Dots`].
+struct Strip<'a> {
+    problem: Problem,
+    /// Each row's [`Format::initial_sums`].
+    initial: &'a [f32],
+    /// For which of the columns it prefetches. Strips take turns, since a burst would stall the first.
+    prefetches: [bool; COLS],
+}
+
 #[inline(always)]
-fn with_type<S: Simd, B: Format>(simd: S, block: &Problem) {
-    if block.a.rows == 1 {
+fn with_type<S: Simd, B: Format>(simd: S, block: &Strip<'_>) {
+    let rows = block.problem.a.rows;
+    if rows == 1 {
         simd.enter(DotBlock::<B, 1>(block, PhantomData));
-    } else if block.a.rows == 2 {
+    } else if rows == 2 {
         simd.enter(DotBlock::<B, 2>(block, PhantomData));
     } else if const { S::REGISTERS >= 32 } {
-        match block.a.rows {
+        match rows {
             3 => simd.enter(DotBlock::<B, 3>(block, PhantomData)),
             _ => simd.enter(DotBlock::<B, 4>(block, PhantomData)),
         }
@@ -95,23 +120,23 @@ fn with_type<S: Simd, B: Format>(simd: S, block: &Problem) {
 }
 
 /// [`Dots`] for `ROWS` rows of A, with `B` the type of B.
-struct DotBlock<'a, B, const ROWS: usize>(&'a Problem, PhantomData<B>);
+struct DotBlock<'a, B, const ROWS: usize>(&'a Strip<'a>, PhantomData<B>);
 
 impl<B: Format, const ROWS: usize> Task for DotBlock<'_, B, ROWS> {
     type Output = ();
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let problem = *self.0;
+        let Strip {
+            problem,
+            initial,
+            prefetches,
+        } = *self.0;
         let b = problem.b;
         let column_bytes = b.col_stride.wrapping_mul(B::DTYPE.size() as isize);
         let columns_ahead = (AHEAD_BYTES / (b.rows * B::DTYPE.size())).max(COLS);
         let ahead = column_bytes.wrapping_mul(columns_ahead as isize);
-        let mut initial = [0.0; ROWS];
-        for (row, sum) in initial.iter_mut().enumerate() {
-            // SAFETY: the terms of `multiply`.
-            *sum = unsafe { B::initial_sum(simd, problem.a.at(row, 0), b.rows / B::ROWS) };
-        }
+        let ahead = prefetches.map(|prefetches| if prefetches { ahead } else { 0 });
         let mut col = 0;
         while col < b.cols {
             // The last few columns go one by one, each computed four times over.
@@ -146,14 +171,14 @@ impl<B: Format, const ROWS: usize> Task for DotBlock<'_, B, ROWS> {
 #[expect(clippy::needless_range_loop, reason = "constant loops over registers")]
 impl<B: Format, const ROWS: usize> DotBlock<'_, B, ROWS> {
     /// The lanes of the dot products with four columns that are `apart` bytes apart. Each load
-    /// prefetches `ahead` bytes further on.
+    /// prefetches its column's `ahead` bytes further on.
     #[inline(always)]
     unsafe fn sums<S: Simd>(
         simd: S,
         problem: Problem,
         first: *const u8,
         apart: isize,
-        ahead: isize,
+        ahead: [isize; COLS],
     ) -> [[S::Float; COLS]; ROWS] {
         let Problem { a, b, .. } = problem;
         let mut columns = [first; COLS];
@@ -170,7 +195,7 @@ impl<B: Format, const ROWS: usize> DotBlock<'_, B, ROWS> {
             while step + S::WIDTH <= steps {
                 for index in 0..COLS {
                     let pointer = columns[index].add(step * step_bytes);
-                    simd.prefetch(pointer.wrapping_offset(ahead));
+                    simd.prefetch(pointer.wrapping_offset(ahead[index]));
                     right[index] = B::load_column(simd, pointer);
                 }
                 for row in 0..ROWS {

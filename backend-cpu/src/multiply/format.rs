@@ -113,30 +113,43 @@ pub(super) trait Format {
         }
     }
 
-    /// What the sums of a row of A start from. It is 0 unless it has to cancel the 128 that
+    /// What the sums of these rows of A start from. It is 0 unless it has to cancel the 128 that
     /// [`bias_quads`](crate::simd::ByteDots::bias_quads) adds to each element of B.
     ///
     /// # Safety
     ///
-    /// The CPU can multiply these words, and `row` is readable for `steps` of them.
+    /// The CPU can multiply these words, and each row is readable for `steps` of them.
     #[inline(always)]
-    unsafe fn initial_sum<S: Simd>(simd: S, row: *const u8, steps: usize) -> f32 {
+    unsafe fn initial_sums<S: Simd, const ROWS: usize>(
+        simd: S,
+        rows: [*const f32; ROWS],
+        steps: usize,
+    ) -> [f32; ROWS] {
+        let mut initial = [0.0; ROWS];
         if const { !matches!(Self::WORDS, Words::I8Quads) || !S::BIASES_QUADS } {
-            return 0.0;
+            return initial;
         }
-        let (bias, mut sums) = (simd.bias_quads(simd.splat_int(0)), simd.splat_int(0));
+        let (bias, mut sums) = (
+            simd.bias_quads(simd.splat_int(0)),
+            [simd.splat_int(0); ROWS],
+        );
         let whole = steps - steps % S::WIDTH;
         // SAFETY: the caller's promise.
         unsafe {
             for step in (0..whole).step_by(S::WIDTH) {
-                sums = simd.dot_i8(simd.load_i8_quads(row.add(4 * step)), bias, sums);
+                for (sum, row) in sums.iter_mut().zip(&rows) {
+                    *sum = simd.dot_i8(simd.load_i8_quads(row.add(step).cast()), bias, *sum);
+                }
             }
-            if whole < steps {
-                let rest = padded(row.add(4 * whole), 4 * (steps - whole));
-                sums = simd.dot_i8(simd.load_i8_quads(rest.as_ptr()), bias, sums);
+            for (index, mut sum) in sums.into_iter().enumerate() {
+                if whole < steps {
+                    let rest = padded(rows[index].add(whole).cast(), 4 * (steps - whole));
+                    sum = simd.dot_i8(simd.load_i8_quads(rest.as_ptr()), bias, sum);
+                }
+                initial[index] = f32::from_bits(sum_of_lanes(simd, sum).wrapping_neg());
             }
         }
-        f32::from_bits(sum_of_lanes(simd, sums).wrapping_neg())
+        initial
     }
 }
 

@@ -7,7 +7,7 @@
 
 use tilepipe_tile::DType;
 
-use super::strip;
+use super::{Words, bytes, strip};
 use crate::matrix::Matrix;
 use crate::simd::Isa;
 
@@ -27,6 +27,9 @@ pub fn prefers_transpose(isa: Isa, a: Matrix, b: Matrix) -> bool {
     if a.col_stride == 1 && is_narrow && a.rows.min(a.cols / 8) >= isa.width() {
         return true;
     }
+    if a.dtype == DType::I8 {
+        return turns_bytes(isa, a, b);
+    }
     let is_panel =
         a.dtype == DType::F32 && a.row_stride == 1 && a.col_stride.unsigned_abs() <= PANEL_PITCH;
     if !is_panel || !reads_columns(b.transposed(), a.rows, strip::panel_width(isa)) {
@@ -37,6 +40,17 @@ pub fn prefers_transpose(isa: Isa, a: Matrix, b: Matrix) -> bool {
     let plain = lanes * depth * (rows + PACKING as f64);
     let transposed = cols * rows * (depth + TRANSPOSING as f64);
     transposed < plain
+}
+
+/// Weights of `i8` that are stored by column need no packing if they are the rows of the product.
+fn turns_bytes(isa: Isa, a: Matrix, b: Matrix) -> bool {
+    /// Fewer rows are summed faster as dot products.
+    const LEAST_ROWS: usize = 16;
+    /// The inner length for each row that repays turning the sums.
+    const DEPTH_PER_ROW: usize = 16;
+    b.transposed().words().is_some()
+        && (LEAST_ROWS..=b.cols.min(a.cols / DEPTH_PER_ROW)).contains(&a.rows)
+        && bytes::best_words(isa) == Words::I8Quads
 }
 
 /// Whether strips read `a` where it lies, as contiguous columns, for a product of `cols` columns.

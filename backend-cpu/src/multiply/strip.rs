@@ -197,11 +197,8 @@ impl<B: Format, const ROWS: usize, const VECTORS: usize, const STREAMS: bool> Ta
             for (index, pointer) in left.iter_mut().enumerate() {
                 *pointer = opaque(pointer.wrapping_offset((row + index) as isize * a.row_stride));
             }
-            let mut initial = [0.0; ROWS];
-            for (sum, row) in initial.iter_mut().zip(&left) {
-                // SAFETY: the terms of `Strips::multiply`, which alone makes blocks.
-                *sum = unsafe { B::initial_sum(simd, row.cast(), b.rows / B::ROWS) };
-            }
+            // SAFETY: the terms of `Strips::multiply`, which alone makes blocks.
+            let initial = unsafe { B::initial_sums(simd, left, b.rows / B::ROWS) };
             let mut panel = b.pointer;
             let mut ahead = panel.wrapping_offset(self.0.ahead);
             let mut col = 0;

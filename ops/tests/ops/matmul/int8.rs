@@ -1,5 +1,5 @@
 use tilepipe::error::ArgumentError;
-use tilepipe::ndarray::{Array2, ArrayD, Axis, array};
+use tilepipe::ndarray::{Array2, ArrayD, Axis, array, s};
 use tilepipe::{Device, Float, f16, matmul_int8};
 
 use crate::activation::{self, FUNCTIONS};
@@ -63,6 +63,21 @@ fn matches_the_reference<T: Float>(random: &mut Random, device: &impl Device) {
     let mut out = random.output::<T>(&[rows, cols]);
     op.run_into(device, out.view_mut()).unwrap();
     out.assert_holds(&expected, 1e-6 * largest);
+}
+
+/// The CPU takes weights that are stored by column in another way for each of these heights.
+#[test]
+fn a_batch_of_any_height_has_exact_sums() {
+    let random = &mut Random::seeded(1);
+    let mut codes = |rows| Array2::from_shape_simple_fn((rows, 2100), || random.0.i8(..));
+    let (a, b) = (codes(140), codes(150));
+    for (rows, inner) in [(3, 2100), (13, 2099), (16, 2100), (37, 2097), (140, 300)] {
+        let (a, b) = (a.slice(s![..rows, ..inner]), b.slice(s![.., ..inner]));
+        let expected = a.mapv(f64::from).dot(&b.mapv(f64::from).t());
+        let a_scale = vec![1.0; rows];
+        let out = matmul_int8::<f32>(a, b.t(), &a_scale, &[1.0; 150]).run();
+        assert_eq!(out.unwrap().mapv(f64::from), expected, "{rows} x {inner}");
+    }
 }
 
 on_every_device!(the_longest_sum_is_exact);
