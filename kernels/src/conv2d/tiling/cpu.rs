@@ -15,10 +15,12 @@ const TASKS_PER_CORE: usize = 2;
 const LEAST_DEPTH: usize = 96;
 /// But one this long costs less than unfolding its taps again.
 const LEAST_SHARED_DEPTH: usize = 16;
+/// A product longer than this saves little more.
+const AMPLE_DEPTH: usize = 256;
+/// A band of all channels reads each plane of an NCHW image in runs, which need this many pixels.
+const LEAST_SHARED_PLANE: usize = 128;
 /// Sharing taps needs packed filters, which this many windows for each filter repay.
 const WINDOWS_PER_FILTER: usize = 40;
-/// A longer one saves little more.
-const AMPLE_DEPTH: usize = 256;
 /// Loads are views, which no memory limits.
 const UNLIMITED: usize = isize::MAX as usize / 4;
 
@@ -30,6 +32,10 @@ impl ConvSizes {
         let is_by_channel = is_plain && self.images.layout == ImageLayout::Nchw;
         let (taps, band) = (window[0] * window[1], chip.core_cache() / self.dtype.size());
 
+        let least_pixels = match self.images.layout {
+            ImageLayout::Nchw => LEAST_SHARED_PLANE,
+            ImageLayout::Nhwc => 0,
+        };
         // Rows of taps are shared if a band with all channels has room for more block than halo.
         let shared = self.shared_rows().and_then(|(rows, shift)| {
             let (depth, halo) = (
@@ -39,6 +45,7 @@ impl ConvSizes {
             let block_rows = (band / depth / width).saturating_sub(halo).min(height);
             let suits = (!is_by_channel || inputs / self.filters.max(1) >= WINDOWS_PER_FILTER)
                 && depth >= LEAST_SHARED_DEPTH
+                && block_rows * width >= least_pixels.min(height * width)
                 && block_rows >= height.max(halo).min(2 * halo);
             suits.then_some(([rows, window[1]], shift, block_rows * width))
         });
