@@ -60,7 +60,7 @@ impl CpuCore {
         if let Some(matrix) = slot.deferred.as_ref().and_then(StackRows::as_run) {
             let owner = Owner::Constant;
             (slot.storage, slot.deferred) = (Some(Storage { matrix, owner }), None);
-            return Ok(matrix.block(rows.clone(), cols.clone()));
+            return Ok(part.of(matrix));
         }
         match (slot.deferred.as_ref()).and_then(|stack| stack.in_one_matrix(rows)) {
             Some(matrix) if matrix.col_stride == 1 => Ok(matrix.block(0..rows.len(), cols.clone())),

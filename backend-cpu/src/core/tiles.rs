@@ -88,7 +88,7 @@ impl Part<'_> {
     }
 
     #[inline(always)]
-    fn of(&self, matrix: Matrix) -> Matrix {
+    pub fn of(&self, matrix: Matrix) -> Matrix {
         let [rows, cols] = self.rectangle.0.clone();
         matrix.block(rows, cols)
     }

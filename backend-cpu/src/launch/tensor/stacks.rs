@@ -217,15 +217,19 @@ impl StackRows {
         })
     }
 
-    /// The same elements as one matrix, if the rows are evenly spaced.
-    pub fn as_matrix(&self) -> Option<Matrix> {
-        let (height, len) = (self.first.rows, self.rows.len());
+    /// Where the rows would lie if the matrix that they start in were tall enough for all of them.
+    #[inline(always)]
+    fn continuing_first(&self) -> Matrix {
+        let height = self.first.rows;
         let (matrix, row) = (self.rows.start / height, self.rows.start % height);
         let coordinate = self.indices.as_ref().map_or(matrix, |indices| indices[0]);
-        let mut whole = self
-            .matrix(coordinate)
-            .block(row..row + len, 0..self.first.cols);
-        if row + len <= height {
+        (self.matrix(coordinate)).block(row..row + self.rows.len(), 0..self.first.cols)
+    }
+
+    /// The same elements as one matrix, if the rows are evenly spaced.
+    pub fn as_matrix(&self) -> Option<Matrix> {
+        let (height, mut whole) = (self.first.rows, self.continuing_first());
+        if self.rows.start % height + whole.rows <= height {
             return Some(whole);
         }
         if height == 1 {
@@ -241,11 +245,7 @@ impl StackRows {
         let is_dense = [self.pitch, self.first.row_stride, self.first.col_stride]
             == [rows * cols, cols, 1].map(|it| it as isize);
         let is_run = is_dense && indices.windows(2).all(|pair| pair[0] + 1 == pair[1]);
-        let top = self.rows.start % rows;
-        is_run.then(|| {
-            self.matrix(indices[0])
-                .block(top..top + self.rows.len(), 0..cols)
-        })
+        is_run.then(|| self.continuing_first())
     }
 
     /// Some of the `rows`, if they lie in one matrix and no indices pick that.
